@@ -1,0 +1,71 @@
+// Helpers for every kernel.
+//
+// A kernel's source is its constants, this file, a generated `struct Fused` and one template.
+// `Fused` holds the kernel's pointers and its fused arithmetic:
+//   element(i0, i1, i2, projected, coverage)   the value at one index
+//   store(i0, i1, i2, value)                   writes it
+//   view(slot)                                 the scan's view in a slot, or -1 for an empty one
+// The template defines `run(const Fused&)`, which decides which thread does what.
+
+#define INLINE __device__ __forceinline__
+
+__host__ __device__ constexpr int tiles(long long extent, int tile) {
+    return (extent + tile - 1) / tile;
+}
+
+// Takes the fastest digit off a mixed-radix number. Grids are flat, because their y and z
+// dimensions end at 65,535.
+template <typename Number>
+INLINE int take_digit(Number& number, int radix) {
+    const int digit = number % radix;
+    number /= radix;
+    return digit;
+}
+
+INLINE bool within(int index, int extent) { return unsigned(index) < unsigned(extent); }
+
+INLINE float clamp(float value, float low, float high) { return fminf(fmaxf(value, low), high); }
+
+// One instruction, for arguments that are not subnormal.
+INLINE float fast_sqrt(float x) {
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+// Rounds down by adding 1.5 * 2^23, as conversions run at an eighth of an addition's rate.
+// Exact for magnitudes under 2^22.
+struct Floor {
+    static constexpr int BIAS = 0x4B400000;
+    int index;
+    float value;
+
+    INLINE explicit Floor(float x) {
+        const float shifted = __fadd_rd(x, 12582912.0f);
+        index = __float_as_int(shifted) - BIAS;
+        value = shifted - 12582912.0f;
+    }
+};
+
+// Indexes shared memory by a Floor in one instruction: the bias is taken off the address once,
+// and the empty asm keeps the compiler from moving that subtraction back into the loop.
+template <typename T>
+struct SharedArray {
+    unsigned address;
+
+    INLINE explicit SharedArray(const T* zeroth) {
+        address = unsigned(__cvta_generic_to_shared(zeroth)) - Floor::BIAS * unsigned(sizeof(T));
+        asm volatile("" : "+r"(address));
+    }
+
+    INLINE const T* at(Floor floor) const {
+        return static_cast<const T*>(__cvta_shared_to_generic(address + (floor.index + Floor::BIAS) * unsigned(sizeof(T))));
+    }
+};
+
+// N neighbouring floats, loaded by one instruction.
+template <int N>
+struct alignas(4 * N) Pack {
+    float at[N];
+
+    INLINE static Pack load(const float* address) { return *reinterpret_cast<const Pack*>(address); }
+};

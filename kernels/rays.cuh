@@ -1,0 +1,130 @@
+// The projectors' model; `runtime/cpu/rays.rs` is its twin on the CPU.
+//
+// Voxel and pixel coordinates count from the middle of the volume and of the detector, which
+// keeps them small and their f32 rounding with them. Volumes are stored (y, x, z) and projections
+// (view, column, row), so that the lanes of a warp run along z and along a detector column.
+
+struct View {
+    float4 point, point_du, point_dv;              // a point of the ray through pixel (u, v)
+    float4 direction, direction_du, direction_dv;  // and its direction
+    float4 u, v, w;                                // voxel p lands on (u.p, v.p) / w.p
+};
+
+constexpr float MID_X = (NX - 1) * 0.5f, MID_Y = (NY - 1) * 0.5f, MID_Z = (NZ - 1) * 0.5f;
+constexpr float MID_COLUMN = (COLUMNS - 1) * 0.5f, MID_ROW = (ROWS - 1) * 0.5f;
+constexpr index_t STRIDE_X = PITCH, STRIDE_Y = index_t(PITCH) * NX;
+
+INLINE const View& view_at(const Fused& f, int view) {
+    return reinterpret_cast<const View*>(f.views)[view];
+}
+
+INLINE const float* detector_of(const Fused& f, int slot) {
+    return f.source + index_t(slot) * COLUMNS * PITCH;
+}
+
+INLINE float dot(float4 row, float x, float y, float z) {
+    return fmaf(row.z, z, fmaf(row.y, y, fmaf(row.x, x, row.w)));
+}
+
+INLINE float3 at_pixel(float4 base, float4 du, float4 dv, float u, float v) {
+    return {fmaf(v, dv.x, fmaf(u, du.x, base.x)), fmaf(v, dv.y, fmaf(u, du.y, base.y)),
+            fmaf(v, dv.z, fmaf(u, du.z, base.z))};
+}
+
+// The weight of linear interpolation at a distance.
+INLINE float tent(float distance) { return __saturatef(1.0f - fabsf(distance)); }
+
+// What interpolating `extent` ones gives at a position.
+INLINE float covered(float position, int extent) {
+    return __saturatef(0.5f * (extent + 1) - fabsf(position - 0.5f * (extent - 1)));
+}
+
+// The two samples around a position. One outside the array gets no weight and a valid index.
+struct Taps {
+    int low, high;
+    float low_weight, high_weight;
+
+    INLINE Taps(float position, int extent) {
+        const float near = clamp(position, -1.0f, extent);
+        const Floor cell(near);
+        const float fraction = near - cell.value;
+        low_weight = within(cell.index, extent) ? 1.0f - fraction : 0.0f;
+        high_weight = cell.index + 1 < extent ? fraction : 0.0f;
+        low = min(max(cell.index, 0), extent - 1);
+        high = min(cell.index + 1, extent - 1);
+    }
+};
+
+// Joseph's method: a ray is sampled once in each voxel plane across its driving axis, at
+// (a + plane * da, b + plane * db) in the other two. Those are (y, z), (x, z) or (x, y).
+struct Ray {
+    int axis;
+    float a, da, b, db;
+    float length;  // in mm, from one plane to the next
+
+    template <bool UPRIGHT>
+    INLINE static Ray through(const View& view, float u, float v) {
+        const float3 p = at_pixel(view.point, view.point_du, view.point_dv, u, v);
+        const float3 d = at_pixel(view.direction, view.direction_du, view.direction_dv, u, v);
+        const bool steep = !UPRIGHT && fabsf(d.z) > TIE * fmaxf(fabsf(d.x), fabsf(d.y));
+        Ray ray;
+        ray.axis = steep ? 2 : fabsf(d.x) > TIE * fabsf(d.y) ? 0 : 1;
+        const float step = __frcp_rn(ray.along(d));
+        ray.da = ray.first(d) * step;
+        ray.db = ray.second(d) * step;
+        ray.a = fmaf(-ray.along(p), ray.da, ray.first(p));
+        ray.b = fmaf(-ray.along(p), ray.db, ray.second(p));
+        const float3 mm = {d.x * VOXEL_X, d.y * VOXEL_Y, d.z * VOXEL_Z};
+        ray.length = fast_sqrt(mm.x * mm.x + mm.y * mm.y + mm.z * mm.z) * fabsf(step);
+        return ray;
+    }
+
+    template <typename Triple>
+    INLINE auto along(Triple t) const { return axis == 0 ? t.x : axis == 1 ? t.y : t.z; }
+    template <typename Triple>
+    INLINE auto first(Triple t) const { return axis == 0 ? t.y : t.x; }
+    template <typename Triple>
+    INLINE auto second(Triple t) const { return axis == 2 ? t.y : t.z; }
+
+    INLINE float first_weight(float3 voxel) const { return tent(fmaf(along(voxel), da, a) - first(voxel)); }
+    INLINE float second_weight(float3 voxel) const { return tent(fmaf(along(voxel), db, b) - second(voxel)); }
+};
+
+struct Strides {
+    index_t x = STRIDE_X, y = STRIDE_Y, z = 1;
+};
+
+// The planes [begin, end) that a ray has to visit.
+struct Planes {
+    int begin, end;
+    float middle;
+
+    INLINE explicit Planes(int count) : begin(0), end(count), middle((count - 1) * 0.5f) {}
+
+    // Drops planes in which offset + plane * slope is under `limit`.
+    INLINE void keep_above(float offset, float slope, float limit) {
+        const float crossing = clamp(__fdividef(limit - offset, slope) + middle, -1.0f, 2.0f * middle + 2.0f);
+        if (slope > 1e-20f) begin = max(begin, int(crossing));
+        else if (slope < -1e-20f) end = min(end, int(crossing) + 2);
+        else if (offset < limit) end = 0;
+    }
+
+    // Drops planes in which it is too far outside `extent` voxels to touch one.
+    INLINE void keep_inside(float offset, float slope, int extent) {
+        keep_above(offset, slope, -0.5f * (extent + 1));
+        keep_above(-offset, -slope, -0.5f * (extent + 1));
+    }
+};
+
+// The pixels [first, last] of one detector axis whose rays can touch a voxel. `row` is the view's
+// u or v, and the voxel lands on `center` at depth `w`. A ray touches voxels within one step on
+// two axes, and in their own plane on the third.
+template <bool UPRIGHT>
+INLINE int2 footprint(const View& view, float4 row, float center, float w, int extent) {
+    const float x = fabsf(row.x - center * view.w.x), y = fabsf(row.y - center * view.w.y);
+    const float z = UPRIGHT ? 0.0f : fabsf(row.z - center * view.w.z);
+    const float nearest = w - fabsf(view.w.x) - fabsf(view.w.y) - fabsf(view.w.z);
+    const float reach = __fdividef(UPRIGHT ? fmaxf(x, y) : x + y + z - fminf(x, fminf(y, z)), nearest);
+    const float position = center + (extent - 1) * 0.5f;
+    return {int(ceilf(clamp(position - reach, 0.0f, extent))), int(floorf(clamp(position + reach, -1.0f, extent - 1)))};
+}

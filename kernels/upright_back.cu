@@ -1,0 +1,74 @@
+// Backprojection from an upright detector.
+//
+// A line of voxels along z lands between two detector columns, so its warp works through a
+// window. The lanes work out the landings of 32 views side by side.
+
+constexpr int BATCH = SLOTS < 32 ? SLOTS : 32;
+
+// Where a line lands in one view: voxel i on row `row + i * step`.
+struct alignas(16) Landing {
+    float row, step;
+    int first, last;  // the window, empty if the line is not seen
+};
+
+struct Workspace {
+    alignas(16) float window[WINDOW];
+    LinePair columns[BATCH];
+    Landing landings[BATCH];
+};
+
+INLINE void land(const Fused& f, int slot, float3 start, LinePair& columns, Landing& landing) {
+    const int index = slot < SLOTS ? f.view(slot) : -1;
+    const View& view = view_at(f, max(index, 0));
+    const float scale = __frcp_rn(dot(view.w, start.x, start.y, 0.0f)), weight = WEIGHTED ? scale * scale : 1.0f;
+    const Taps u(fmaf(dot(view.u, start.x, start.y, 0.0f), scale, MID_COLUMN), COLUMNS);
+    const float row = fmaf(dot(view.v, start.x, start.y, start.z), scale, MID_ROW), step = view.v.z * scale;
+    const float end = fmaf(TILE_Z - 1, step, row), lowest = fminf(row, end), highest = fmaxf(row, end);
+    const bool seen = index >= 0 && u.low_weight + u.high_weight > 0.0f && highest > -1.0f && lowest < ROWS;
+    const index_t detector = index_t(min(slot, SLOTS - 1)) * COLUMNS;
+    columns = {(detector + u.low) * PITCH, (detector + u.high) * PITCH, weight * u.low_weight, weight * u.high_weight};
+    // The margins cover the rounding of the voxels in between.
+    landing = {row, step, seen ? Floor(lowest - 0.25f).index & ~3 : 0, seen ? Floor(highest + 1.25f).index : -1};
+}
+
+INLINE void run(const Fused& f) {
+    __shared__ Workspace workspaces[WARPS];
+    const int lane = lane_index();
+    Workspace& shared = workspaces[warp_index()];
+    const VoxelLine own;
+    if (!own.exists()) return;
+
+    float sum[DEPTH] = {}, coverage[DEPTH] = {};
+    for (int begin = 0; begin < SLOTS; begin += BATCH) {
+        if (lane < BATCH) land(f, begin + lane, own.start(), shared.columns[lane], shared.landings[lane]);
+        __syncwarp();
+        Share<ROWS> share;
+        Landing coming;
+        const auto fetch = [&](int index) {
+            coming = shared.landings[index];
+            share.place(f.source, coming.first, coming.last);
+            share.fetch(shared.columns[index]);
+        };
+        fetch(0);
+#pragma unroll 1
+        for (int index = 0; index < BATCH; ++index) {
+            const Landing landing = coming;
+            const float across = share.low_weight + share.high_weight;
+            share.blend(shared.window);
+            __syncwarp();
+            if (BATCH > 1) fetch(min(index + 1, BATCH - 1));
+            if (landing.first <= landing.last) {
+                const SharedArray<float> line(shared.window - landing.first);
+                const float row = fmaf(lane, landing.step, landing.row);
+#pragma unroll
+                for (int k = 0; k < DEPTH; ++k) {
+                    const float position = fmaf(32 * k, landing.step, row);
+                    sum[k] += resample(line, position);
+                    coverage[k] = fmaf(across, covered(position, ROWS), coverage[k]);
+                }
+            }
+            __syncwarp();
+        }
+    }
+    own.finish(f, sum, coverage);
+}

@@ -1,0 +1,152 @@
+//! A plan's kernels as CUDA source text. It needs no GPU.
+//!
+//! Each kernel is a module of its own, with its sizes baked in: constants, then the helpers, the
+//! generated `struct Fused`, a template from `kernels/`, and the entry points. No text of the
+//! user's gets into it.
+
+mod fused;
+mod projectors;
+mod templates;
+
+use std::fmt::{Display, Write};
+
+use crate::data::elements;
+use crate::graph::{Statement, Value};
+use crate::plan::{Core, Kernel, Plan, Step};
+
+/// The text of a file in `kernels/`.
+macro_rules! kernel_file {
+    ($name:literal) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", $name))
+    };
+}
+use kernel_file;
+
+/// One kernel's module. Its entry points all take the loop counters' address, a number to add to
+/// the innermost counter, and then the address of each of `arguments`.
+pub(crate) struct Code {
+    pub source: String,
+    pub arguments: Vec<Value>,
+    /// Launched in this order.
+    pub entries: Vec<Entry>,
+}
+
+pub(crate) struct Entry {
+    pub name: String,
+    pub blocks: usize,
+    pub threads: usize,
+}
+
+/// A template with its tile sizes chosen.
+struct Instance {
+    files: Vec<&'static str>,
+    constants: String,
+    threads: usize,
+    /// How many blocks should fit on a multiprocessor, which bounds the registers.
+    resident: usize,
+    /// The template's functions to launch, and their blocks.
+    launches: Vec<(&'static str, usize)>,
+}
+
+impl Instance {
+    fn new(files: &[&'static str], threads: usize, resident: usize, blocks: usize) -> Self {
+        let launches = vec![("run", blocks)];
+        Self { files: files.into(), constants: String::new(), threads, resident, launches }
+            .int("THREADS", threads)
+    }
+
+    fn constant(mut self, kind: &str, name: &str, value: impl Display) -> Self {
+        writeln!(self.constants, "constexpr {kind} {name} = {value};")
+            .expect("writing to a string");
+        self
+    }
+
+    fn int(self, name: &str, value: usize) -> Self {
+        self.constant("int", name, value)
+    }
+
+    fn ints<const N: usize>(self, names: [impl AsRef<str>; N], values: [usize; N]) -> Self {
+        names
+            .iter()
+            .zip(values)
+            .fold(self, |instance, (name, value)| instance.int(name.as_ref(), value))
+    }
+
+    /// `NAME_0`, `NAME_1` and `NAME_2`.
+    fn per_axis(self, name: &str, values: [usize; 3]) -> Self {
+        self.ints([0, 1, 2].map(|axis| format!("{name}_{axis}")), values)
+    }
+
+    fn flag(self, name: &str, value: bool) -> Self {
+        self.constant("bool", name, value)
+    }
+}
+
+impl Plan {
+    /// Each kernel's CUDA source, in the order of the steps.
+    pub fn cuda_sources(&self) -> Vec<String> {
+        generate(self).into_iter().map(|(_, code)| code.source).collect()
+    }
+}
+
+/// Each kernel's code, under the kernel's result.
+pub(crate) fn generate(plan: &Plan) -> Vec<(Value, Code)> {
+    fn walk(plan: &Plan, block: &[Statement<Step>], depth: usize, all: &mut Vec<(Value, Code)>) {
+        for statement in block {
+            match statement {
+                Statement::Step(step) => all.extend(
+                    step.action.kernel().map(|kernel| (kernel.result, code(plan, kernel, depth))),
+                ),
+                Statement::Loop(inner) => walk(plan, &inner.body, depth + 1, all),
+            }
+        }
+    }
+    let mut all = Vec::new();
+    walk(plan, &plan.body, 0, &mut all);
+    all
+}
+
+/// `depth` is the number of loops around the kernel.
+fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
+    let instance = match &kernel.core {
+        Core::Map => templates::map(plan, kernel),
+        &Core::Reduce { reduction, parts, .. } => templates::reduce(plan, kernel, reduction, parts),
+        Core::Filter { .. } => templates::filter(kernel),
+        Core::Project(project) => projectors::choose(project),
+    };
+    let fused = fused::Fused::new(plan, kernel, depth);
+
+    // Templates form offsets a little past an array's end.
+    let largest = fused
+        .arguments()
+        .map(|value| plan.layout(value).span())
+        .fold(elements(kernel.domain), usize::max);
+    let index_type = if largest < (1 << 31) - (1 << 24) { "int" } else { "long long" };
+    let mut source = format!(
+        "typedef {index_type} index_t;\n{}\n{}\n{fused}",
+        instance.constants,
+        kernel_file!("common.cuh")
+    );
+    source.extend(instance.files.iter().flat_map(|file| ["\n", file]));
+
+    let mut entries = Vec::new();
+    for &(function, blocks) in &instance.launches {
+        let name = format!("{}_{function}", kernel.name());
+        let bounds = format!("__launch_bounds__(THREADS, {})", instance.resident);
+        source += &format!(
+            "\nextern \"C\" __global__ void {bounds} {name}{}",
+            fused.entry_point(function)
+        );
+        entries.push(Entry { name, blocks, threads: instance.threads });
+    }
+    Code { source, arguments: fused.arguments().collect(), entries }
+}
+
+/// An exact C++ expression for a number.
+fn literal(number: f32) -> String {
+    if number.is_finite() {
+        format!("{number:e}f")
+    } else {
+        format!("__int_as_float({:#x})", number.to_bits())
+    }
+}

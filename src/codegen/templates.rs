@@ -1,0 +1,63 @@
+//! Tile sizes for the elementwise, reduction and filter templates.
+
+use super::{Instance, kernel_file};
+use crate::data::elements;
+use crate::graph::Reduction;
+use crate::plan::{Kernel, Layout, Plan, spectra};
+
+const THREADS: usize = 256;
+
+pub(super) fn map(plan: &Plan, kernel: &Kernel) -> Instance {
+    const TILE: usize = 4 * THREADS;
+    let layout = plan.layout(kernel.result);
+    let (axes, extents) = (layout.order.axes(), layout.extents());
+    let fastest = |layout: Layout| axes.iter().position(|&axis| layout.strides()[axis] == 1);
+    let spans_domain = |operand: &Layout| operand.shape == layout.shape;
+    let mut operands = kernel.loads().map(|value| plan.layout(value)).filter(spans_domain);
+    let crossing = operands.find_map(|operand| fastest(operand).filter(|&position| position != 2));
+
+    let mut tile = [1; 3];
+    for (position, most) in
+        crossing.map(|position| (position, 32)).into_iter().chain([(2, TILE), (1, TILE), (0, TILE)])
+    {
+        let room = TILE / elements(tile) * tile[position];
+        tile[position] = extents[position].next_power_of_two().min(room).min(most);
+    }
+    tile[0] *= TILE / elements(tile);
+    let blocks = (0..3).map(|position| extents[position].div_ceil(tile[position])).product();
+    Instance::new(&[kernel_file!("map.cu")], THREADS, 1, blocks)
+        .per_axis("AXIS", axes)
+        .per_axis("EXTENT", extents)
+        .per_axis("TILE", tile)
+}
+
+pub(super) fn reduce(plan: &Plan, kernel: &Kernel, reduction: Reduction, parts: usize) -> Instance {
+    let axes = plan.walking_order(kernel).axes();
+    let shape = plan.layout(kernel.result).shape;
+    let (kept, reduced) =
+        (axes.map(|axis| shape[axis]), axes.map(|axis| kernel.domain[axis] / shape[axis]));
+    let results = elements(kept);
+    // A thread for each result reads along memory only if the fastest axis is kept.
+    let group = if elements(reduced) < 64 || kept[2] > 1 && results > 1024 { 1 } else { THREADS };
+    let mut instance = Instance::new(
+        &[kernel_file!("reduce.cu")],
+        THREADS,
+        1,
+        (results * parts * group).div_ceil(THREADS),
+    );
+    instance.launches.extend((parts > 1).then_some(("finish", results.div_ceil(THREADS))));
+    instance
+        .per_axis("AXIS", axes)
+        .per_axis("KEPT", kept)
+        .per_axis("REDUCED", reduced)
+        .ints(["PARTS", "GROUP"], [parts, group])
+        .flag("MAXIMUM", reduction == Reduction::Maximum)
+}
+
+pub(super) fn filter(kernel: &Kernel) -> Instance {
+    let [planes, rows, columns] = kernel.domain;
+    let segment = spectra::segment(columns);
+    let blocks = planes * rows.div_ceil(2) * columns.div_ceil(segment);
+    Instance::new(&[kernel_file!("filter.cu")], (segment / 4).clamp(32, THREADS), 1, blocks)
+        .ints(["ROWS", "COLUMNS", "SEGMENT"], [rows, columns, segment])
+}

@@ -1,0 +1,154 @@
+//! Shapes, and the traits through which arrays enter and leave a plan.
+
+use std::fmt;
+use std::ops::Range;
+
+use ndarray::{ArrayBase, ArrayView3, ArrayViewMut3, Data, DataMut, Ix3, Zip, s};
+
+use crate::error::{Error, Result, require};
+
+/// An array's extents: `(z, y, x)` for a volume, `(view, row, column)` for projections.
+/// Every array has three axes, so a scalar is `[1, 1, 1]`.
+pub type Shape = [usize; 3];
+
+pub(crate) const SCALAR: Shape = [1, 1, 1];
+
+/// Kernels index an axis with `i32`.
+const LONGEST_AXIS: usize = 1 << 30;
+const MOST_ELEMENTS: u128 = 1 << 38;
+
+pub(crate) fn elements(shape: Shape) -> usize {
+    shape.iter().product()
+}
+
+/// Says why no array can have this shape, if none can.
+pub(crate) fn check_shape(shape: Shape) -> Result<(), String> {
+    if shape.contains(&0) {
+        Err(format!("the shape {shape:?} is empty; every axis needs at least one element"))
+    } else if shape.iter().any(|&extent| extent > LONGEST_AXIS)
+        || shape.iter().map(|&extent| extent as u128).product::<u128>() > MOST_ELEMENTS
+    {
+        Err(format!("the shape {shape:?} passes the limit of 2^30 an axis and 2^38 in all"))
+    } else {
+        Ok(())
+    }
+}
+
+/// A box within an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Region {
+    /// The index of its first element.
+    pub origin: [usize; 3],
+    /// Its extents.
+    pub shape: Shape,
+}
+
+impl Region {
+    /// The box of `shape` that starts at `origin`.
+    pub fn new(origin: [usize; 3], shape: Shape) -> Self {
+        Self { origin, shape }
+    }
+
+    /// The indices that it covers on one axis.
+    pub fn range(&self, axis: usize) -> Range<usize> {
+        self.origin[axis]..self.origin[axis] + self.shape[axis]
+    }
+
+    /// Cuts an array into runs of whole planes, of up to `most` elements if a plane allows.
+    pub(crate) fn slabs(shape: Shape, most: usize) -> impl Iterator<Item = Region> {
+        let [planes, rows, columns] = shape;
+        let thickness = (most / (rows * columns)).max(1);
+        (0..planes).step_by(thickness).map(move |first| {
+            Region::new([first, 0, 0], [thickness.min(planes - first), rows, columns])
+        })
+    }
+
+    pub(crate) fn check_within(&self, shape: Shape) -> Result<()> {
+        match (0..3).all(|axis| self.range(axis).end <= shape[axis]) {
+            true => Ok(()),
+            false => Err(Error::Invalid(format!("{self:?} lies outside the shape {shape:?}"))),
+        }
+    }
+}
+
+/// Where a plan's input comes from. Any three-dimensional `ndarray` of `f32` is one.
+pub trait Source: Sync {
+    /// The whole array's shape.
+    fn shape(&self) -> Shape;
+
+    /// Fills `into`, which has the region's shape.
+    fn read(&self, region: Region, into: ArrayViewMut3<'_, f32>) -> Result<()>;
+}
+
+/// Where a plan's output goes. Any writable three-dimensional `ndarray` of `f32` is one.
+pub trait Sink {
+    /// The whole array's shape.
+    fn shape(&self) -> Shape;
+
+    /// Takes one region. A run writes each element once.
+    fn write(&mut self, region: Region, from: ArrayView3<'_, f32>) -> Result<()>;
+}
+
+impl<S: Data<Elem = f32> + Sync> Source for ArrayBase<S, Ix3> {
+    fn shape(&self) -> Shape {
+        self.dim().into()
+    }
+
+    fn read(&self, region: Region, into: ArrayViewMut3<'_, f32>) -> Result<()> {
+        region.check_within(self.dim().into())?;
+        copy(self.slice(s![region.range(0), region.range(1), region.range(2)]), into);
+        Ok(())
+    }
+}
+
+impl<S: DataMut<Elem = f32>> Sink for ArrayBase<S, Ix3> {
+    fn shape(&self) -> Shape {
+        self.dim().into()
+    }
+
+    fn write(&mut self, region: Region, from: ArrayView3<'_, f32>) -> Result<()> {
+        region.check_within(self.dim().into())?;
+        copy(from, self.slice_mut(s![region.range(0), region.range(1), region.range(2)]));
+        Ok(())
+    }
+}
+
+/// Checks that the arrays given to a run are exactly the declared inputs, or outputs.
+pub(crate) fn check_bindings<'a>(
+    role: &str,
+    declared: &[(String, Shape)],
+    given: impl Iterator<Item = (&'a str, Shape)>,
+) -> Result<()> {
+    let names: Vec<&str> = declared.iter().map(|(name, _)| name.as_str()).collect();
+    let mut missing: Vec<_> = declared.iter().collect();
+    for (name, shape) in given {
+        require!(names.contains(&name), "the graph has no {role} {name:?}; it has {names:?}");
+        let Some(position) = missing.iter().position(|(declared, _)| declared == name) else {
+            return Err(Error::Invalid(format!("the {role} {name:?} is given twice")));
+        };
+        let (_, expected) = missing.remove(position);
+        require!(
+            shape == *expected,
+            "the {role} {name:?} has the shape {shape:?}, but the graph declares {expected:?}"
+        );
+    }
+    require!(missing.is_empty(), "the {role} {:?} is not given", missing[0].0);
+    Ok(())
+}
+
+/// One core cannot keep up with the bus to a GPU.
+fn copy(from: ArrayView3<'_, f32>, mut into: ArrayViewMut3<'_, f32>) {
+    Zip::from(into.outer_iter_mut())
+        .and(from.outer_iter())
+        .par_for_each(|mut into, from| into.assign(&from));
+}
+
+/// Prints a size in binary units.
+pub(crate) struct Bytes(pub u64);
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&indicatif::BinaryBytes(self.0).to_string())
+    }
+}

@@ -1,0 +1,72 @@
+//! The crate's one error type.
+
+use std::fmt::Display;
+use std::panic::Location;
+use std::path::{Path, PathBuf};
+
+use crate::data::Bytes;
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in words meant for the user.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A geometry, option or binding that cannot be used.
+    #[error("{0}")]
+    Invalid(String),
+    /// A mistake made while building a graph.
+    #[error("{location}: {message}")]
+    #[non_exhaustive]
+    Graph {
+        /// The line of the user's program that made it.
+        location: &'static Location<'static>,
+        /// What is wrong there.
+        message: String,
+    },
+    /// A file that cannot be read or written.
+    #[error("{}: {message}", path.display())]
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// The cause and the mend.
+        message: String,
+    },
+    /// A device or one of its libraries is missing or has failed.
+    #[error("{0}")]
+    Device(String),
+    /// A plan needs more memory than its device has.
+    #[error(
+        "the plan needs {} of device memory, but only {} is available; \
+         use a smaller volume or more memory",
+        Bytes(*needed),
+        Bytes(*available)
+    )]
+    #[non_exhaustive]
+    Memory {
+        /// The plan's peak, in bytes.
+        needed: u64,
+        /// The device's free memory or the budget, in bytes.
+        available: u64,
+    },
+}
+
+impl Error {
+    /// An [`Error::File`], for a [`Source`](crate::Source) or [`Sink`](crate::Sink) to return.
+    pub fn file(path: impl AsRef<Path>, message: impl Display) -> Self {
+        Self::File { path: path.as_ref().to_owned(), message: message.to_string() }
+    }
+}
+
+/// Returns an [`Error::Invalid`] unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::Error::Invalid(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use require;

@@ -1,0 +1,155 @@
+//! A scan: where source and detector were for each view.
+
+use glam::DVec3;
+
+use super::{Angle, Detector, Grid, LONGEST_AXIS, Orbit, check_count, check_length};
+use crate::data::{Shape, check_shape};
+use crate::error::{Error, Result, require};
+
+/// The shape of the beam. A fan beam is a cone with one detector row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Beam {
+    /// Rays spread from a point.
+    Cone,
+    /// All rays of a view share one direction.
+    Parallel,
+}
+
+/// The geometry of a set of projections.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scan {
+    beam: Beam,
+    rows: usize,
+    columns: usize,
+    vectors: Vec<[f64; 12]>,
+    orbit: Option<Orbit>,
+}
+
+/// One view's twelve numbers, by name.
+#[derive(Clone, Copy)]
+pub(crate) struct View {
+    /// The source, or a parallel beam's direction.
+    pub source: DVec3,
+    pub detector: DVec3,
+    pub column: DVec3,
+    pub row: DVec3,
+}
+
+impl View {
+    fn new(numbers: &[f64; 12]) -> Self {
+        let [source, detector, column, row] =
+            [0, 3, 6, 9].map(|at| DVec3::from_slice(&numbers[at..]));
+        Self { source, detector, column, row }
+    }
+
+    /// The direction of the ray through the detector's center.
+    pub fn ray(&self, beam: Beam) -> DVec3 {
+        match beam {
+            Beam::Cone => self.detector - self.source,
+            Beam::Parallel => self.source,
+        }
+    }
+}
+
+impl Scan {
+    /// A cone or fan beam that circles the z axis.
+    pub fn cone(
+        detector: Detector,
+        source_to_axis_mm: f64,
+        source_to_detector_mm: f64,
+        angles: impl IntoIterator<Item = Angle>,
+    ) -> Result<Self> {
+        Self::circular(detector, Some((source_to_axis_mm, source_to_detector_mm)), angles)
+    }
+
+    /// A parallel beam that turns about the z axis.
+    pub fn parallel(detector: Detector, angles: impl IntoIterator<Item = Angle>) -> Result<Self> {
+        Self::circular(detector, None, angles)
+    }
+
+    pub(crate) fn circular(
+        detector: Detector,
+        distances: Option<(f64, f64)>,
+        angles: impl IntoIterator<Item = Angle>,
+    ) -> Result<Self> {
+        let (source_to_axis_mm, source_to_detector_mm) = distances.unzip();
+        let angles = angles.into_iter().take(LONGEST_AXIS + 1).collect();
+        let orbit = Orbit { detector, angles, source_to_axis_mm, source_to_detector_mm };
+        let beam = if distances.is_some() { Beam::Cone } else { Beam::Parallel };
+        let scan = Self::from_vectors(beam, detector.rows, detector.columns, orbit.vectors()?)?;
+        Ok(Self { orbit: Some(orbit), ..scan })
+    }
+
+    /// Any trajectory. A view is four `(x, y, z)` triples: the source (or the rays' direction),
+    /// the detector's center, the step to the next column and the step to the next row.
+    pub fn from_vectors(
+        beam: Beam,
+        rows: usize,
+        columns: usize,
+        vectors: impl IntoIterator<Item = [f64; 12]>,
+    ) -> Result<Self> {
+        let vectors: Vec<_> = vectors.into_iter().take(LONGEST_AXIS + 1).collect();
+        check_count("views", vectors.len())?;
+        check_count("detector rows", rows)?;
+        check_count("detector columns", columns)?;
+        check_shape([vectors.len(), rows, columns]).map_err(Error::Invalid)?;
+        for (index, numbers) in vectors.iter().enumerate() {
+            require!(
+                numbers.iter().all(|number| number.is_finite()),
+                "view {index} has an angle or a vector that is not a finite number"
+            );
+            let view = View::new(numbers);
+            check_length(&format!("view {index}'s column step"), view.column.length())?;
+            check_length(&format!("view {index}'s row step"), view.row.length())?;
+            let normal = view.column.normalize().cross(view.row.normalize());
+            require!(
+                normal.dot(view.ray(beam).normalize_or_zero()).abs() > 1e-3,
+                "view {index}'s rays do not cross its detector; a view is the source or ray, the \
+                 detector's center, the column step and the row step, in that order"
+            );
+        }
+        Ok(Self { beam, rows, columns, vectors, orbit: None })
+    }
+
+    /// The shape of the beam.
+    pub fn beam(&self) -> Beam {
+        self.beam
+    }
+
+    /// The projections' shape: `(views, rows, columns)`.
+    pub fn shape(&self) -> Shape {
+        [self.vectors.len(), self.rows, self.columns]
+    }
+
+    /// Each view's twelve numbers, as [`Scan::from_vectors`] takes them.
+    pub fn vectors(&self) -> &[[f64; 12]] {
+        &self.vectors
+    }
+
+    /// The circle that the scan was built from, unless it was built from vectors.
+    pub fn orbit(&self) -> Option<&Orbit> {
+        self.orbit.as_ref()
+    }
+
+    /// `rows x columns x columns` voxels, each the size of a pixel seen at the axis.
+    pub fn default_grid(&self) -> Result<Grid> {
+        Grid::new([self.rows, self.columns, self.columns], self.default_voxel_mm())
+    }
+
+    pub(crate) fn default_voxel_mm(&self) -> [f64; 3] {
+        let pixel_at_origin = |view: View| {
+            let normal = view.column.cross(view.row);
+            let shrink = match self.beam {
+                Beam::Cone => (view.source.dot(normal) / view.ray(self.beam).dot(normal)).abs(),
+                Beam::Parallel => 1.0,
+            };
+            shrink * DVec3::new(view.row.length(), view.column.length(), view.column.length())
+        };
+        (self.views().map(pixel_at_origin).sum::<DVec3>() / self.vectors.len() as f64).into()
+    }
+
+    pub(crate) fn views(&self) -> impl Iterator<Item = View> + '_ {
+        self.vectors.iter().map(View::new)
+    }
+}

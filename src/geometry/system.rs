@@ -1,0 +1,215 @@
+//! A scan and a grid together, lowered to the numbers that the projectors read.
+
+use bytemuck::{Pod, Zeroable};
+use glam::{DMat3, DVec3, DVec4};
+
+use super::scan::View;
+use super::{Beam, Grid, Scan, middle};
+use crate::error::{Result, require};
+
+/// A ray is driven along x rather than y, or z rather than either, only if it leads by this
+/// factor. Symmetric scans have exact ties, which rounding would otherwise decide.
+pub(crate) const TIE: f32 = 1.0 + 1.0 / 1024.0;
+
+/// A shift of this many voxels or pixels is lost in `f32` rounding.
+const NEGLIGIBLE: f64 = 1e-5;
+
+/// One view in voxel units, `(x, y, z)`, counted from the middle of the volume and of the
+/// detector. `struct View` in `kernels/rays.cuh` has the same layout.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct LoweredView {
+    /// A point near the volume on the central pixel's ray, and its change per column and per row.
+    pub point: [[f32; 4]; 3],
+    /// That ray's direction, and its changes likewise.
+    pub direction: [[f32; 4]; 3],
+    /// Voxel `p` lands on the pixel `(u.p, v.p) / w.p`, and is magnified `1 / w.p` times.
+    pub u: [f32; 4],
+    pub v: [f32; 4],
+    pub w: [f32; 4],
+}
+
+/// Which projectors can serve a system. They all compute the same model.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Family {
+    General,
+    /// Detector columns run along z and rows across it, and no ray is driven along z.
+    Upright(Spacing),
+    /// Upright, and row `i` sees slice `i` alone: an aligned parallel beam, or a 2D problem.
+    Slicewise,
+}
+
+/// Upper bounds over all views and voxels of an upright system.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Spacing {
+    pub rows_per_voxel: f64,
+    pub voxels_per_row: f64,
+    /// How far along z a ray moves from one plane to the next.
+    pub slope: f64,
+    /// The width in columns of the shadow of a voxel's interpolation weights.
+    pub footprint: f64,
+}
+
+/// A projector's geometry.
+#[derive(Debug)]
+pub(crate) struct System {
+    pub scan: Scan,
+    pub grid: Grid,
+    pub views: Vec<LoweredView>,
+    pub family: Family,
+}
+
+impl System {
+    pub fn new(scan: &Scan, grid: &Grid) -> Result<Self> {
+        let mut system =
+            Self { scan: scan.clone(), grid: *grid, views: Vec::new(), family: Family::General };
+        system.views = system.views_in_voxels().map(|view| lower(view, scan.beam())).collect();
+        for (index, view) in system.views.iter().enumerate() {
+            require!(
+                bytemuck::cast_ref::<_, [f32; 36]>(view).iter().all(|number| number.is_finite()),
+                "view {index} has no rays within the slice; use more than one slice or row"
+            );
+            require!(
+                system.depths(view, 1.0).0 > 0.0,
+                "the volume reaches the source in view {index}; \
+                 use fewer or smaller voxels, or check the scan's distances"
+            );
+        }
+        system.family = system.classify();
+        Ok(system)
+    }
+
+    /// One detector row with one slice is a 2D problem, whatever their heights.
+    fn is_planar(&self) -> bool {
+        self.scan.shape()[1] == 1 && self.grid.shape()[0] == 1
+    }
+
+    /// The views with the voxel as their unit of length and the volume's center as their origin.
+    pub fn views_in_voxels(&self) -> impl Iterator<Item = View> + '_ {
+        let [_, rows, columns] = self.scan.shape();
+        let plane = if self.is_planar() { DVec3::new(1.0, 1.0, 0.0) } else { DVec3::ONE };
+        let vector = move |mm: DVec3| mm / self.grid.voxel() * plane;
+        let point = move |mm: DVec3| vector(mm - self.grid.center());
+        // Rounding in a user's vectors must not cost them the upright kernels.
+        let tidy = |step: DVec3, count: usize, axes: DVec3| {
+            let stray = step * axes;
+            if stray.length() * (count as f64) < NEGLIGIBLE * step.length() {
+                step - stray
+            } else {
+                step
+            }
+        };
+        self.scan.views().map(move |view| View {
+            source: if self.scan.beam() == Beam::Cone {
+                point(view.source)
+            } else {
+                vector(view.source)
+            },
+            detector: point(view.detector),
+            column: tidy(vector(view.column), columns, DVec3::Z),
+            row: match self.is_planar() {
+                true => DVec3::Z,
+                false => tidy(vector(view.row), rows, DVec3::new(1.0, 1.0, 0.0)),
+            },
+        })
+    }
+
+    /// The least and the greatest `w` within `margin` voxels of the outermost voxel centers.
+    fn depths(&self, view: &LoweredView, margin: f64) -> (f64, f64) {
+        let w = widen(view.w);
+        let reach = w.truncate().abs().dot((self.grid.counts() - 1.0) / 2.0 + margin);
+        (w.w - reach, w.w + reach)
+    }
+
+    fn classify(&self) -> Family {
+        let Some(spacing) = self.upright_spacing() else { return Family::General };
+        let (rows, slices) = (self.scan.shape()[1], self.grid.shape()[0]);
+        let aligned = |view: &LoweredView| {
+            let drift = (widen(view.v) - DVec4::Z).abs();
+            drift.dot(self.grid.counts().extend(1.0)) < NEGLIGIBLE
+        };
+        let parallel = self.scan.beam() == Beam::Parallel;
+        if self.is_planar() || parallel && rows == slices && self.views.iter().all(aligned) {
+            Family::Slicewise
+        } else {
+            Family::Upright(spacing)
+        }
+    }
+
+    fn upright_spacing(&self) -> Option<Spacing> {
+        let mut most = Spacing::default();
+        for view in &self.views {
+            let [_, column, row] = view.point;
+            // Kernels visit a few planes beyond the volume, which must still face the source.
+            let (nearest, farthest) = self.depths(view, 4.0);
+            if column[2] != 0.0 || row[..2] != [0.0; 2] || nearest <= 0.0 {
+                return None;
+            }
+            let rise = f64::from(view.v[2]).abs();
+            most.rows_per_voxel = most.rows_per_voxel.max(rise / nearest);
+            most.voxels_per_row = most.voxels_per_row.max(farthest / rise);
+            most.slope = most.slope.max(self.steepest_slope(view));
+            most.footprint = most.footprint.max(2.0 * self.steepest_column_change(view) / nearest);
+        }
+        (most.slope < 0.99).then_some(most)
+    }
+
+    fn steepest_slope(&self, view: &LoweredView) -> f64 {
+        let [_, rows, columns] = self.scan.shape();
+        let [central, per_column, per_row] = view.direction.map(widen);
+        let driving = |column: usize| {
+            let direction = central + (column as f64 - middle(columns)) * per_column;
+            direction.x.abs().max(direction.y.abs())
+        };
+        let weakest = (0..columns).map(driving).fold(f64::INFINITY, f64::min);
+        (central.z.abs() + middle(rows) * per_row.z.abs()) / weakest * f64::from(TIE)
+    }
+
+    /// The most that `w` times the column changes in one step along x or y.
+    fn steepest_column_change(&self, view: &LoweredView) -> f64 {
+        let (u, w, half) = (widen(view.u), widen(view.w), (self.grid.counts() - 1.0) / 2.0);
+        let at_corner = |(x, y): (f64, f64)| {
+            let corner = DVec4::new(x * half.x, y * half.y, 0.0, 1.0);
+            let change = (u - u.dot(corner) / w.dot(corner) * w).abs();
+            change.x.max(change.y)
+        };
+        [(-1.0, -1.0), (-1.0, 1.0), (1.0, -1.0), (1.0, 1.0)]
+            .map(at_corner)
+            .into_iter()
+            .fold(0.0, f64::max)
+    }
+}
+
+fn widen(numbers: [f32; 4]) -> DVec4 {
+    numbers.map(f64::from).into()
+}
+
+/// Takes each ray at a point near the volume, not at the source: `f32` would lose a ten-thousandth
+/// of a voxel on the way there.
+fn lower(view: View, beam: Beam) -> LoweredView {
+    let View { source, detector, column, row } = view;
+    let ray = view.ray(beam);
+    let inverse = DMat3::from_cols(column, row, ray).inverse();
+    let measured_from =
+        |origin: DVec3, axis| inverse.row(axis).extend(-inverse.row(axis).dot(origin));
+    let (point, direction, [u, v, w]) = match beam {
+        Beam::Cone => {
+            let matrix = [0, 1, 2].map(|axis| measured_from(source, axis));
+            let depth = matrix[2].w;
+            ([source + depth * ray, depth * column, depth * row], [ray, column, row], matrix)
+        }
+        Beam::Parallel => (
+            [detector.reject_from(ray), column, row],
+            [ray, DVec3::ZERO, DVec3::ZERO],
+            [measured_from(detector, 0), measured_from(detector, 1), DVec4::W],
+        ),
+    };
+    let narrow = |numbers: DVec4| numbers.as_vec4().to_array();
+    LoweredView {
+        point: point.map(|vector| narrow(vector.extend(0.0))),
+        direction: direction.map(|vector| narrow((vector / ray.length()).extend(0.0))),
+        u: narrow(u),
+        v: narrow(v),
+        w: narrow(w),
+    }
+}

@@ -1,0 +1,60 @@
+//! Ordered steps and rolled loops: the skeleton that a graph and its plan share.
+
+use super::Value;
+
+/// Statements in the order in which they run. A step is a value in a graph, an action in a plan.
+pub(crate) type Block<T> = Vec<Statement<T>>;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Statement<T> {
+    Step(T),
+    Loop(Loop<T>),
+}
+
+/// The body may read any value defined before the loop. Its own values leave only as carries.
+#[derive(Clone, Debug)]
+pub(crate) struct Loop<T> {
+    pub trips: usize,
+    pub counter: Value,
+    pub carries: Vec<Carry>,
+    pub body: Block<T>,
+}
+
+/// One piece of a loop's state. The loop defines `current` and `last`, and reads the other two.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Carry {
+    pub initial: Value,
+    pub current: Value,
+    pub next: Value,
+    pub last: Value,
+}
+
+impl<T> Loop<T> {
+    pub fn map_body<U>(self, map: impl FnOnce(Block<T>) -> Block<U>) -> Loop<U> {
+        let Loop { trips, counter, carries, body } = self;
+        Loop { trips, counter, carries, body: map(body) }
+    }
+}
+
+/// Every step in order, those of a loop's body once.
+pub(crate) fn steps<T>(block: &Block<T>) -> Vec<&T> {
+    let mut all = Vec::new();
+    for statement in block {
+        match statement {
+            Statement::Step(step) => all.push(step),
+            Statement::Loop(inner) => all.extend(steps(&inner.body)),
+        }
+    }
+    all
+}
+
+/// Replaces or drops each step, and keeps the loops.
+pub(crate) fn map_steps<T, U>(block: Block<T>, map: &mut impl FnMut(T) -> Option<U>) -> Block<U> {
+    let statement = |statement| match statement {
+        Statement::Step(step) => map(step).map(Statement::Step),
+        Statement::Loop(inner) => {
+            Some(Statement::Loop(inner.map_body(|body| map_steps(body, map))))
+        }
+    };
+    block.into_iter().filter_map(statement).collect()
+}

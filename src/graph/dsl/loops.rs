@@ -1,0 +1,114 @@
+//! Rolled loops and the state that they carry.
+
+use super::{Graph, Tensor};
+use crate::data::SCALAR;
+use crate::graph::{Carry, Loop, Node, Op, Statement};
+
+/// Kernels count trips in `i32`.
+const MOST_TRIPS: usize = i32::MAX as usize;
+
+/// A loop's state: a [`Tensor`], or a tuple or array of states.
+pub trait Carried<'g>: Copy {
+    /// Replaces each tensor, always in the same order.
+    fn map_tensors(self, replace: &mut dyn FnMut(Tensor<'g>) -> Tensor<'g>) -> Self;
+}
+
+impl<'g> Carried<'g> for Tensor<'g> {
+    fn map_tensors(self, replace: &mut dyn FnMut(Tensor<'g>) -> Tensor<'g>) -> Self {
+        replace(self)
+    }
+}
+
+impl<'g, T: Carried<'g>, const N: usize> Carried<'g> for [T; N] {
+    fn map_tensors(self, replace: &mut dyn FnMut(Tensor<'g>) -> Tensor<'g>) -> Self {
+        self.map(|state| state.map_tensors(replace))
+    }
+}
+
+macro_rules! tuples {
+    ($(($($state:ident $index:tt),+))+) => {$(
+        impl<'g, $($state: Carried<'g>),+> Carried<'g> for ($($state,)+) {
+            fn map_tensors(self, replace: &mut dyn FnMut(Tensor<'g>) -> Tensor<'g>) -> Self {
+                ($(self.$index.map_tensors(replace),)+)
+            }
+        }
+    )+};
+}
+
+tuples! {
+    (A 0, B 1)
+    (A 0, B 1, C 2)
+    (A 0, B 1, C 2, D 3)
+    (A 0, B 1, C 2, D 3, E 4)
+    (A 0, B 1, C 2, D 3, E 4, F 5)
+}
+
+fn tensors<'g>(state: impl Carried<'g>) -> Vec<Tensor<'g>> {
+    let mut all = Vec::new();
+    state.map_tensors(&mut |tensor| {
+        all.push(tensor);
+        tensor
+    });
+    all
+}
+
+impl Graph {
+    /// Applies `body` to the state `trips` times. The closure runs once, to record the body.
+    #[track_caller]
+    pub fn repeat<'g, S: Carried<'g>>(
+        &'g self,
+        trips: usize,
+        initial: S,
+        body: impl FnOnce(S) -> S,
+    ) -> S {
+        self.counted_loop(trips, initial, |_, state| body(state))
+    }
+
+    /// Like `repeat`; the body also gets the loop's counter.
+    #[track_caller]
+    pub(super) fn counted_loop<'g, S: Carried<'g>>(
+        &'g self,
+        trips: usize,
+        initial: S,
+        body: impl FnOnce(Tensor<'g>, S) -> S,
+    ) -> S {
+        if trips > MOST_TRIPS {
+            let _ = self.mistake(format!("a loop can have up to {MOST_TRIPS} trips, not {trips}"));
+        }
+        let mut fresh = |like: Tensor<'g>| {
+            let node = Node::leaf(Op::Carried, like.shape());
+            Tensor { graph: self, value: self.builder.borrow_mut().value(node) }
+        };
+        let initials = self.values_of(&tensors(initial));
+        let counter = {
+            let mut builder = self.builder.borrow_mut();
+            let counter = builder.program.nodes.insert(Node::leaf(Op::Counter, SCALAR));
+            builder.scopes.insert(counter, counter);
+            builder.open.push((counter, Vec::new()));
+            counter
+        };
+        let current = initial.map_tensors(&mut fresh);
+        let next = tensors(body(Tensor { graph: self, value: counter }, current));
+        let nexts = self.values_of(&next);
+        let (_, body) = self.builder.borrow_mut().open.pop().expect("opened above");
+        let last = initial.map_tensors(&mut fresh);
+
+        let mut carries = Vec::new();
+        for (index, (current, last)) in tensors(current).into_iter().zip(tensors(last)).enumerate()
+        {
+            let (before, after) = (current.shape(), next[index].shape());
+            if before != after {
+                let _ = self
+                    .mistake(format!("this loop's body turns the shape {before:?} into {after:?}"));
+            }
+            carries.push(Carry {
+                initial: initials[index],
+                current: current.value,
+                next: nexts[index],
+                last: last.value,
+            });
+        }
+        self.builder.borrow_mut().push(Statement::Loop(Loop { trips, counter, carries, body }));
+        last
+    }
+}

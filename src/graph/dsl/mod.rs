@@ -1,0 +1,210 @@
+//! The DSL. Building a graph never fails: the first mistake is kept with the caller's line, and
+//! `compile` returns it.
+
+mod loops;
+mod operators;
+mod projector;
+mod tensor;
+
+use std::cell::RefCell;
+use std::fmt;
+use std::panic::Location;
+
+use ndarray::ArrayView3;
+use slotmap::SecondaryMap;
+
+pub use loops::Carried;
+pub use projector::{OrderedSubsets, Projector};
+pub use tensor::{Operand, Tensor};
+
+use super::{Bits, Block, Node, Op, Program, Shared, Statement, Value, verify};
+use crate::data::{SCALAR, Shape, check_shape};
+use crate::error::{Error, Result};
+
+/// An algorithm under construction. It prints as its IR.
+///
+/// ```
+/// use sinograph::Graph;
+///
+/// let g = Graph::new();
+/// let x = g.input("x", [4, 8, 8]);
+/// g.output("unit", x / x.norm());
+/// ```
+#[derive(Debug, Default)]
+pub struct Graph {
+    builder: RefCell<Builder>,
+}
+
+#[derive(Debug, Default)]
+struct Builder {
+    program: Program,
+    /// The loops being built, outermost first: each one's counter and its body so far.
+    open: Vec<(Value, Block<Value>)>,
+    /// The counter of the loop in which a value was defined.
+    scopes: SecondaryMap<Value, Value>,
+    mistake: Option<Error>,
+}
+
+impl Builder {
+    fn push(&mut self, statement: Statement<Value>) {
+        self.open.last_mut().map_or(&mut self.program.body, |(_, body)| body).push(statement);
+    }
+
+    /// A new value of the innermost open loop.
+    fn value(&mut self, node: Node) -> Value {
+        let value = self.program.nodes.insert(node);
+        self.scopes.extend(self.open.last().map(|&(counter, _)| (value, counter)));
+        value
+    }
+
+    fn is_visible(&self, value: Value) -> bool {
+        self.scopes
+            .get(value)
+            .is_none_or(|scope| self.open.iter().any(|(counter, _)| counter == scope))
+    }
+}
+
+impl Graph {
+    /// An empty graph.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Declares an array that each run is given under this name.
+    #[track_caller]
+    pub fn input(&self, name: &str, shape: Shape) -> Tensor<'_> {
+        if self.builder.borrow().program.inputs.iter().any(|(taken, _)| taken == name) {
+            return self.mistake(format!("there is already an input named {name:?}"));
+        }
+        self.builder.borrow_mut().program.inputs.push((name.into(), shape));
+        self.leaf(Op::Input(name.into()), shape)
+    }
+
+    /// Declares an array that each run returns under this name.
+    #[track_caller]
+    pub fn output(&self, name: &str, tensor: Tensor<'_>) {
+        let value = self.value_of(tensor);
+        if !self.builder.borrow().open.is_empty() {
+            let _ = self.mistake(format!(
+                "the output {name:?} is declared inside a loop; carry it out first"
+            ));
+        } else if self.builder.borrow().program.outputs.iter().any(|(taken, _)| taken == name) {
+            let _ = self.mistake(format!("there is already an output named {name:?}"));
+        }
+        self.builder.borrow_mut().program.outputs.push((name.into(), value));
+    }
+
+    /// One number at every index. It takes no memory unless an operation needs it stored.
+    #[track_caller]
+    pub fn full(&self, shape: Shape, number: f32) -> Tensor<'_> {
+        self.leaf(Op::Constant(Bits::new(number)), shape)
+    }
+
+    /// Zero at every index.
+    #[track_caller]
+    pub fn zeros(&self, shape: Shape) -> Tensor<'_> {
+        self.full(shape, 0.0)
+    }
+
+    /// One number, of shape `[1, 1, 1]`.
+    pub fn scalar(&self, number: f32) -> Tensor<'_> {
+        self.full(SCALAR, number)
+    }
+
+    /// A constant array, copied into the graph. Large data belongs in an input.
+    #[track_caller]
+    pub fn table(&self, numbers: ArrayView3<'_, f32>) -> Tensor<'_> {
+        self.leaf(Op::Table(Shared(numbers.iter().copied().collect())), numbers.dim().into())
+    }
+
+    /// The indices `0..count` along one axis, with extent one on the other two.
+    #[track_caller]
+    pub fn indices(&self, axis: usize, count: usize) -> Tensor<'_> {
+        let mut shape = SCALAR;
+        let Some(extent) = shape.get_mut(axis) else { return self.no_such_axis(axis) };
+        *extent = count;
+        // Broadcast, a single index must stay zero.
+        if count == 1 { self.scalar(0.0) } else { self.leaf(Op::Coordinate(axis), shape) }
+    }
+
+    /// Leaves a warning for whoever runs the algorithm, in [`Plan::warnings`](crate::Plan::warnings).
+    pub fn warn(&self, warning: impl Into<String>) {
+        self.builder.borrow_mut().program.warnings.push(warning.into());
+    }
+
+    /// The finished IR, or the first mistake.
+    pub(crate) fn program(&self) -> Result<Program> {
+        let builder = self.builder.borrow();
+        if let Some(mistake) = &builder.mistake {
+            return Err(mistake.clone());
+        }
+        debug_assert_eq!(verify(&builder.program), Ok(()));
+        Ok(builder.program.clone())
+    }
+
+    /// Keeps the first mistake, and returns a scalar with which building can go on.
+    #[track_caller]
+    fn mistake(&self, message: String) -> Tensor<'_> {
+        let location = Location::caller();
+        self.builder.borrow_mut().mistake.get_or_insert(Error::Graph { location, message });
+        self.scalar(f32::NAN)
+    }
+
+    #[track_caller]
+    fn no_such_axis(&self, axis: usize) -> Tensor<'_> {
+        self.mistake(format!("there is no axis {axis}; arrays have the axes 0, 1 and 2"))
+    }
+
+    /// The value behind a handle, if it may be used here.
+    #[track_caller]
+    fn value_of(&self, tensor: Tensor<'_>) -> Value {
+        if !std::ptr::eq(self, tensor.graph) {
+            self.mistake("this uses a tensor of another graph".into()).value
+        } else if !self.builder.borrow().is_visible(tensor.value) {
+            let message = "this uses a tensor or subset outside the loop that made it; carry the result out instead";
+            self.mistake(message.into()).value
+        } else {
+            tensor.value
+        }
+    }
+
+    /// Defines a value with no operands, outside all loops.
+    #[track_caller]
+    fn leaf(&self, op: Op, shape: Shape) -> Tensor<'_> {
+        if let Err(message) = check_shape(shape) {
+            return self.mistake(message);
+        }
+        let program = &mut self.builder.borrow_mut().program;
+        let value = program.nodes.insert(Node::leaf(op, shape));
+        program.body.push(Statement::Step(value));
+        Tensor { graph: self, value }
+    }
+
+    #[track_caller]
+    fn define(&self, op: Op, operands: &[Tensor<'_>], shape: Shape) -> Tensor<'_> {
+        if let Err(message) = check_shape(shape) {
+            return self.mistake(message);
+        }
+        let operands = self.values_of(operands);
+        let mut builder = self.builder.borrow_mut();
+        let value = builder.value(Node { op, operands, shape });
+        builder.push(Statement::Step(value));
+        Tensor { graph: self, value }
+    }
+
+    /// A plain loop, because a closure would hide the caller's line.
+    #[track_caller]
+    fn values_of(&self, tensors: &[Tensor<'_>]) -> Vec<Value> {
+        let mut values = Vec::new();
+        for &tensor in tensors {
+            values.push(self.value_of(tensor));
+        }
+        values
+    }
+}
+
+impl fmt::Display for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.builder.borrow().program.fmt(f)
+    }
+}

@@ -1,0 +1,174 @@
+//! Handles to a graph's values, and the operations on them.
+
+use std::fmt;
+
+use super::Graph;
+use crate::data::{SCALAR, Shape};
+use crate::graph::{Arithmetic, Op, Reduction, Shared, Value};
+
+/// An array of `f32` that a graph will compute.
+///
+/// `+`, `-`, `*` and `/` work elementwise, between tensors or with an `f32`. An axis of extent
+/// one is broadcast, as in NumPy. Comparisons give 1 and 0.
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Tensor<'g> {
+    pub(super) graph: &'g Graph,
+    pub(super) value: Value,
+}
+
+/// A [`Tensor`] or an `f32`.
+pub trait Operand<'g>: Copy {
+    /// The operand as a tensor of `graph`.
+    fn into_tensor(self, graph: &'g Graph) -> Tensor<'g>;
+}
+
+impl<'g> Operand<'g> for Tensor<'g> {
+    fn into_tensor(self, _: &'g Graph) -> Tensor<'g> {
+        self
+    }
+}
+
+impl<'g> Operand<'g> for f32 {
+    fn into_tensor(self, graph: &'g Graph) -> Tensor<'g> {
+        graph.scalar(self)
+    }
+}
+
+macro_rules! elementwise {
+    ($($(#[$doc:meta])+ $method:ident($($operand:ident),*) => $arithmetic:ident;)+) => {$(
+        $(#[$doc])+
+        #[track_caller]
+        pub fn $method(self, $($operand: impl Operand<'g>),*) -> Self {
+            self.map(Arithmetic::$arithmetic, &[$($operand.into_tensor(self.graph)),*])
+        }
+    )+};
+}
+
+impl<'g> Tensor<'g> {
+    /// The graph that it belongs to.
+    pub fn graph(self) -> &'g Graph {
+        self.graph
+    }
+
+    /// Its extents.
+    pub fn shape(self) -> Shape {
+        self.graph.builder.borrow().program.nodes[self.value].shape
+    }
+
+    elementwise! {
+        /// The absolute value.
+        abs() => Abs;
+        /// The square root.
+        sqrt() => Sqrt;
+        /// The exponential.
+        exp() => Exp;
+        /// The natural logarithm.
+        ln() => Ln;
+        /// The quotient, or zero where the divisor is zero.
+        div_or_zero(divisor) => DivOrZero;
+        /// The lesser of two numbers; of a number and NaN, the number.
+        min(other) => Min;
+        /// The greater of two numbers; of a number and NaN, the number.
+        max(other) => Max;
+        /// 1 where `self < other`.
+        less(other) => Less;
+        /// 1 where `self <= other`.
+        less_or_equal(other) => LessOrEqual;
+        /// 1 where `self == other`.
+        equal(other) => Equal;
+        /// `then` where this is not zero, else `otherwise`.
+        choose(then, otherwise) => Choose;
+    }
+
+    /// 1 where `self > other`.
+    #[track_caller]
+    pub fn greater(self, other: impl Operand<'g>) -> Self {
+        other.into_tensor(self.graph).less(self)
+    }
+
+    /// 1 where `self >= other`.
+    #[track_caller]
+    pub fn greater_or_equal(self, other: impl Operand<'g>) -> Self {
+        other.into_tensor(self.graph).less_or_equal(self)
+    }
+
+    /// Repeats the axes of extent one to fill `shape`.
+    #[track_caller]
+    pub fn broadcast(self, shape: Shape) -> Self {
+        if common_shape(self.shape(), shape) != Some(shape) {
+            return self
+                .graph
+                .mistake(format!("cannot broadcast the shape {:?} to {shape:?}", self.shape()));
+        }
+        self.graph.define(Op::Map(Arithmetic::Copy), &[self], shape)
+    }
+
+    /// The sum of all elements, accumulated in `f64` in a fixed order.
+    #[track_caller]
+    pub fn sum(self) -> Self {
+        self.graph.define(Op::Reduce(Reduction::Sum), &[self], SCALAR)
+    }
+
+    /// The sums along one axis, which is left with extent one.
+    #[track_caller]
+    pub fn sum_along(self, axis: usize) -> Self {
+        let mut shape = self.shape();
+        let Some(extent) = shape.get_mut(axis) else { return self.graph.no_such_axis(axis) };
+        *extent = 1;
+        self.graph.define(Op::Reduce(Reduction::Sum), &[self], shape)
+    }
+
+    /// The greatest element.
+    #[track_caller]
+    pub fn maximum(self) -> Self {
+        self.graph.define(Op::Reduce(Reduction::Maximum), &[self], SCALAR)
+    }
+
+    /// The inner product.
+    #[track_caller]
+    pub fn dot(self, other: Self) -> Self {
+        (self * other).sum()
+    }
+
+    /// The Euclidean norm.
+    #[track_caller]
+    pub fn norm(self) -> Self {
+        self.dot(self).sqrt()
+    }
+
+    /// Convolves along the last axis by FFT, with zeros beyond its ends. Element `i` of the
+    /// result is the sum over `j` of `tap(i - j)` times element `j`.
+    #[track_caller]
+    pub fn convolve_rows(self, tap: impl Fn(isize) -> f32) -> Self {
+        let columns = self.shape()[2] as isize;
+        let taps = Shared((1 - columns..columns).map(tap).collect());
+        self.graph.define(Op::Filter(taps), &[self], self.shape())
+    }
+
+    #[track_caller]
+    pub(super) fn map(self, arithmetic: Arithmetic, others: &[Self]) -> Self {
+        let mut shape = self.shape();
+        for other in others {
+            let Some(common) = common_shape(shape, other.shape()) else {
+                let (name, other) = (arithmetic.name(), other.shape());
+                return self.graph.mistake(format!(
+                    "`{name}` cannot combine the shapes {shape:?} and {other:?}"
+                ));
+            };
+            shape = common;
+        }
+        self.graph.define(Op::Map(arithmetic), &[&[self], others].concat(), shape)
+    }
+}
+
+fn common_shape(a: Shape, b: Shape) -> Option<Shape> {
+    let compatible = (0..3).all(|axis| a[axis] == b[axis] || a[axis] == 1 || b[axis] == 1);
+    compatible.then(|| [0, 1, 2].map(|axis| a[axis].max(b[axis])))
+}
+
+impl fmt::Debug for Tensor<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor{:?}", self.shape())
+    }
+}

@@ -1,0 +1,16 @@
+//! The operation graph: its IR, the DSL that builds it, and its verifier, printer and reference
+//! evaluator. Nothing here knows where data lives or which device will run it.
+
+mod block;
+mod dsl;
+mod ir;
+mod op;
+mod print;
+mod reference;
+mod verify;
+
+pub(crate) use block::{Block, Carry, Loop, Statement, map_steps, steps};
+pub use dsl::{Carried, Graph, Operand, OrderedSubsets, Projector, Tensor};
+pub(crate) use ir::{Node, Program, Value};
+pub(crate) use op::{Access, Arithmetic, Bits, Direction, Op, Projection, Reduction, Shared};
+pub(crate) use verify::{check_scopes, verify};

@@ -1,0 +1,245 @@
+//! The operations, and how each reads its operands.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::data::Shape;
+use crate::geometry::{Subsets, System};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Op {
+    Input(String),
+    /// The same number at every index.
+    Constant(Bits),
+    /// A constant array, in row-major order.
+    Table(Shared<[f32]>),
+    /// The index along an axis.
+    Coordinate(usize),
+    /// A loop's trip number. Only subset operations read it, as their second operand.
+    Counter,
+    /// A value that a loop carries, as its body sees it or as it is left after the last trip.
+    Carried,
+    /// Elementwise, with axes of extent one broadcast to the result's shape.
+    Map(Arithmetic),
+    /// Reduces the axes on which the result has extent one.
+    Reduce(Reduction),
+    /// The current subset's views of an array; zero in an empty slot.
+    Select(Shared<Subsets>),
+    /// Convolves along the last axis with `2 * columns - 1` taps, centered.
+    Filter(Shared<[f32]>),
+    Project(Projection),
+}
+
+/// Which part of an operand a tile of the result needs along one axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// The same indices, or the only one if the axis is broadcast: the axis is parallel.
+    Same,
+    /// All of it: the axis is reduced.
+    Whole,
+    /// Other indices, which the geometry or the subset names.
+    Gathered,
+}
+
+impl Op {
+    /// How a result of `shape` reads its array operands, by the operands' axes.
+    pub fn access(&self, shape: Shape) -> [Access; 3] {
+        use Access::{Gathered, Same, Whole};
+        match self {
+            Op::Reduce(_) => shape.map(|extent| if extent == 1 { Whole } else { Same }),
+            Op::Select(_) => [Gathered, Same, Same],
+            Op::Filter(_) => [Same, Same, Whole],
+            Op::Project(Projection { direction: Direction::Forward, .. }) => [Gathered; 3],
+            Op::Project(_) => [Whole, Gathered, Gathered],
+            _ => [Same; 3],
+        }
+    }
+
+    /// Whether any kernel can compute it for free, with no array to read.
+    pub fn is_generated(&self) -> bool {
+        matches!(self, Op::Constant(_) | Op::Coordinate(_))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Projection {
+    pub direction: Direction,
+    pub system: Shared<System>,
+    /// With none, all views.
+    pub subsets: Option<Shared<Subsets>>,
+}
+
+impl Projection {
+    /// The shape of its projections.
+    pub fn range(&self) -> Shape {
+        let [views, rows, columns] = self.system.scan.shape();
+        [self.subsets.as_ref().map_or(views, |subsets| subsets.slots()), rows, columns]
+    }
+
+    /// The shapes of its operand and its result.
+    pub fn shapes(&self) -> (Shape, Shape) {
+        match self.direction {
+            Direction::Forward => (self.system.grid.shape(), self.range()),
+            _ => (self.range(), self.system.grid.shape()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Direction {
+    /// Line integrals by Joseph's method.
+    Forward,
+    /// The exact transpose of `Forward`.
+    Adjoint,
+    /// The sum over views of the projections, interpolated where each voxel lands.
+    Back,
+    /// `Back`, with each term times the square of the voxel's magnification.
+    WeightedBack,
+}
+
+impl Direction {
+    pub fn name(self) -> &'static str {
+        match self {
+            Direction::Forward => "forward",
+            Direction::Adjoint => "adjoint",
+            Direction::Back => "back",
+            Direction::WeightedBack => "weighted_back",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Reduction {
+    Sum,
+    Maximum,
+}
+
+impl Reduction {
+    pub fn name(self) -> &'static str {
+        match self {
+            Reduction::Sum => "sum",
+            Reduction::Maximum => "maximum",
+        }
+    }
+
+    pub fn identity(self) -> f64 {
+        match self {
+            Reduction::Sum => 0.0,
+            Reduction::Maximum => f64::NEG_INFINITY,
+        }
+    }
+
+    #[inline(always)]
+    pub fn combine(self, a: f64, b: f64) -> f64 {
+        match self {
+            Reduction::Sum => a + b,
+            Reduction::Maximum => a.max(b),
+        }
+    }
+}
+
+/// One row per elementwise operation: its name, its operands and what it computes.
+macro_rules! arithmetic {
+    ($($variant:ident $name:literal ($($operand:ident),+) => $value:expr;)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(crate) enum Arithmetic {
+            $($variant),+
+        }
+
+        impl Arithmetic {
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name),+
+                }
+            }
+
+            pub fn arity(self) -> usize {
+                match self {
+                    $(Self::$variant => [$(stringify!($operand)),+].len()),+
+                }
+            }
+
+            /// Applies it to runs of equal length. The match is outside the loops, so they vectorise.
+            #[inline(always)]
+            pub fn apply(self, operands: &[&[f32]], results: &mut [f32]) {
+                let mut operands = operands.iter();
+                match self {
+                    $(Self::$variant => {
+                        $(let $operand = &operands.next().expect("verified arity")[..results.len()];)+
+                        for (index, result) in results.iter_mut().enumerate() {
+                            $(let $operand = $operand[index];)+
+                            *result = $value;
+                        }
+                    })+
+                }
+            }
+        }
+    };
+}
+
+arithmetic! {
+    Copy "copy" (a) => a;
+    Neg "neg" (a) => -a;
+    Abs "abs" (a) => a.abs();
+    Sqrt "sqrt" (a) => a.sqrt();
+    Exp "exp" (a) => a.exp();
+    Ln "ln" (a) => a.ln();
+    Add "add" (a, b) => a + b;
+    Sub "sub" (a, b) => a - b;
+    Mul "mul" (a, b) => a * b;
+    Div "div" (a, b) => a / b;
+    DivOrZero "div_or_zero" (a, b) => if b == 0.0 { 0.0 } else { a / b };
+    Min "min" (a, b) => a.min(b);
+    Max "max" (a, b) => a.max(b);
+    Less "less" (a, b) => f32::from(a < b);
+    LessOrEqual "less_or_equal" (a, b) => f32::from(a <= b);
+    Equal "equal" (a, b) => f32::from(a == b);
+    Choose "choose" (a, b, c) => if a != 0.0 { b } else { c };
+}
+
+/// An `f32` that compares and hashes by its bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Bits(u32);
+
+impl Bits {
+    pub fn new(number: f32) -> Self {
+        Self(number.to_bits())
+    }
+
+    pub fn get(self) -> f32 {
+        f32::from_bits(self.0)
+    }
+}
+
+/// Large immutable data that compares and hashes by identity.
+#[derive(Debug)]
+pub(crate) struct Shared<T: ?Sized>(pub Arc<T>);
+
+impl<T: ?Sized> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T: ?Sized> Deref for Shared<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: ?Sized> PartialEq for Shared<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<T: ?Sized> Eq for Shared<T> {}
+
+impl<T: ?Sized> Hash for Shared<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).cast::<()>().hash(state);
+    }
+}

@@ -1,0 +1,150 @@
+//! Evaluates a graph as it was written: one operation at a time, in `f64`, with no passes.
+//! It shares no arithmetic with the runtimes, so tests can hold them against it.
+
+mod projectors;
+
+use std::collections::{BTreeMap, HashMap};
+
+use ndarray::{Array3, Axis};
+use slotmap::SecondaryMap;
+
+use super::{Arithmetic, Block, Graph, Op, Program, Statement, Value};
+use crate::data::{Region, Source, check_bindings};
+use crate::error::Result;
+
+impl Graph {
+    /// Computes the outputs slowly and plainly, in `f64`: the truth to test a small problem against.
+    pub fn evaluate<'a, S: Source>(
+        &self,
+        inputs: impl IntoIterator<Item = (&'a str, S)>,
+    ) -> Result<BTreeMap<String, Array3<f32>>> {
+        let program = self.program()?;
+        let given: Vec<_> = inputs.into_iter().collect();
+        check_bindings(
+            "input",
+            &program.inputs,
+            given.iter().map(|(name, source)| (*name, source.shape())),
+        )?;
+        let mut inputs = HashMap::new();
+        for (name, source) in given {
+            let mut array = Array3::zeros(source.shape());
+            source.read(Region::new([0; 3], source.shape()), array.view_mut())?;
+            inputs.insert(name, array.mapv(f64::from));
+        }
+        let mut evaluator = Evaluator {
+            program: &program,
+            inputs,
+            arrays: SecondaryMap::new(),
+            trips: SecondaryMap::new(),
+        };
+        evaluator.block(&program.body);
+        let narrow = |value: Value| evaluator.arrays[value].mapv(|number| number as f32);
+        Ok(program.outputs.iter().map(|(name, value)| (name.clone(), narrow(*value))).collect())
+    }
+}
+
+struct Evaluator<'a> {
+    program: &'a Program,
+    inputs: HashMap<&'a str, Array3<f64>>,
+    arrays: SecondaryMap<Value, Array3<f64>>,
+    trips: SecondaryMap<Value, usize>,
+}
+
+impl Evaluator<'_> {
+    fn block(&mut self, block: &Block<Value>) {
+        for statement in block {
+            match statement {
+                &Statement::Step(value) => {
+                    self.arrays.insert(value, self.compute(value));
+                }
+                Statement::Loop(inner) => {
+                    let carries = inner.carries.iter();
+                    let mut state: Vec<_> =
+                        carries.clone().map(|c| self.arrays[c.initial].clone()).collect();
+                    for trip in 0..inner.trips {
+                        self.trips.insert(inner.counter, trip);
+                        self.arrays.extend(carries.clone().map(|c| c.current).zip(state));
+                        self.block(&inner.body);
+                        state = carries.clone().map(|c| self.arrays[c.next].clone()).collect();
+                    }
+                    self.arrays.extend(carries.map(|c| c.last).zip(state));
+                }
+            }
+        }
+    }
+
+    fn compute(&self, value: Value) -> Array3<f64> {
+        let node = &self.program.nodes[value];
+        let operand = |index: usize| &self.arrays[node.operands[index]];
+        let trip = || self.trips[node.operands[1]];
+        let tabulate = |at: &dyn Fn([usize; 3]) -> f64| {
+            Array3::from_shape_fn(node.shape, |index| at(index.into()))
+        };
+        match &node.op {
+            Op::Input(name) => self.inputs[name.as_str()].clone(),
+            Op::Constant(bits) => tabulate(&|_| bits.get().into()),
+            Op::Table(numbers) => {
+                tabulate(&|[i, j, k]| numbers[(i * node.shape[1] + j) * node.shape[2] + k].into())
+            }
+            Op::Coordinate(axis) => tabulate(&|index| index[*axis] as f64),
+            Op::Counter | Op::Carried => unreachable!("loops define these"),
+            Op::Map(arithmetic) => {
+                let spread = |index| operand(index).broadcast(node.shape).expect("verified shapes");
+                let operands: Vec<_> = (0..node.operands.len()).map(spread).collect();
+                tabulate(&|index| apply(*arithmetic, |which| operands[which][index]))
+            }
+            Op::Reduce(reduction) => (0..3).filter(|&axis| node.shape[axis] == 1).fold(
+                operand(0).clone(),
+                |terms, axis| {
+                    let total = terms.fold_axis(Axis(axis), reduction.identity(), |&a, &b| {
+                        reduction.combine(a, b)
+                    });
+                    total.insert_axis(Axis(axis))
+                },
+            ),
+            Op::Select(subsets) => tabulate(&|[slot, row, column]| {
+                subsets.view(trip(), slot).map_or(0.0, |view| operand(0)[[view, row, column]])
+            }),
+            Op::Filter(taps) => tabulate(&|[view, row, column]| {
+                let columns = node.shape[2];
+                let term = |from| {
+                    operand(0)[[view, row, from]] * f64::from(taps[columns - 1 + column - from])
+                };
+                (0..columns).map(term).sum()
+            }),
+            Op::Project(projection) => {
+                let view = |slot| {
+                    projection
+                        .subsets
+                        .as_ref()
+                        .map_or(Some(slot), |subsets| subsets.view(trip(), slot))
+                };
+                let views: Vec<usize> = (0..projection.range()[0]).filter_map(view).collect();
+                projectors::project(projection, &views, operand(0))
+            }
+        }
+    }
+}
+
+fn apply(arithmetic: Arithmetic, operand: impl Fn(usize) -> f64) -> f64 {
+    let a = operand(0);
+    match arithmetic {
+        Arithmetic::Copy => a,
+        Arithmetic::Neg => -a,
+        Arithmetic::Abs => a.abs(),
+        Arithmetic::Sqrt => a.sqrt(),
+        Arithmetic::Exp => a.exp(),
+        Arithmetic::Ln => a.ln(),
+        Arithmetic::Add => a + operand(1),
+        Arithmetic::Sub => a - operand(1),
+        Arithmetic::Mul => a * operand(1),
+        Arithmetic::DivOrZero if operand(1) == 0.0 => 0.0,
+        Arithmetic::Div | Arithmetic::DivOrZero => a / operand(1),
+        Arithmetic::Min => a.min(operand(1)),
+        Arithmetic::Max => a.max(operand(1)),
+        Arithmetic::Less => f64::from(a < operand(1)),
+        Arithmetic::LessOrEqual => f64::from(a <= operand(1)),
+        Arithmetic::Equal => f64::from(a == operand(1)),
+        Arithmetic::Choose => operand(if a == 0.0 { 2 } else { 1 }),
+    }
+}

@@ -1,0 +1,93 @@
+//! The projectors' definitions, as lists of matrix entries.
+
+use glam::{DMat3, DVec3};
+use ndarray::{Array3, indices};
+
+use crate::geometry::{Beam, System, TIE, View, middle};
+use crate::graph::{Direction, Projection};
+
+/// Applies a projector whose slots hold `views`.
+pub(super) fn project(
+    projection: &Projection,
+    views: &[usize],
+    source: &Array3<f64>,
+) -> Array3<f64> {
+    let system = &*projection.system;
+    let geometry: Vec<View> = system.views_in_voxels().collect();
+    let mut result = Array3::zeros(projection.shapes().1);
+    for (slot, &view) in views.iter().enumerate() {
+        let view = geometry[view];
+        match projection.direction {
+            Direction::Forward => joseph(system, view, |[row, column], voxel, weight| {
+                result[[slot, row, column]] += weight * source[voxel];
+            }),
+            Direction::Adjoint => joseph(system, view, |[row, column], voxel, weight| {
+                result[voxel] += weight * source[[slot, row, column]];
+            }),
+            Direction::Back | Direction::WeightedBack => {
+                let power = if projection.direction == Direction::Back { 0 } else { 2 };
+                landings(system, view, |[row, column], voxel, weight, magnification| {
+                    result[voxel] +=
+                        weight * magnification.powi(power) * source[[slot, row, column]];
+                });
+            }
+        }
+    }
+    result
+}
+
+/// The cells around a position on an axis of `count`, with their linear weights.
+fn neighbours(position: f64, count: usize) -> impl Iterator<Item = (usize, f64)> {
+    [position.floor(), position.floor() + 1.0]
+        .into_iter()
+        .filter(move |cell| (0.0..count as f64).contains(cell))
+        .map(move |cell| (cell as usize, 1.0 - (position - cell).abs()))
+}
+
+/// Samples each ray once in every voxel plane across the axis that it follows most closely.
+fn joseph(system: &System, view: View, mut entry: impl FnMut([usize; 2], [usize; 3], f64)) {
+    let [_, rows, columns] = system.scan.shape();
+    let counts = system.grid.counts();
+    for (row, column) in indices((rows, columns)) {
+        let pixel = view.detector
+            + (column as f64 - middle(columns)) * view.column
+            + (row as f64 - middle(rows)) * view.row;
+        let direction = View { detector: pixel, ..view }.ray(system.scan.beam());
+        let (size, tie) = (direction.abs(), f64::from(TIE));
+        let flat = if size.x > tie * size.y { 0 } else { 1 };
+        let axis = if size.z > tie * size.x.max(size.y) { 2 } else { flat };
+        let (step, start) = (direction / direction[axis], pixel + (counts - 1.0) / 2.0);
+        let length = (step * system.grid.voxel()).length();
+        for plane in 0..counts[axis] as usize {
+            let point = start + (plane as f64 - start[axis]) * step;
+            let [first, second] = [(axis + 1) % 3, (axis + 2) % 3];
+            for (a, weight_a) in neighbours(point[first], counts[first] as usize) {
+                for (b, weight_b) in neighbours(point[second], counts[second] as usize) {
+                    let mut voxel = [0; 3];
+                    (voxel[2 - axis], voxel[2 - first], voxel[2 - second]) = (plane, a, b);
+                    entry([row, column], voxel, length * weight_a * weight_b);
+                }
+            }
+        }
+    }
+}
+
+/// Follows the ray through each voxel's center to the detector.
+fn landings(system: &System, view: View, mut entry: impl FnMut([usize; 2], [usize; 3], f64, f64)) {
+    let [_, rows, columns] = system.scan.shape();
+    for (z, y, x) in indices(system.grid.shape()) {
+        let center = DVec3::new(x as f64, y as f64, z as f64) - (system.grid.counts() - 1.0) / 2.0;
+        let (origin, direction) = match system.scan.beam() {
+            Beam::Cone => (view.source, center - view.source),
+            Beam::Parallel => (center, view.source),
+        };
+        let hit = DMat3::from_cols(view.column, view.row, -direction).inverse()
+            * (origin - view.detector);
+        let magnification = if system.scan.beam() == Beam::Cone { hit.z } else { 1.0 };
+        for (column, across) in neighbours(hit.x + middle(columns), columns) {
+            for (row, along) in neighbours(hit.y + middle(rows), rows) {
+                entry([row, column], [z, y, x], across * along, magnification);
+            }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The syntax of `scan.toml`.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::{InFile, read_text};
+use crate::error::{Error, Result};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Document {
+    pub projections: Option<String>,
+    pub flats: Option<String>,
+    pub darks: Option<String>,
+    pub white_level: Option<f32>,
+    pub values: Option<Stated>,
+    pub geometry: Geometry,
+    #[serde(default)]
+    pub volume: Volume,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Stated {
+    Counts,
+    LineIntegrals,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Geometry {
+    pub beam: Beam,
+    pub source_to_axis_mm: Option<f64>,
+    pub source_to_detector_mm: Option<f64>,
+    pub pixel_mm: Option<Sizes>,
+    pub detector: Option<Vec<usize>>,
+    pub center_column: Option<f64>,
+    pub center_row: Option<f64>,
+    pub angles_deg: Option<Angles>,
+    pub angles_rad: Option<Angles>,
+    pub vectors: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Beam {
+    Cone,
+    Parallel,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Volume {
+    pub shape: Option<Vec<usize>>,
+    pub voxel_mm: Option<Sizes>,
+    pub center_mm: Option<Vec<f64>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a length in mm, or a list with one for each axis")]
+pub(super) enum Sizes {
+    Same(f64),
+    Each(Vec<f64>),
+}
+
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected { start = 0, step = 1 } with an optional count, a list of angles, or a text file's name"
+)]
+pub(super) enum Angles {
+    List(Vec<f64>),
+    File(String),
+    Range { start: f64, step: f64, count: Option<usize> },
+}
+
+impl Sizes {
+    pub fn per_axis<const N: usize>(self, key: &str) -> Result<[f64; N]> {
+        match self {
+            Sizes::Same(mm) => Ok([mm; N]),
+            Sizes::Each(list) => exactly(key, list),
+        }
+    }
+}
+
+/// serde would drop the rest of a list that is too long for an array.
+pub(super) fn exactly<T, const N: usize>(key: &str, list: Vec<T>) -> Result<[T; N]> {
+    list.try_into().map_err(|list: Vec<T>| {
+        Error::Invalid(format!("`{key}` needs {N} numbers, not {}", list.len()))
+    })
+}
+
+/// Each table's keys. serde knows them too, but cannot suggest one.
+const KEYS: [(&str, &[&str]); 5] = [
+    ("", &["projections", "flats", "darks", "white_level", "values", "geometry", "volume"]),
+    (
+        "geometry",
+        &[
+            "beam",
+            "source_to_axis_mm",
+            "source_to_detector_mm",
+            "pixel_mm",
+            "detector",
+            "center_column",
+            "center_row",
+            "angles_deg",
+            "angles_rad",
+            "vectors",
+        ],
+    ),
+    ("volume", &["shape", "voxel_mm", "center_mm"]),
+    ("angles_deg", &["start", "step", "count"]),
+    ("angles_rad", &["start", "step", "count"]),
+];
+
+pub(super) fn read(path: &Path) -> Result<Document> {
+    let text = read_text(path)?;
+    check_keys("", &text.parse().in_file(path)?).in_file(path)?;
+    toml::from_str(&text).in_file(path)
+}
+
+fn check_keys(name: &str, table: &toml::Table) -> Result<(), String> {
+    let Some((_, known)) = KEYS.iter().find(|(table, _)| *table == name) else { return Ok(()) };
+    for (key, value) in table {
+        if !known.contains(&key.as_str()) {
+            let likeness =
+                |other: &&&str| (strsim::jaro_winkler(&key.to_lowercase(), other) * 1e6) as u32;
+            return Err(match KEYS[..3].iter().find(|(_, keys)| keys.contains(&key.as_str())) {
+                Some(("", _)) => {
+                    format!("the key `{key}` belongs at the top, before any [section]")
+                }
+                Some((section, _)) => format!("the key `{key}` belongs under [{section}]"),
+                None => format!(
+                    "unknown key `{key}`; did you mean `{}`?",
+                    known.iter().max_by_key(likeness).expect("tables have keys")
+                ),
+            });
+        }
+        value.as_table().map_or(Ok(()), |inner| check_keys(key, inner))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! A compiler for CT reconstruction.
+//!
+//! An algorithm is a [`Graph`] of operations. [`compile`] fuses them, orders them and plans their
+//! memory, and a [`Device`] runs the [`Plan`] on a CUDA GPU or on the CPU. This is OS-SART, whole:
+//!
+//! ```
+//! use sinograph::{Angle, Detector, Device, Graph, Options, Scan, compile, ndarray::Array3};
+//!
+//! let detector = Detector::new(16, 32, [1.0, 1.0]);
+//! let scan = Scan::cone(detector, 200.0, 400.0, Angle::degrees(360.0).split(64))?;
+//!
+//! let g = Graph::new();
+//! let a = g.projector(&scan, &scan.default_grid()?);
+//! let b = g.input("projections", a.range());
+//! let x = g.repeat(5, g.zeros(a.domain()), |x| {
+//!     a.subsets_of(16).fold(x, |s, x| {
+//!         let misfit = (s.select(b) - s.forward(x)).div_or_zero(s.row_sums());
+//!         (x + s.back(misfit).div_or_zero(s.column_sums())).max(0.0)
+//!     })
+//! });
+//! g.output("volume", x);
+//!
+//! let device = Device::auto();
+//! let plan = compile(&g, &device.target()?, &Options::default())?;
+//! println!("{plan}");
+//! let data = Array3::ones(scan.shape());
+//! let outputs = device.load(&plan)?.run([("projections", data.view())])?;
+//! assert_eq!(outputs["volume"].dim(), (16, 32, 32));
+//! # Ok::<(), sinograph::Error>(())
+//! ```
+//!
+//! [`algorithms`] has the ready-made ones, and [`io`] reads scans and writes volumes.
+
+pub mod algorithms;
+mod codegen;
+mod data;
+mod error;
+mod geometry;
+mod graph;
+pub mod io;
+mod passes;
+mod plan;
+mod runtime;
+
+pub use data::{Region, Shape, Sink, Source};
+pub use error::{Error, Result};
+pub use geometry::{Angle, Beam, Detector, Grid, Orbit, Scan};
+pub use graph::{Carried, Graph, Operand, OrderedSubsets, Projector, Tensor};
+/// The version of `ndarray` whose arrays this crate takes and returns.
+pub use ndarray;
+pub use passes::{Options, compile};
+pub use plan::{DeviceKind, Plan, Target};
+pub use runtime::{Bindings, Device, Library, LoadedPlan, Timings};

@@ -1,0 +1,104 @@
+//! When each array is alive, counted in steps with a loop's body walked once.
+//!
+//! An array that a loop reads but does not define lives to the loop's end. A carry's values cover
+//! the way around between them: `next` lives to the loop's end, and `current` from its start.
+
+use slotmap::SecondaryMap;
+
+use crate::graph::{Block, Carry, Statement, Value};
+use crate::passes::Draft;
+use crate::plan::Action;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Life {
+    born: usize,
+    dies: usize,
+    /// Whether its last step is done with each element by the time it writes that index.
+    dies_in_place: bool,
+}
+
+impl Life {
+    /// Whether some step touches both, so that different buffers may not overlap.
+    pub fn meets(&self, other: &Life) -> bool {
+        self.born <= other.dies && other.born <= self.dies
+    }
+
+    /// Whether they cannot be the very same buffer either.
+    pub fn conflicts(&self, other: &Life) -> bool {
+        let hands_over = |old: &Life, new: &Life| old.dies_in_place && old.dies == new.born;
+        self.meets(other) && !hands_over(self, other) && !hands_over(other, self)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Lives {
+    /// In the order of definition.
+    pub in_order: Vec<(Value, Life)>,
+    pub carries: Vec<Carry>,
+    /// How deeply loops nest.
+    pub deepest: usize,
+    /// Each value's place in `in_order`, and the depth of its definition.
+    places: SecondaryMap<Value, (usize, usize)>,
+    /// For each open loop, the values of the block around it that it reads.
+    open: Vec<Vec<Value>>,
+    now: usize,
+}
+
+impl Lives {
+    pub fn new(draft: &Draft) -> Self {
+        let mut lives = Self::default();
+        lives.block(&draft.body, draft);
+        lives
+    }
+
+    fn define(&mut self, value: Value) {
+        self.places.insert(value, (self.in_order.len(), self.open.len()));
+        self.in_order.push((value, Life { born: self.now, dies: self.now, dies_in_place: false }));
+    }
+
+    fn read(&mut self, value: Value, in_place: bool) {
+        let (place, depth) = self.places[value];
+        match self.open.get_mut(depth) {
+            Some(read_by_loop) => read_by_loop.push(value),
+            None => {
+                let life = &mut self.in_order[place].1;
+                life.dies_in_place = in_place && (life.dies < self.now || life.dies_in_place);
+                life.dies = self.now;
+            }
+        }
+    }
+
+    fn block(&mut self, block: &Block<Action>, draft: &Draft) {
+        for statement in block {
+            self.now += 1;
+            match statement {
+                Statement::Step(Action::Upload { to, .. }) => self.define(*to),
+                Statement::Step(Action::Download { from, .. }) => self.read(*from, false),
+                Statement::Step(Action::Launch(kernel)) => {
+                    for read in kernel.reads() {
+                        let same_places =
+                            draft.layouts[read.value].matches(&draft.layouts[kernel.result]);
+                        self.read(read.value, read.pointwise && same_places);
+                    }
+                    self.define(kernel.result);
+                    kernel.scratch().into_iter().for_each(|scratch| self.define(scratch));
+                }
+                Statement::Loop(inner) => {
+                    self.carries.extend(&inner.carries);
+                    inner.carries.iter().for_each(|carry| self.read(carry.initial, false));
+                    self.open.push(Vec::new());
+                    self.deepest = self.deepest.max(self.open.len());
+                    inner.carries.iter().for_each(|carry| self.define(carry.current));
+                    self.block(&inner.body, draft);
+
+                    self.now += 1;
+                    inner.carries.iter().for_each(|carry| self.read(carry.next, false));
+                    for value in self.open.pop().expect("pushed above") {
+                        self.read(value, false);
+                    }
+                    inner.carries.iter().for_each(|carry| self.define(carry.last));
+                }
+            }
+        }
+    }
+}

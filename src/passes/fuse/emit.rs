@@ -1,0 +1,253 @@
+//! Writes each group as a kernel, with the uploads and downloads around them.
+
+use std::collections::HashMap;
+
+use super::groups::{Group, Groups, is_repeated};
+use crate::data::{Shape, elements};
+use crate::geometry::{Subsets, System};
+use crate::graph::{Block, Carry, Loop, Op, Program, Shared, Statement, Value};
+use crate::passes::Draft;
+use crate::plan::{Action, Core, Expr, Host, Kernel, Layout, Project, Stored, Subset, spectra};
+
+pub(super) fn emit(program: &Program, groups: &Groups) -> Draft {
+    let mut emitter = Emitter {
+        program,
+        groups,
+        draft: Draft::default(),
+        arrays: HashMap::new(),
+        tables: HashMap::new(),
+        open: vec![Vec::new()],
+        depths: HashMap::new(),
+    };
+    emitter.block(&program.body);
+    for (name, value) in &program.outputs {
+        let from = emitter.array(*value, Stored::Leaves);
+        emitter.open[0].push(Statement::Step(Action::Download { from, output: name.clone() }));
+    }
+    Draft { body: emitter.open.swap_remove(0), ..emitter.draft }
+}
+
+/// Constants that kernels read, each uploaded once.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Table {
+    Views(Shared<System>),
+    Subsets(Shared<Subsets>),
+    Spectra(Shared<[f32]>),
+}
+
+struct Emitter<'a> {
+    program: &'a Program,
+    groups: &'a Groups,
+    draft: Draft,
+    /// The draft's array for each of the graph's values that has been stored.
+    arrays: HashMap<Value, Value>,
+    tables: HashMap<Table, Value>,
+    /// The blocks being written, outermost first.
+    open: Vec<Block<Action>>,
+    /// The depth of each value's definition. A counter has its loop's.
+    depths: HashMap<Value, usize>,
+}
+
+/// One kernel's expressions so far.
+#[derive(Default)]
+struct Exprs {
+    list: Vec<Expr>,
+    of: HashMap<Value, usize>,
+}
+
+impl Emitter<'_> {
+    fn new_array(&mut self, shape: Shape) -> Value {
+        self.draft.layouts.insert(Layout::row_major(shape))
+    }
+
+    fn define(&mut self, value: Value) -> Value {
+        let array = self.new_array(self.program.nodes[value].shape);
+        self.arrays.insert(value, array);
+        array
+    }
+
+    fn block(&mut self, block: &Block<Value>) {
+        let depth = self.open.len() - 1;
+        for statement in block {
+            match statement {
+                &Statement::Step(value) => {
+                    self.depths.insert(value, depth);
+                    if let Some(group) = self.groups.groups.get(value) {
+                        let kernel = self.kernel(value, group);
+                        self.open[depth].push(Statement::Step(Action::Launch(kernel)));
+                    }
+                }
+                Statement::Loop(inner) => {
+                    let inner = self.repeat(inner, depth);
+                    self.open[depth].push(Statement::Loop(inner));
+                }
+            }
+        }
+    }
+
+    fn repeat(&mut self, inner: &Loop<Value>, depth: usize) -> Loop<Action> {
+        self.depths.insert(inner.counter, depth);
+        let mut starts = Vec::new();
+        for carry in &inner.carries {
+            // The loop overwrites its state, so a constant is better made afresh than copied.
+            let initial = match is_repeated(&self.program.nodes[carry.initial].op) {
+                true => self.fill(carry.initial, depth, Stored::Leaves),
+                false => self.array(carry.initial, Stored::Leaves),
+            };
+            starts.push((initial, self.define(carry.current)));
+        }
+        self.open.push(Vec::new());
+        self.block(&inner.body);
+        let mut carries = Vec::new();
+        for (carry, (initial, current)) in inner.carries.iter().zip(starts) {
+            let next = self.array(carry.next, Stored::Leaves);
+            carries.push(Carry { initial, current, next, last: self.define(carry.last) });
+        }
+        let body = self.open.pop().expect("pushed above");
+        Loop { trips: inner.trips, counter: self.define(inner.counter), carries, body }
+    }
+
+    /// A value in memory. Inputs and repeated values are stored only when first needed there.
+    fn array(&mut self, value: Value, why: Stored) -> Value {
+        if let Some(&array) = self.arrays.get(&value) {
+            return array;
+        }
+        let node = &self.program.nodes[value];
+        let array = match &node.op {
+            Op::Input(name) => self.upload(Host::Input(name.clone()), node.shape),
+            Op::Table(numbers) => self.upload(Host::Table("table", numbers.clone()), node.shape),
+            _ => self.fill(value, self.depths[&value], why),
+        };
+        self.arrays.insert(value, array);
+        array
+    }
+
+    fn upload(&mut self, from: Host, shape: Shape) -> Value {
+        let to = self.new_array(shape);
+        self.open[0].push(Statement::Step(Action::Upload { from, to }));
+        to
+    }
+
+    /// Stores a repeated value, in the open block at `depth`.
+    fn fill(&mut self, value: Value, depth: usize, stored: Stored) -> Value {
+        let mut exprs = Exprs::default();
+        self.expr(value, value, &mut exprs);
+        let domain = self.program.nodes[value].shape;
+        let result = self.new_array(domain);
+        let kernel = Kernel { result, domain, exprs: exprs.list, core: Core::Map, stored };
+        self.open[depth].push(Statement::Step(Action::Launch(kernel)));
+        result
+    }
+
+    fn table(&mut self, table: Table) -> Value {
+        if let Some(&array) = self.tables.get(&table) {
+            return array;
+        }
+        let (name, numbers) = match &table {
+            Table::Views(system) => ("views", bytemuck::cast_slice(&system.views).to_vec()),
+            Table::Spectra(taps) => ("spectra", spectra::table(taps)),
+            Table::Subsets(subsets) => {
+                let slots = (0..subsets.count())
+                    .flat_map(|trip| (0..subsets.slots()).map(move |slot| (trip, slot)));
+                (
+                    "subsets",
+                    slots
+                        .map(|(trip, slot)| {
+                            subsets.view(trip, slot).map_or(-1.0, |view| view as f32)
+                        })
+                        .collect(),
+                )
+            }
+        };
+        let shape = [1, 1, numbers.len()];
+        let array = self.upload(Host::Table(name, Shared(numbers.into())), shape);
+        self.tables.insert(table, array);
+        array
+    }
+
+    fn subset(&mut self, subsets: &Shared<Subsets>, counter: Value) -> Subset {
+        Subset {
+            subsets: subsets.clone(),
+            table: self.table(Table::Subsets(subsets.clone())),
+            depth: self.depths[&counter],
+        }
+    }
+
+    fn kernel(&mut self, root: Value, group: &Group) -> Kernel {
+        let node = &self.program.nodes[root];
+        let element =
+            if matches!(node.op, Op::Reduce(_) | Op::Filter(_)) { node.operands[0] } else { root };
+        let mut exprs = Exprs::default();
+        self.expr(element, root, &mut exprs);
+        let core = group.core.map_or(Core::Map, |core| self.core(core, group.domain));
+        Kernel {
+            result: self.define(root),
+            domain: group.domain,
+            exprs: exprs.list,
+            core,
+            stored: group.stored,
+        }
+    }
+
+    fn core(&mut self, value: Value, domain: Shape) -> Core {
+        let node = &self.program.nodes[value];
+        match &node.op {
+            &Op::Reduce(reduction) => {
+                let results = elements(node.shape);
+                let parts = reduction_parts(results, elements(domain) / results);
+                // A partial result is an f64.
+                let partials = (parts > 1).then(|| self.new_array([parts, results, 2]));
+                Core::Reduce { reduction, parts, partials }
+            }
+            Op::Filter(taps) => Core::Filter {
+                taps: taps.clone(),
+                spectra: self.table(Table::Spectra(taps.clone())),
+            },
+            Op::Project(projection) => Core::Project(Project {
+                projection: projection.clone(),
+                source: self.array(node.operands[0], Stored::Gathered),
+                views: self.table(Table::Views(projection.system.clone())),
+                subset: projection
+                    .subsets
+                    .as_ref()
+                    .map(|subsets| self.subset(subsets, node.operands[1])),
+            }),
+            _ => unreachable!("no other operation is a core"),
+        }
+    }
+
+    /// Adds a value to `root`'s kernel, after its operands. The size limit bounds the recursion.
+    fn expr(&mut self, value: Value, root: Value, exprs: &mut Exprs) -> usize {
+        if let Some(&index) = exprs.of.get(&value) {
+            return index;
+        }
+        let node = &self.program.nodes[value];
+        let is_member = self.groups.roots.get(value) == Some(&root);
+        let expr = match &node.op {
+            Op::Constant(bits) => Expr::Constant(bits.get()),
+            &Op::Coordinate(axis) => Expr::Coordinate(axis),
+            Op::Select(subsets) => Expr::Select(
+                self.array(node.operands[0], Stored::Gathered),
+                self.subset(subsets, node.operands[1]),
+            ),
+            &Op::Map(arithmetic) if is_member => Expr::Map(
+                arithmetic,
+                node.operands.iter().map(|&operand| self.expr(operand, root, exprs)).collect(),
+            ),
+            Op::Project(_) if is_member && self.groups.groups[root].coverage == Some(value) => {
+                Expr::Coverage
+            }
+            Op::Project(_) if is_member => Expr::Projected,
+            _ => Expr::Load(self.array(value, Stored::Gathered)),
+        };
+        exprs.list.push(expr);
+        exprs.of.insert(value, exprs.list.len() - 1);
+        exprs.list.len() - 1
+    }
+}
+
+/// Few results with many terms are cut into enough parts to fill a GPU. The count depends on the
+/// shapes alone, so the order of the sum does too.
+fn reduction_parts(results: usize, terms: usize) -> usize {
+    (terms / 4096).min(1024 / results).max(1)
+}

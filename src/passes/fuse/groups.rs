@@ -1,0 +1,154 @@
+//! Decides which values share a kernel.
+//!
+//! Going backwards, a value joins its readers' kernel if they all have the same one, so nothing
+//! is computed twice. Otherwise it is stored, and starts a kernel. Constants, coordinates and
+//! subset selections cost nothing to repeat: every kernel that wants one has its own.
+
+use slotmap::SecondaryMap;
+
+use crate::data::{SCALAR, Shape};
+use crate::graph::{Access, Block, Direction, Op, Program, Statement, Value};
+use crate::plan::Stored;
+
+/// Bounds a kernel's registers, parameters and compile time.
+const MOST_OPERATIONS: usize = 64;
+
+pub(super) struct Groups {
+    /// For each fused or stored value, the value that its kernel stores.
+    pub roots: SecondaryMap<Value, Value>,
+    pub groups: SecondaryMap<Value, Group>,
+}
+
+pub(super) struct Group {
+    pub stored: Stored,
+    pub domain: Shape,
+    /// Its projector, reduction or filter.
+    pub core: Option<Value>,
+    /// A backprojection of ones that rides on the core.
+    pub coverage: Option<Value>,
+    depth: usize,
+    operations: usize,
+}
+
+/// Whether a kernel computes the value itself wherever it reads it elementwise.
+pub(super) fn is_repeated(op: &Op) -> bool {
+    op.is_generated() || matches!(op, Op::Select(_))
+}
+
+impl Groups {
+    pub fn new(program: &Program, merge: bool) -> Self {
+        let groups = Groups { roots: SecondaryMap::new(), groups: SecondaryMap::new() };
+        let mut grouper = Grouper { program, merge, groups, demands: SecondaryMap::new() };
+        for &(_, value) in &program.outputs {
+            grouper.demand(value, Err(Stored::Leaves));
+        }
+        grouper.block(&program.body, 0);
+        grouper.groups
+    }
+}
+
+/// The one kernel that reads a value, or why it must be stored.
+type Demand = Result<Value, Stored>;
+
+struct Grouper<'a> {
+    program: &'a Program,
+    merge: bool,
+    groups: Groups,
+    demands: SecondaryMap<Value, Demand>,
+}
+
+impl Grouper<'_> {
+    fn demand(&mut self, value: Value, demand: Demand) {
+        let combined = match (self.demands.get(value), demand) {
+            (Some(&Err(reason)), _) => Err(reason),
+            (Some(&Ok(other)), Ok(root)) if other != root => Err(Stored::SeveralReaders),
+            _ => demand,
+        };
+        self.demands.insert(value, combined);
+    }
+
+    fn block(&mut self, block: &Block<Value>, depth: usize) {
+        for statement in block.iter().rev() {
+            match statement {
+                &Statement::Step(value) => self.step(value, depth),
+                Statement::Loop(inner) => {
+                    for carry in &inner.carries {
+                        self.demand(carry.initial, Err(Stored::Leaves));
+                        self.demand(carry.next, Err(Stored::Leaves));
+                    }
+                    self.block(&inner.body, depth + 1);
+                }
+            }
+        }
+    }
+
+    fn step(&mut self, value: Value, depth: usize) {
+        let node = &self.program.nodes[value];
+        let root = match node.op {
+            Op::Map(_) | Op::Reduce(_) | Op::Filter(_) | Op::Project(_) => {
+                let root = self
+                    .join_reader(value, depth)
+                    .unwrap_or_else(|stored| self.start(value, depth, stored));
+                self.groups.roots.insert(value, root);
+                Some(root)
+            }
+            _ => None,
+        };
+        let gathers = node.op.access(node.shape).contains(&Access::Gathered);
+        for &operand in &node.operands {
+            self.demand(operand, root.filter(|_| !gathers).ok_or(Stored::Gathered));
+        }
+    }
+
+    fn start(&mut self, value: Value, depth: usize, stored: Stored) -> Value {
+        let node = &self.program.nodes[value];
+        let domain = match node.op {
+            Op::Reduce(_) => self.program.nodes[node.operands[0]].shape,
+            _ => node.shape,
+        };
+        let core = (!matches!(node.op, Op::Map(_))).then_some(value);
+        self.groups
+            .groups
+            .insert(value, Group { stored, domain, core, coverage: None, depth, operations: 1 });
+        value
+    }
+
+    fn join_reader(&mut self, value: Value, depth: usize) -> Demand {
+        let node = &self.program.nodes[value];
+        let root = self.demands.get(value).copied().unwrap_or(Err(Stored::Leaves))?;
+        let group = &mut self.groups.groups[root];
+        // Arithmetic on scalars is cheaper to repeat than to launch.
+        let is_scalar_map = node.shape == SCALAR && matches!(node.op, Op::Map(_));
+        let refusals = [
+            (!self.merge, Stored::FusionOff),
+            (matches!(node.op, Op::Reduce(_) | Op::Filter(_)), Stored::NotElementwise),
+            (group.depth != depth, Stored::ReadInLoop),
+            (node.shape != group.domain && !is_scalar_map, Stored::Broadcast),
+            (group.operations >= MOST_OPERATIONS, Stored::TooLarge),
+        ];
+        if let Some(&(_, reason)) = refusals.iter().find(|(applies, _)| *applies) {
+            return Err(reason);
+        }
+        if matches!(node.op, Op::Project(_)) {
+            let rides =
+                |ones, core| group.coverage.is_none() && is_coverage_of(self.program, ones, core);
+            (group.core, group.coverage) = match group.core {
+                None => (Some(value), None),
+                Some(core) if rides(value, core) => (Some(core), Some(value)),
+                Some(core) if rides(core, value) => (Some(value), Some(core)),
+                Some(_) => return Err(Stored::CoreTaken),
+            };
+        }
+        group.operations += 1;
+        Ok(root)
+    }
+}
+
+/// Whether `ones` backprojects ones through the same views as the backprojection `core`.
+fn is_coverage_of(program: &Program, ones: Value, core: Value) -> bool {
+    let (ones, core) = (&program.nodes[ones], &program.nodes[core]);
+    matches!(&ones.op, Op::Project(projection) if projection.direction == Direction::Back)
+        && ones.op == core.op
+        && ones.operands[1..] == core.operands[1..]
+        && program.nodes[ones.operands[0]].constant() == Some(1.0)
+}

@@ -1,0 +1,13 @@
+//! Turns the graph into kernels: elementwise chains, alone or feeding a reduction or a filter or
+//! finishing a projector. `groups` decides what goes together, and `emit` writes the kernels.
+
+mod emit;
+mod groups;
+
+use super::Draft;
+use crate::graph::Program;
+
+/// With `merge` off, each operation gets a kernel of its own.
+pub(super) fn run(program: &Program, merge: bool) -> Draft {
+    emit::emit(program, &groups::Groups::new(program, merge))
+}

@@ -1,0 +1,183 @@
+//! Chooses each array's axis order.
+//!
+//! A projector must read its source in its own order, and copies to and from the host are
+//! row-major. Any kernel can read and write any order elementwise, so the rest is a matter of
+//! speed: arrays that meet in a kernel or in a loop's state take one order, a projector's if one
+//! touches them. An array that is wanted in another order is converted once, where it is defined.
+
+use std::collections::{HashMap, HashSet};
+
+use petgraph::unionfind::UnionFind;
+use slotmap::SecondaryMap;
+
+use super::draft::{Draft, reads, results};
+use crate::graph::{Block, Direction, Statement, Value, steps};
+use crate::plan::{Action, Core, Expr, Kernel, Layout, Order, Stored};
+
+pub(super) fn run(mut draft: Draft) -> Draft {
+    let preferred = preferred_orders(&draft);
+    let row_major = host_arrays(&draft.body);
+    for (value, layout) in &mut draft.layouts {
+        if !row_major.contains(&value) {
+            layout.order = preferred[value];
+        }
+    }
+    let mut body = std::mem::take(&mut draft.body);
+    let mut converter = Converter { draft, preferred, copies: HashMap::new() };
+    converter.redirect(&mut body, false);
+    let body = converter.insert(body);
+    Draft { body, ..converter.draft }
+}
+
+/// The orders of a projector's source and result.
+fn native_orders(direction: Direction) -> [Order; 2] {
+    match direction {
+        Direction::Forward => [Order::ZFastest, Order::RowsFastest],
+        _ => [Order::RowsFastest, Order::ZFastest],
+    }
+}
+
+/// What is uploaded, and what a kernel makes only to be downloaded.
+fn host_arrays(body: &Block<Action>) -> HashSet<Value> {
+    let is_download = |statement: &&Statement<Action>| {
+        matches!(statement, Statement::Step(Action::Download { .. }))
+    };
+    let read: HashSet<Value> =
+        body.iter().filter(|statement| !is_download(statement)).flat_map(reads).collect();
+    let host = |statement: &Statement<Action>| match statement {
+        Statement::Step(Action::Upload { to, .. }) => Some(*to),
+        Statement::Step(Action::Launch(kernel)) => {
+            Some(kernel.result).filter(|result| !read.contains(result))
+        }
+        _ => None,
+    };
+    body.iter().filter_map(host).collect()
+}
+
+/// The arrays that a kernel walks through in step.
+fn companions(kernel: &Kernel, draft: &Draft) -> Vec<Value> {
+    let spans_domain = |expr: &Expr| match *expr {
+        Expr::Load(value) if draft.layouts[value].shape == kernel.domain => Some(value),
+        Expr::Select(value, _) if draft.layouts[value].shape[1..] == kernel.domain[1..] => {
+            Some(value)
+        }
+        _ => None,
+    };
+    let result = matches!(kernel.core, Core::Map | Core::Project(_)).then_some(kernel.result);
+    kernel.exprs.iter().filter_map(spans_domain).chain(result).collect()
+}
+
+fn carried_states(block: &Block<Action>, states: &mut Vec<Vec<Value>>) {
+    for statement in block {
+        if let Statement::Loop(inner) = statement {
+            states.extend(
+                inner
+                    .carries
+                    .iter()
+                    .map(|carry| vec![carry.initial, carry.current, carry.next, carry.last]),
+            );
+            carried_states(&inner.body, states);
+        }
+    }
+}
+
+fn preferred_orders(draft: &Draft) -> SecondaryMap<Value, Order> {
+    let index: SecondaryMap<Value, usize> = draft.layouts.keys().zip(0..).collect();
+    let kernels: Vec<&Kernel> = steps(&draft.body).into_iter().filter_map(Action::kernel).collect();
+    let mut meetings: Vec<Vec<Value>> =
+        kernels.iter().map(|kernel| companions(kernel, draft)).collect();
+    carried_states(&draft.body, &mut meetings);
+    let mut families = UnionFind::new(index.len());
+    for pair in meetings.iter().flat_map(|meeting| meeting.windows(2)) {
+        families.union(index[pair[0]], index[pair[1]]);
+    }
+
+    let mut orders = HashMap::new();
+    for kernel in kernels {
+        if let Core::Project(project) = &kernel.core {
+            for (value, order) in [project.source, kernel.result]
+                .into_iter()
+                .zip(native_orders(project.projection.direction))
+            {
+                orders.entry(families.find_mut(index[value])).or_insert(order);
+            }
+        }
+    }
+    let order = |member| *orders.get(&families.find(member)).unwrap_or(&Order::RowMajor);
+    index.iter().map(|(value, &member)| (value, order(member))).collect()
+}
+
+struct Converter {
+    draft: Draft,
+    preferred: SecondaryMap<Value, Order>,
+    /// Each array's copies in other orders.
+    copies: HashMap<Value, Vec<Value>>,
+}
+
+impl Converter {
+    /// Points `value` at an array with the same elements in `order`.
+    fn want(&mut self, value: &mut Value, order: Order) {
+        let layouts = &mut self.draft.layouts;
+        let wanted = Layout { order, ..layouts[*value] };
+        if !layouts[*value].matches(&wanted) {
+            let copies = self.copies.entry(*value).or_default();
+            *value =
+                copies.iter().copied().find(|&copy| layouts[copy].matches(&wanted)).unwrap_or_else(
+                    || {
+                        copies.push(layouts.insert(wanted));
+                        copies[copies.len() - 1]
+                    },
+                );
+        }
+    }
+
+    fn redirect(&mut self, block: &mut Block<Action>, in_loop: bool) {
+        for statement in block {
+            match statement {
+                Statement::Loop(inner) => self.redirect(&mut inner.body, true),
+                Statement::Step(Action::Upload { .. }) => {}
+                Statement::Step(Action::Download { from, .. }) => self.want(from, Order::RowMajor),
+                Statement::Step(Action::Launch(kernel)) => {
+                    if let Core::Project(project) = &mut kernel.core {
+                        self.want(
+                            &mut project.source,
+                            native_orders(project.projection.direction)[0],
+                        );
+                    }
+                    // Reading against the grain is as cheap as a conversion, but only once.
+                    for expr in kernel.exprs.iter_mut().filter(|_| in_loop) {
+                        if let Expr::Load(value) | Expr::Select(value, _) = expr {
+                            self.want(value, self.preferred[*value]);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn conversions(&self, values: Vec<Value>) -> Block<Action> {
+        let copies =
+            |from: Value| self.copies.get(&from).into_iter().flatten().map(move |&to| (from, to));
+        values
+            .into_iter()
+            .flat_map(copies)
+            .map(|(from, to)| self.draft.copy(from, to, Stored::Reordered))
+            .collect()
+    }
+
+    fn insert(&self, block: Block<Action>) -> Block<Action> {
+        let mut extended = Vec::new();
+        for mut statement in block {
+            if let Statement::Loop(inner) = &mut statement {
+                let mut body =
+                    self.conversions(inner.carries.iter().map(|carry| carry.current).collect());
+                body.extend(self.insert(std::mem::take(&mut inner.body)));
+                inner.body = body;
+            }
+            let conversions = self.conversions(results(&statement));
+            extended.push(statement);
+            extended.extend(conversions);
+        }
+        extended
+    }
+}

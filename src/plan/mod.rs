@@ -1,0 +1,136 @@
+//! A compiled schedule as plain data: which kernels run in which order, and where each array
+//! lives. Nothing here knows how a plan is made or run.
+
+mod dump;
+mod kernel;
+mod layout;
+pub(crate) mod spectra;
+mod target;
+
+use slotmap::SecondaryMap;
+
+pub(crate) use kernel::{Core, Expr, Kernel, Project, Stored, Subset};
+pub(crate) use layout::{Layout, Order};
+pub use target::{DeviceKind, Target};
+
+use crate::data::Shape;
+use crate::graph::{Block, Shared, Statement, Value, steps};
+
+/// What [`compile`](crate::compile) makes of a graph. It prints as a readable schedule.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub(crate) target: Target,
+    pub(crate) body: Block<Step>,
+    pub(crate) arrays: SecondaryMap<Value, Array>,
+    pub(crate) buffers: Vec<Buffer>,
+    pub(crate) arena_bytes: u64,
+    pub(crate) inputs: Vec<(String, Shape)>,
+    pub(crate) outputs: Vec<(String, Shape)>,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// Where a value is stored.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Array {
+    pub layout: Layout,
+    pub buffer: usize,
+}
+
+/// A range of the arena. The values that share one update it in place. The arena begins with an
+/// `i32` counter for each depth of loops.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Buffer {
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Step {
+    pub stream: usize,
+    pub action: Action,
+}
+
+/// Copies move whole row-major arrays between host and device, and stay outside loops.
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    Upload { from: Host, to: Value },
+    Launch(Kernel),
+    Download { from: Value, output: String },
+}
+
+/// An array in host memory.
+#[derive(Clone, Debug)]
+pub(crate) enum Host {
+    Input(String),
+    /// Constants that the plan holds, and what they are.
+    Table(&'static str, Shared<[f32]>),
+}
+
+impl Action {
+    pub fn reads(&self) -> Vec<Value> {
+        match self {
+            Action::Upload { .. } => Vec::new(),
+            Action::Launch(kernel) => kernel.reads().iter().map(|read| read.value).collect(),
+            Action::Download { from, .. } => vec![*from],
+        }
+    }
+
+    pub fn result(&self) -> Option<Value> {
+        match self {
+            Action::Upload { to, .. } => Some(*to),
+            Action::Launch(kernel) => Some(kernel.result),
+            Action::Download { .. } => None,
+        }
+    }
+
+    pub fn kernel(&self) -> Option<&Kernel> {
+        match self {
+            Action::Launch(kernel) => Some(kernel),
+            _ => None,
+        }
+    }
+}
+
+impl Plan {
+    /// The device memory that a run needs: the size of its one arena.
+    pub fn peak_device_bytes(&self) -> u64 {
+        self.arena_bytes
+    }
+
+    /// How many streams its steps use.
+    pub fn streams(&self) -> usize {
+        steps(&self.body).iter().map(|step| step.stream + 1).max().unwrap_or(1)
+    }
+
+    /// What the algorithms found doubtful about their problem.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    pub(crate) fn kernels(&self) -> Vec<&Kernel> {
+        steps(&self.body).into_iter().filter_map(|step| step.action.kernel()).collect()
+    }
+
+    pub(crate) fn layout(&self, value: Value) -> Layout {
+        self.arrays[value].layout
+    }
+
+    /// The order in which to walk a reduction's terms: that of its largest operand.
+    pub(crate) fn walking_order(&self, kernel: &Kernel) -> Order {
+        let largest = kernel.loads().map(|value| self.layout(value)).max_by_key(Layout::span);
+        largest.map_or(Order::RowMajor, |layout| layout.order)
+    }
+
+    pub(crate) fn offset(&self, value: Value) -> u64 {
+        self.buffers[self.arrays[value].buffer].offset
+    }
+}
+
+/// Adds up a measure over every kernel launch of a block.
+pub(crate) fn total(block: &[Statement<Step>], measure: fn(&Kernel) -> f64) -> f64 {
+    let of = |statement: &Statement<Step>| match statement {
+        Statement::Step(step) => step.action.kernel().map_or(0.0, measure),
+        Statement::Loop(inner) => inner.trips as f64 * total(&inner.body, measure),
+    };
+    block.iter().map(of).sum()
+}

@@ -1,0 +1,128 @@
+//! Vectorised loops over lines of voxels and detector columns.
+
+use multiversion::multiversion;
+
+/// Evenly spaced positions on a line, counted from its first cell.
+#[derive(Clone, Copy)]
+pub(super) struct Comb {
+    pub first: f32,
+    pub step: f32,
+}
+
+impl Comb {
+    #[inline(always)]
+    fn at(self, index: usize) -> f32 {
+        self.first + index as i32 as f32 * self.step
+    }
+
+    /// Those of `count` positions that may lie within one cell of a line of `length`.
+    fn touching(self, count: usize, length: usize) -> std::ops::Range<usize> {
+        let [a, b] = [-1.0, length as f32].map(|edge| (edge - self.first) / self.step);
+        let end = ((a.max(b) + 2.0) as usize).min(count);
+        (a.min(b) as usize).min(end)..end
+    }
+}
+
+/// Two lines and their weights.
+pub(super) type Pair<'a> = [(&'a [f32], f32); 2];
+
+#[inline(always)]
+pub(super) fn add_blend(sums: &mut [f32], [(low, low_weight), (high, high_weight)]: Pair<'_>) {
+    for ((sum, low), high) in sums.iter_mut().zip(low).zip(high) {
+        *sum += low_weight * low + high_weight * high;
+    }
+}
+
+/// A line between zeros, so that interpolating it needs no test for its ends.
+pub(super) struct Window {
+    cells: Vec<f32>,
+}
+
+impl Window {
+    pub fn new(length: usize) -> Self {
+        Self { cells: vec![0.0; length + 3] }
+    }
+
+    fn length(&self) -> usize {
+        self.cells.len() - 3
+    }
+
+    /// Adds to each sum the blend of two lines, interpolated at its position.
+    pub fn resample(&mut self, sums: &mut [f32], pair: Pair<'_>, comb: Comb) {
+        let range = comb.touching(sums.len(), self.length());
+        if !range.is_empty() {
+            resample(&mut self.cells, &mut sums[range.clone()], range.start, pair, comb);
+        }
+    }
+
+    /// The transpose of interpolation: adds each value to the two cells around its position.
+    pub fn spread(&mut self, values: &[f32], comb: Comb) {
+        let length = self.length();
+        for index in comb.touching(values.len(), length) {
+            let (cell, fraction) = locate(comb.at(index), length);
+            self.cells[cell] += values[index] * (1.0 - fraction);
+            self.cells[cell + 1] += values[index] * fraction;
+        }
+    }
+
+    /// Moves what was spread into `line`.
+    pub fn drain(&mut self, line: &mut [f32]) {
+        line.copy_from_slice(&self.cells[1..=line.len()]);
+        self.cells.fill(0.0);
+    }
+}
+
+/// The window's cell below a position, and the fraction beyond it.
+#[inline(always)]
+fn locate(position: f32, length: usize) -> (usize, f32) {
+    // Adding 2^23 leaves a whole number in the low bits; a checked cast would not vectorise.
+    const SHIFT: f32 = 8_388_608.0;
+    let (shifted, end) = (position + 1.0, length as f32 + 1.0);
+    let inside = if shifted > 0.0 { shifted } else { 0.0 };
+    let inside = if inside < end { inside } else { end };
+    let below = inside.floor();
+    (((below + SHIFT).to_bits() - SHIFT.to_bits()) as usize, inside - below)
+}
+
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn resample(
+    cells: &mut [f32],
+    sums: &mut [f32],
+    first: usize,
+    [(low, low_weight), (high, high_weight)]: Pair<'_>,
+    comb: Comb,
+) {
+    const LANES: usize = 32;
+    let length = cells.len() - 3;
+    let [a, b] = [first, first + sums.len() - 1].map(|index| locate(comb.at(index), length).0);
+    let needed = a.min(b).saturating_sub(1).min(length)..(a.max(b) + 1).min(length);
+    for ((cell, low), high) in
+        cells[1..][needed.clone()].iter_mut().zip(&low[needed.clone()]).zip(&high[needed])
+    {
+        *cell = low_weight * low + high_weight * high;
+    }
+    // Three loops, so that only the gather in the middle is left scalar.
+    let (mut places, mut fractions, mut pairs) = ([0u32; LANES], [0.0; LANES], [[0.0; 2]; LANES]);
+    for (chunk, sums) in sums.chunks_mut(LANES).enumerate() {
+        let start = first + chunk * LANES;
+        for lane in 0..LANES {
+            let (cell, fraction) = locate(comb.at(start + lane), length);
+            (places[lane], fractions[lane]) = (cell as u32, fraction);
+        }
+        for (pair, &place) in pairs.iter_mut().zip(&places) {
+            pair.copy_from_slice(&cells[place as usize..place as usize + 2]);
+        }
+        for ((sum, [below, above]), fraction) in sums.iter_mut().zip(&pairs).zip(&fractions) {
+            *sum += below + fraction * (above - below);
+        }
+    }
+}
+
+/// Adds `weight` times what interpolating a line of `length` ones gives at each position.
+#[multiversion(targets("x86_64+avx2+fma"))]
+pub(super) fn add_coverage(sums: &mut [f32], weight: f32, comb: Comb, length: usize) {
+    let middle = super::rays::middle(length);
+    for (index, sum) in sums.iter_mut().enumerate() {
+        *sum += weight * (middle + 1.0 - (comb.at(index) - middle).abs()).clamp(0.0, 1.0);
+    }
+}

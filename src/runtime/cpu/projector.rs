@@ -1,0 +1,276 @@
+//! The projectors on the CPU. Each makes one line of its result at a time: a detector column, or
+//! the voxels along z.
+
+use multiversion::multiversion;
+
+use super::elements::{Operands, Tile};
+use super::lines::{Comb, Pair, Window, add_blend, add_coverage};
+use super::rays::{Landing, Point, Ray, middle, taps};
+use crate::geometry::{Family, LoweredView};
+use crate::graph::Direction;
+use crate::plan::Project;
+
+pub(super) struct Projector<'a> {
+    direction: Direction,
+    family: Family,
+    /// The views of the slots that have one.
+    views: Vec<&'a LoweredView>,
+    source: &'a [f32],
+    /// The source's strides: along `(x, y, z)` for a volume, `(column, slot, row)` for projections.
+    strides: [usize; 3],
+    counts: [usize; 3],
+    voxel_mm: Point,
+    rows: usize,
+    columns: usize,
+}
+
+impl<'a> Projector<'a> {
+    pub fn new(project: &Project, operands: &Operands<'a>) -> Self {
+        let gathered = |value| operands.floats(value).expect("gathered arrays are not updated");
+        let all: &[LoweredView] = bytemuck::cast_slice(gathered(project.views));
+        let (system, direction) = (&project.projection.system, project.projection.direction);
+        let [slots, rows, columns] = project.projection.range();
+        let view =
+            |slot| project.subset.as_ref().map_or(Some(slot), |subset| operands.view(subset, slot));
+        let [first, second, third] = operands.plan.layout(project.source).strides();
+        let [nz, ny, nx] = system.grid.shape();
+        Self {
+            direction,
+            family: system.family,
+            views: (0..slots).filter_map(view).map(|view| &all[view]).collect(),
+            source: gathered(project.source),
+            strides: if direction == Direction::Forward {
+                [third, second, first]
+            } else {
+                [third, first, second]
+            },
+            counts: [nx, ny, nz],
+            voxel_mm: system.grid.voxel().as_vec3().into(),
+            rows,
+            columns,
+        }
+    }
+
+    /// Fills a tile of whole lines, which starts as zeros. `coverage` is empty if it is not wanted.
+    pub fn apply(&self, tile: Tile, results: &mut [f32], coverage: &mut [f32]) {
+        apply(self, tile, results, coverage);
+    }
+
+    #[inline(always)]
+    fn ray(&self, view: &LoweredView, column: usize, row: usize) -> Ray {
+        Ray::through(
+            view,
+            column as f32 - middle(self.columns),
+            row as f32 - middle(self.rows),
+            self.voxel_mm,
+        )
+    }
+
+    /// Two weighted lines of the source, at `start` plus their cells times `stride`.
+    #[inline(always)]
+    fn pair(
+        &self,
+        start: usize,
+        stride: usize,
+        cells: [(usize, f32); 2],
+        length: usize,
+    ) -> Pair<'a> {
+        cells.map(|(cell, weight)| (&self.source[start + cell * stride..][..length], weight))
+    }
+
+    /// The source between four cells.
+    #[inline(always)]
+    fn bilinear(
+        &self,
+        start: usize,
+        strides: [usize; 2],
+        first: [(usize, f32); 2],
+        second: [(usize, f32); 2],
+    ) -> f32 {
+        let along = |start: usize| {
+            second
+                .iter()
+                .map(|&(cell, weight)| weight * self.source[start + cell * strides[1]])
+                .sum::<f32>()
+        };
+        first.iter().map(|&(cell, weight)| weight * along(start + cell * strides[0])).sum()
+    }
+
+    /// Where an upright column's rays cross a plane, given its first and last. Cells count from 0.
+    #[inline(always)]
+    fn crossings(&self, [first, last]: &[Ray; 2], plane: f32) -> Comb {
+        let step = (last.at(1, plane) - first.at(1, plane)) / (self.rows - 1).max(1) as f32;
+        Comb { first: first.at(1, plane) + middle(self.counts[2]), step }
+    }
+
+    #[inline(always)]
+    fn edge_rays(&self, view: &LoweredView, column: usize) -> [Ray; 2] {
+        [self.ray(view, column, 0), self.ray(view, column, (self.rows - 1).max(1))]
+    }
+
+    #[inline(always)]
+    fn forward(&self, view: &LoweredView, column: usize, sums: &mut [f32], window: &mut Window) {
+        if let Family::General = self.family {
+            return sums
+                .iter_mut()
+                .enumerate()
+                .for_each(|(row, sum)| *sum = self.integrate(&self.ray(view, column, row)));
+        }
+        let rays = self.edge_rays(view, column);
+        let [driving, across, _] = rays[0].axes;
+        for index in rays[0].planes(0, self.counts) {
+            let plane = index as f32 - middle(self.counts[driving]);
+            let cells = taps(rays[0].at(0, plane), self.counts[across]);
+            let pair = self.pair(
+                index * self.strides[driving],
+                self.strides[across],
+                cells,
+                self.counts[2],
+            );
+            match self.family {
+                Family::Slicewise => add_blend(sums, pair),
+                _ => window.resample(sums, pair, self.crossings(&rays, plane)),
+            }
+        }
+        self.scale_by_lengths(view, column, &rays[0], sums);
+    }
+
+    /// Multiplies an upright column by its rays' step lengths, which differ only by their rise.
+    #[inline(always)]
+    fn scale_by_lengths(&self, view: &LoweredView, column: usize, ray: &Ray, values: &mut [f32]) {
+        let [base, du, dv] = view.direction;
+        let direction =
+            [0, 1, 2].map(|axis| base[axis] + (column as f32 - middle(self.columns)) * du[axis]);
+        let [x, y, z] = [0, 1, 2].map(|axis| direction[axis] * self.voxel_mm[axis]);
+        let (flat, step, rise) =
+            (x * x + y * y, direction[ray.axes[0]].abs().recip(), dv[2] * self.voxel_mm[2]);
+        for (row, value) in values.iter_mut().enumerate() {
+            *value *=
+                step * (flat + (z + (row as i32 as f32 - middle(self.rows)) * rise).powi(2)).sqrt();
+        }
+    }
+
+    #[inline(always)]
+    fn integrate(&self, ray: &Ray) -> f32 {
+        let [driving, first, second] = ray.axes;
+        let [a, b] = [0, 1].map(|other| ray.planes(other, self.counts));
+        let sample = |index: usize| {
+            let plane = index as f32 - middle(self.counts[driving]);
+            let (a, b) = (
+                taps(ray.at(0, plane), self.counts[first]),
+                taps(ray.at(1, plane), self.counts[second]),
+            );
+            self.bilinear(
+                index * self.strides[driving],
+                [self.strides[first], self.strides[second]],
+                a,
+                b,
+            )
+        };
+        ray.length * (a.start.max(b.start)..a.end.min(b.end)).map(sample).sum::<f32>()
+    }
+
+    #[inline(always)]
+    fn back(&self, start: Point, sums: &mut [f32], coverage: &mut [f32], window: &mut Window) {
+        let weighted = self.direction == Direction::WeightedBack;
+        let weigh = |landing: &Landing| {
+            let weight = if weighted { landing.magnification.powi(2) } else { 1.0 };
+            taps(landing.u, self.columns).map(|(column, share)| (column, share * weight))
+        };
+        let total = |cells: [(usize, f32); 2]| cells[0].1 + cells[1].1;
+        for (slot, view) in self.views.iter().enumerate() {
+            let detector = slot * self.strides[1];
+            if let Family::General = self.family {
+                for (z, sum) in sums.iter_mut().enumerate() {
+                    let landing = Landing::of(view, [start[0], start[1], start[2] + z as f32]);
+                    let (columns, rows) = (weigh(&landing), taps(landing.v, self.rows));
+                    *sum +=
+                        self.bilinear(detector, [self.strides[0], self.strides[2]], columns, rows);
+                    coverage
+                        .get_mut(z)
+                        .into_iter()
+                        .for_each(|seen| *seen += total(columns) * total(rows));
+                }
+                continue;
+            }
+            let landing = Landing::of(view, start);
+            let columns = weigh(&landing);
+            let pair = self.pair(detector, self.strides[0], columns, self.rows);
+            if let Family::Slicewise = self.family {
+                add_blend(sums, pair);
+                coverage.iter_mut().for_each(|seen| *seen += total(columns));
+            } else if total(columns) > 0.0 {
+                let comb = Comb {
+                    first: landing.v + middle(self.rows),
+                    step: view.v[2] * landing.magnification,
+                };
+                window.resample(sums, pair, comb);
+                add_coverage(coverage, total(columns), comb, self.rows);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn adjoint(&self, start: Point, sums: &mut [f32], window: &mut Window) {
+        let mut scaled = vec![0.0; self.rows];
+        for (slot, view) in self.views.iter().enumerate() {
+            let pixels = |column: usize| {
+                &self.source[slot * self.strides[1] + column * self.strides[0]..][..self.rows]
+            };
+            if let Family::General = self.family {
+                for (z, sum) in sums.iter_mut().enumerate() {
+                    let voxel = [start[0], start[1], start[2] + z as f32];
+                    let landing = Landing::of(view, voxel);
+                    for column in landing.columns(view, self.columns) {
+                        for row in landing.rows(view, self.rows) {
+                            let ray = self.ray(view, column, row);
+                            *sum += ray.length
+                                * ray.weight(0, voxel)
+                                * ray.weight(1, voxel)
+                                * pixels(column)[row];
+                        }
+                    }
+                }
+                continue;
+            }
+            for column in Landing::of(view, start).columns(view, self.columns) {
+                let rays = self.edge_rays(view, column);
+                let weight = rays[0].weight(0, start);
+                if let Family::Slicewise = self.family {
+                    sums.iter_mut()
+                        .zip(pixels(column))
+                        .for_each(|(sum, pixel)| *sum += weight * rays[0].length * pixel);
+                } else if weight > 0.0 {
+                    scaled
+                        .iter_mut()
+                        .zip(pixels(column))
+                        .for_each(|(scaled, pixel)| *scaled = weight * pixel);
+                    self.scale_by_lengths(view, column, &rays[0], &mut scaled);
+                    window.spread(&scaled, self.crossings(&rays, start[rays[0].axes[0]]));
+                }
+            }
+        }
+        if let Family::Upright(_) = self.family {
+            window.drain(sums);
+        }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn apply(projector: &Projector<'_>, tile: Tile, results: &mut [f32], coverage: &mut [f32]) {
+    let [nx, ny, nz] = projector.counts;
+    let reads_rows = matches!(projector.direction, Direction::Back | Direction::WeightedBack);
+    let mut window = Window::new(if reads_rows { projector.rows } else { nz });
+    let mut coverage = coverage.chunks_mut(tile.shape[2]);
+    for (index, line) in results.chunks_mut(tile.shape[2]).enumerate() {
+        let (outer, inner) =
+            (tile.origin[0] + index / tile.shape[1], tile.origin[1] + index % tile.shape[1]);
+        let start = [inner as f32 - middle(nx), outer as f32 - middle(ny), -middle(nz)];
+        match (projector.direction, projector.views.get(outer)) {
+            (Direction::Forward, Some(view)) => projector.forward(view, inner, line, &mut window),
+            (Direction::Forward, None) => {}
+            (Direction::Adjoint, _) => projector.adjoint(start, line, &mut window),
+            _ => projector.back(start, line, coverage.next().unwrap_or_default(), &mut window),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The projectors' model, in the same `f32` terms as `kernels/rays.cuh`.
+//! Voxel and pixel coordinates count from the middle of the volume and of the detector.
+
+use std::ops::Range;
+
+use crate::geometry::{LoweredView, TIE};
+
+/// `(x, y, z)`.
+pub(super) type Point = [f32; 3];
+
+pub(super) fn middle(count: usize) -> f32 {
+    (count as f32 - 1.0) / 2.0
+}
+
+#[inline(always)]
+pub(super) fn tent(distance: f32) -> f32 {
+    (1.0 - distance.abs()).max(0.0)
+}
+
+/// The cells around a position, counted from the middle of `count`, with their weights.
+#[inline(always)]
+pub(super) fn taps(position: f32, count: usize) -> [(usize, f32); 2] {
+    let position = (position + middle(count)).clamp(-1.0, count as f32);
+    let below = position.floor();
+    // A cell outside the array gets no weight and a valid index.
+    let tap = |cell: isize, weight| {
+        if (cell as usize) < count { (cell as usize, weight) } else { (0, 0.0) }
+    };
+    [tap(below as isize, 1.0 - (position - below)), tap(below as isize + 1, position - below)]
+}
+
+/// Joseph's method: a ray is sampled once in each voxel plane across its driving axis.
+pub(super) struct Ray {
+    /// The driving axis, then the other two in order.
+    pub axes: [usize; 3],
+    /// On the other two axes it is at `offset + plane * slope`.
+    offset: [f32; 2],
+    slope: [f32; 2],
+    /// In mm, from one plane to the next.
+    pub length: f32,
+}
+
+impl Ray {
+    #[inline(always)]
+    pub fn through(view: &LoweredView, u: f32, v: f32, voxel_mm: Point) -> Self {
+        let at_pixel = |[base, du, dv]: [[f32; 4]; 3]| -> Point {
+            std::array::from_fn(|axis| base[axis] + u * du[axis] + v * dv[axis])
+        };
+        let (point, direction) = (at_pixel(view.point), at_pixel(view.direction));
+        let axes = match direction.map(f32::abs) {
+            [x, y, z] if z > TIE * x.max(y) => [2, 0, 1],
+            [x, y, _] if x > TIE * y => [0, 1, 2],
+            _ => [1, 0, 2],
+        };
+        let step = direction[axes[0]].recip();
+        let slope = [direction[axes[1]] * step, direction[axes[2]] * step];
+        let offset = [0, 1].map(|other| point[axes[other + 1]] - point[axes[0]] * slope[other]);
+        let squared: f32 = (0..3).map(|axis| (direction[axis] * voxel_mm[axis]).powi(2)).sum();
+        Self { axes, offset, slope, length: squared.sqrt() * step.abs() }
+    }
+
+    /// Where it crosses a plane, on the first or second of the other axes.
+    #[inline(always)]
+    pub fn at(&self, other: usize, plane: f32) -> f32 {
+        self.offset[other] + plane * self.slope[other]
+    }
+
+    /// A voxel's weight on one of the other axes.
+    #[inline(always)]
+    pub fn weight(&self, other: usize, voxel: Point) -> f32 {
+        tent(self.at(other, voxel[self.axes[0]]) - voxel[self.axes[other + 1]])
+    }
+
+    /// The planes outside which it misses a volume of `counts` on one of the other axes.
+    pub fn planes(&self, other: usize, counts: [usize; 3]) -> Range<usize> {
+        let (planes, reach) = (counts[self.axes[0]], middle(counts[self.axes[other + 1]]) + 1.0);
+        let [a, b] = [-reach, reach]
+            .map(|edge| (edge - self.offset[other]) / self.slope[other] + middle(planes));
+        a.min(b) as usize..(a.max(b) as usize).saturating_add(2).min(planes)
+    }
+}
+
+/// Where a voxel lands on the detector.
+pub(super) struct Landing {
+    pub u: f32,
+    pub v: f32,
+    pub magnification: f32,
+}
+
+impl Landing {
+    #[inline(always)]
+    pub fn of(view: &LoweredView, [x, y, z]: Point) -> Self {
+        let dot = |row: [f32; 4]| row[3] + row[0] * x + row[1] * y + row[2] * z;
+        let magnification = dot(view.w).recip();
+        Self { u: dot(view.u) * magnification, v: dot(view.v) * magnification, magnification }
+    }
+
+    /// The columns whose rays can touch the voxel.
+    #[inline(always)]
+    pub fn columns(&self, view: &LoweredView, count: usize) -> Range<usize> {
+        self.footprint(view, view.u, self.u, count)
+    }
+
+    #[inline(always)]
+    pub fn rows(&self, view: &LoweredView, count: usize) -> Range<usize> {
+        self.footprint(view, view.v, self.v, count)
+    }
+
+    /// A ray touches voxels within one step on two axes, and in their own plane on the third.
+    #[inline(always)]
+    fn footprint(
+        &self,
+        view: &LoweredView,
+        row: [f32; 4],
+        center: f32,
+        count: usize,
+    ) -> Range<usize> {
+        let [x, y, z] = [0, 1, 2].map(|axis| (row[axis] - center * view.w[axis]).abs());
+        let nearest = self.magnification.recip() - view.w[..3].iter().map(|w| w.abs()).sum::<f32>();
+        let (position, reach) = (center + middle(count), (x + y + z - x.min(y).min(z)) / nearest);
+        (position - reach).ceil() as usize..((position + reach + 1.0) as usize).min(count)
+    }
+}

@@ -1,0 +1,106 @@
+//! Probing the driver and opening a GPU. cudarc panics on a missing library, so that is asked first.
+
+use std::sync::Arc;
+
+use cudarc::driver::{CudaContext, sys};
+
+use super::{During, handles, nvrtc};
+use crate::error::{Error, Result};
+
+/// The first driver with the event timing that cudarc calls.
+const OLDEST_DRIVER: (u32, u32) = (12, 8);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Gpu {
+    pub(super) context: Arc<CudaContext>,
+    /// Such as 90 for Hopper.
+    pub(super) architecture: i32,
+    pub model: String,
+}
+
+pub(crate) fn driver_version() -> Result<(u32, u32)> {
+    let Some(version) = handles::driver_version() else {
+        return Err(Error::Device(
+            "the NVIDIA driver (libcuda) was not found; install it to use a GPU".into(),
+        ));
+    };
+    let (major, minor) = (version / 1000, version % 1000 / 10);
+    if (major, minor) < OLDEST_DRIVER {
+        let (needed_major, needed_minor) = OLDEST_DRIVER;
+        return Err(Error::Device(format!(
+            "the NVIDIA driver supports CUDA {major}.{minor}; update it to one for {needed_major}.{needed_minor} or newer"
+        )));
+    }
+    Ok((major, minor))
+}
+
+pub(crate) fn count() -> Result<usize> {
+    driver_version()?;
+    match CudaContext::device_count() {
+        Err(error) if error.0 == sys::CUresult::CUDA_ERROR_NO_DEVICE => Ok(0),
+        count => Ok(count.during("counting devices")? as usize),
+    }
+}
+
+impl Gpu {
+    pub fn open(number: usize) -> Result<Self> {
+        let count = count()?;
+        if number >= count {
+            return Err(Error::Device(out_of_range(
+                number,
+                count,
+                std::env::var("CUDA_VISIBLE_DEVICES").ok(),
+            )));
+        }
+        let (driver, compiler) = (driver_version()?.0, nvrtc::version()?.0);
+        if compiler > driver {
+            return Err(Error::Device(format!(
+                "NVRTC {compiler} makes code that this CUDA {driver} driver cannot load; update the driver, or use NVRTC {driver}"
+            )));
+        }
+        let context = CudaContext::new(number).during("opening the device")?;
+        handles::leave_ordering_to_the_plan(&context);
+        let (major, minor) =
+            context.compute_capability().during("asking the device's architecture")?;
+        Ok(Self {
+            architecture: 10 * major + minor,
+            model: context.name().during("asking the device's name")?,
+            context,
+        })
+    }
+
+    pub fn number(&self) -> usize {
+        self.context.ordinal()
+    }
+
+    pub fn memory(&self) -> Result<(u64, u64)> {
+        let (free, total) = self.context.mem_get_info().during("asking for the free memory")?;
+        Ok((free as u64, total as u64))
+    }
+}
+
+fn out_of_range(number: usize, count: usize, visible: Option<String>) -> String {
+    let present = match count {
+        0 => "there are no CUDA devices".into(),
+        1 => "there is 1 CUDA device, cuda:0".into(),
+        _ => format!("there are {count} CUDA devices, cuda:0 to cuda:{}", count - 1),
+    };
+    let setting = visible.map_or("it is not set".into(), |list| format!("it is {list:?}"));
+    format!(
+        "cuda:{number} does not exist: {present}. CUDA_VISIBLE_DEVICES hides the devices that it \
+         does not list and renumbers the rest from 0; {setting}"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_number_out_of_range_is_explained() {
+        let message = super::out_of_range(3, 2, Some("2,3".into()));
+        assert!(
+            message
+                .starts_with("cuda:3 does not exist: there are 2 CUDA devices, cuda:0 to cuda:1.")
+        );
+        assert!(message.ends_with("renumbers the rest from 0; it is \"2,3\""));
+    }
+}

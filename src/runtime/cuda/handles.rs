@@ -1,0 +1,252 @@
+//! Owning wrappers around the driver calls that cudarc offers only raw.
+//!
+//! Each keeps its stream, and waits for it before freeing what queued work may still use.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use cudarc::driver::{CudaContext, CudaEvent, CudaFunction, CudaStream, result, sys};
+
+use super::During;
+use crate::error::Result;
+
+/// The driver's CUDA version, as 1000 times major plus 10 times minor, if there is a driver.
+pub(super) fn driver_version() -> Option<u32> {
+    let mut version = 0;
+    // SAFETY: loading the driver runs only its initialisers. The call is made only if it is
+    // there, with a pointer valid for writes.
+    let found = unsafe {
+        sys::is_culib_present() && sys::cuDriverGetVersion(&mut version).result().is_ok()
+    };
+    found.then_some(version as u32)
+}
+
+pub(super) fn leave_ordering_to_the_plan(context: &CudaContext) {
+    // SAFETY: the tracking orders uses of cudarc's own slices, and this crate allocates none.
+    unsafe { context.disable_event_tracking() }
+}
+
+/// A plan's device memory.
+pub(super) struct Arena {
+    stream: Arc<CudaStream>,
+    address: sys::CUdeviceptr,
+    bytes: u64,
+}
+
+impl Arena {
+    pub fn new(stream: &Arc<CudaStream>, bytes: u64) -> Result<Self> {
+        stream.context().bind_to_thread().during("selecting the device")?;
+        // SAFETY: the memory is only ever seen as floats, for which any bits are valid.
+        let address = unsafe { result::malloc_sync(bytes as usize) }
+            .during("allocating the plan's memory")?;
+        Ok(Self { stream: stream.clone(), address, bytes })
+    }
+
+    pub fn address(&self, offset: u64, bytes: u64) -> sys::CUdeviceptr {
+        assert!(offset + bytes <= self.bytes, "a plan stays inside its arena");
+        self.address + offset
+    }
+
+    /// Queues the filling of `count` words.
+    pub fn fill(&self, offset: u64, word: u32, count: u64) -> Result<()> {
+        let address = self.address(offset, 4 * count);
+        // SAFETY: the range lies in the arena, which outlives the stream's work.
+        unsafe { sys::cuMemsetD32Async(address, word, count as usize, self.stream.cu_stream()) }
+            .result()
+            .during("setting memory")
+    }
+}
+
+impl Drop for Arena {
+    fn drop(&mut self) {
+        let _ = self.stream.synchronize();
+        // SAFETY: the address is freed only here, and no queued work is left to use it.
+        let _ = unsafe { result::free_sync(self.address) };
+    }
+}
+
+/// Page-locked host memory, with an event that marks the end of its last copy.
+pub(super) struct Pinned {
+    stream: Arc<CudaStream>,
+    floats: *mut f32,
+    length: usize,
+    copied: CudaEvent,
+}
+
+// SAFETY: it owns its memory, which the driver lets any thread use and free.
+unsafe impl Send for Pinned {}
+
+impl Pinned {
+    pub fn new(stream: &Arc<CudaStream>, length: usize) -> Result<Self> {
+        let copied = stream.context().new_event(None).during("creating an event")?;
+        // SAFETY: the memory is zeroed below, before anything reads it.
+        let floats: *mut f32 =
+            unsafe { result::malloc_host(4 * length, 0) }.during("pinning host memory")?.cast();
+        // SAFETY: it was just allocated with this length.
+        unsafe { floats.write_bytes(0, length) };
+        Ok(Self { stream: stream.clone(), floats, length, copied })
+    }
+
+    /// The first `length` floats, once the last copy is done with them.
+    pub fn floats(&mut self, length: usize) -> Result<&mut [f32]> {
+        self.copied.synchronize().during("waiting for a copy")?;
+        // SAFETY: the memory is owned and initialised, and no copy is in flight; none can start
+        // while `self` is borrowed.
+        let all = unsafe { std::slice::from_raw_parts_mut(self.floats, self.length) };
+        Ok(&mut all[..length])
+    }
+
+    /// Queues a copy of the first `length` floats into the arena.
+    pub fn send(&mut self, length: usize, arena: &Arena, offset: u64) -> Result<()> {
+        let (address, stream) = (arena.address(offset, 4 * length as u64), self.stream.cu_stream());
+        // SAFETY: both ranges are checked, and `floats` and `drop` wait for the copy.
+        unsafe { result::memcpy_htod_async(address, self.floats(length)?, stream) }
+            .during("copying to the device")?;
+        self.copied.record(&self.stream).during("recording an event")
+    }
+
+    /// Queues a copy from the arena into the first `length` floats.
+    pub fn receive(&mut self, length: usize, arena: &Arena, offset: u64) -> Result<()> {
+        let (address, stream) = (arena.address(offset, 4 * length as u64), self.stream.cu_stream());
+        // SAFETY: as in `send`.
+        unsafe { result::memcpy_dtoh_async(self.floats(length)?, address, stream) }
+            .during("copying from the device")?;
+        self.copied.record(&self.stream).during("recording an event")
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        let _ = self.stream.synchronize();
+        // SAFETY: the memory is freed only here, and no copy is in flight.
+        let _ = unsafe { result::free_host(self.floats.cast()) };
+    }
+}
+
+/// A generated kernel's entry point with its grid and addresses.
+pub(super) struct Call {
+    pub function: CudaFunction,
+    pub blocks: u32,
+    pub threads: u32,
+    pub counters: sys::CUdeviceptr,
+    /// One for each of the code's arguments, all in an arena that outlives this call.
+    pub addresses: Vec<sys::CUdeviceptr>,
+}
+
+impl Call {
+    /// The driver copies the values behind these pointers, and writes to none.
+    fn parameters(&self, trip: &i32) -> Vec<*mut c_void> {
+        let addresses = self.addresses.iter().map(erase);
+        [erase(&self.counters), erase(trip)].into_iter().chain(addresses).collect()
+    }
+
+    pub fn launch(&self, stream: &CudaStream) -> Result<()> {
+        let (grid, block) = ((self.blocks, 1, 1), (self.threads, 1, 1));
+        // SAFETY: the parameters are those that codegen gives every entry point, and a generated
+        // kernel stays inside the arrays that they point to.
+        unsafe {
+            result::launch_kernel(
+                self.function.cu_function(),
+                grid,
+                block,
+                0,
+                stream.cu_stream(),
+                &mut self.parameters(&0),
+            )
+        }
+        .during("launching a kernel")
+    }
+}
+
+fn erase<T>(value: &T) -> *mut c_void {
+    std::ptr::from_ref(value).cast_mut().cast()
+}
+
+/// A CUDA graph of calls in a row.
+///
+/// It is built node by node: a stream capture would break whenever another thread synchronised
+/// the device.
+pub(super) struct Replay {
+    stream: Arc<CudaStream>,
+    graph: sys::CUgraph,
+    executable: sys::CUgraphExec,
+}
+
+// SAFETY: graphs may move between threads; they only must not be used by two at once.
+unsafe impl Send for Replay {}
+
+impl Replay {
+    /// Each call comes with the number to add to its innermost loop's counter.
+    pub fn new<'a>(
+        stream: &Arc<CudaStream>,
+        calls: impl Iterator<Item = (&'a Call, i32)>,
+    ) -> Result<Self> {
+        let mut replay = Self { stream: stream.clone(), graph: null_mut(), executable: null_mut() };
+        // SAFETY: the pointer is valid for writes.
+        unsafe { sys::cuGraphCreate(&mut replay.graph, 0) }.result().during("creating a graph")?;
+        let mut previous = Vec::new();
+        for (call, trip) in calls {
+            previous = vec![replay.add(call, trip, &previous)?];
+        }
+        // SAFETY: the graph is live, and the pointer is valid for writes.
+        unsafe { sys::cuGraphInstantiateWithFlags(&mut replay.executable, replay.graph, 0) }
+            .result()
+            .during("instantiating a graph")?;
+        Ok(replay)
+    }
+
+    fn add(
+        &mut self,
+        call: &Call,
+        trip: i32,
+        after: &[sys::CUgraphNode],
+    ) -> Result<sys::CUgraphNode> {
+        let mut parameters = call.parameters(&trip);
+        let description = sys::CUDA_KERNEL_NODE_PARAMS {
+            func: call.function.cu_function(),
+            gridDimX: call.blocks,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: call.threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: 0,
+            kernelParams: parameters.as_mut_ptr(),
+            extra: null_mut(),
+            kern: null_mut(),
+            ctx: null_mut(),
+        };
+        let (mut node, dependencies) =
+            (null_mut(), after.first().map_or(std::ptr::null(), std::ptr::from_ref));
+        // SAFETY: as in `Call::launch`; the earlier nodes belong to this graph.
+        unsafe {
+            sys::cuGraphAddKernelNode_v2(
+                &mut node,
+                self.graph,
+                dependencies,
+                after.len(),
+                &description,
+            )
+        }
+        .result()
+        .during("building a graph")?;
+        Ok(node)
+    }
+
+    pub fn launch(&self) -> Result<()> {
+        // SAFETY: the executable is live, and so are the calls' modules and arena.
+        unsafe { result::graph::launch(self.executable, self.stream.cu_stream()) }
+            .during("launching a graph")
+    }
+}
+
+impl Drop for Replay {
+    fn drop(&mut self) {
+        let _ = self.stream.synchronize();
+        // SAFETY: both handles are destroyed only here; the driver refuses a null one.
+        let _ = unsafe {
+            (result::graph::exec_destroy(self.executable), result::graph::destroy(self.graph))
+        };
+    }
+}
