@@ -27,6 +27,8 @@ struct Footprint {
     need: u64,
     /// Whether they outlive the block.
     kept: bool,
+    /// Whether they take the place of its operands, as a loop's state does.
+    in_place: bool,
 }
 
 /// Edges lead from a statement to those that it reads.
@@ -36,12 +38,18 @@ fn schedule(block: Block<Action>, kept: &[Value], draft: &Draft) -> Block<Action
     let graph = dependencies(&block, kept, draft);
     let mut ends: Vec<NodeIndex> = graph.externals(Incoming).collect();
     ends.sort_by_key(|&end| graph[end].need);
-    let orders = [
-        graph.node_indices().collect(),
+    let written: Vec<NodeIndex> = graph.node_indices().collect();
+    // The author's order usually reads a loop's state before replacing it, which saves a copy.
+    // So another must win by more than a few scalars.
+    let to_beat = peak(&graph, &written) / 100 * 99;
+    let best = [
         depth_first(&graph, ends.iter().copied()),
         depth_first(&graph, ends.iter().rev().copied()),
-    ];
-    let best = orders.iter().min_by_key(|order| peak(&graph, order)).expect("three orders");
+    ]
+    .into_iter()
+    .min_by_key(|order| peak(&graph, order))
+    .filter(|order| peak(&graph, order) < to_beat)
+    .unwrap_or(written);
 
     let mut statements: Vec<_> = block.into_iter().map(Some).collect();
     let take = |node: &NodeIndex| match statements[node.index()].take().expect("each comes once") {
@@ -72,7 +80,9 @@ fn dependencies(block: &Block<Action>, kept: &[Value], draft: &Draft) -> Depende
             held += graph[operand].bytes;
         }
         let kept = results.iter().any(|value| kept.contains(value));
-        let node = graph.add_node(Footprint { bytes, need: need.max(held + bytes), kept });
+        let in_place = matches!(statement, Statement::Loop(_));
+        let need = need.max(if in_place { held.max(bytes) } else { held + bytes });
+        let node = graph.add_node(Footprint { bytes, need, kept, in_place });
         // petgraph's search descends a node's edges in the order in which they were added.
         for operand in operands {
             graph.add_edge(node, operand, ());
@@ -97,8 +107,9 @@ fn peak(graph: &Dependencies, order: &[NodeIndex]) -> u64 {
         graph.node_indices().map(|node| graph.neighbors_directed(node, Incoming).count()).collect();
     let (mut live, mut peak) = (0, 0);
     for &node in order {
-        live += graph[node].bytes;
-        peak = peak.max(live);
+        let Footprint { bytes, in_place, .. } = graph[node];
+        peak = peak.max(if in_place { live } else { live + bytes });
+        live += bytes;
         for operand in graph.neighbors(node) {
             readers[operand.index()] -= 1;
             if readers[operand.index()] == 0 && !graph[operand].kept {

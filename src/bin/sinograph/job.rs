@@ -169,8 +169,10 @@ impl JobOptions {
         let [flats, darks] = [stacks[1], stacks[2]]
             .map(|(name, images)| images.map(|images| graph.input(name, images.shape())));
 
-        let open_beam = match file.values()? {
-            Values::CountsWithWhiteLevel(level) => Some(graph.scalar(level)),
+        let open_beam = match file.values() {
+            Ok(Values::CountsWithWhiteLevel(level)) => Some(graph.scalar(level)),
+            // A geometry alone can be planned, as if for line integrals.
+            Err(error) if file.projections().is_ok() => return Err(error.into()),
             _ => flats,
         };
         if let Some(open_beam) = open_beam {

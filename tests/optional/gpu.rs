@@ -1,0 +1,162 @@
+//! What only a GPU can show.
+
+use sinograph::algorithms::{Fbp, Sart};
+use sinograph::ndarray::{Array3, ArrayView3, ArrayViewMut3};
+use sinograph::{
+    Angle, Bindings, Detector, Device, DeviceKind, Graph, Grid, Options, Region, Scan, Shape, Sink,
+    Source, compile,
+};
+
+use crate::support::geometries::*;
+use crate::support::phantom::ball;
+use crate::support::{assert_close, command, device, finish, noise, run_on};
+
+pub fn is_available() -> bool {
+    device().kind() == DeviceKind::Cuda
+}
+
+fn compare(name: &str, scan: &Scan, grid: &Grid) {
+    let g = Graph::new();
+    let a = g.projector(scan, grid);
+    let (x, y, b) = (g.input("x", a.domain()), g.input("y", a.range()), g.input("b", a.range()));
+    g.output("forward", a.forward(x));
+    g.output("adjoint", a.adjoint(y));
+    g.output("back", a.back(y));
+    g.output("sart", Sart::new(2).reconstruct(&a, b).unwrap());
+    g.output("os-sart", Sart::new(2).subset_size(3).reconstruct(&a, b).unwrap());
+    if let Ok(volume) = Fbp::default().reconstruct(&a, b) {
+        g.output("fbp", volume);
+    }
+    let radius = 0.4 * grid.shape()[2] as f64 * grid.voxel_mm()[2];
+    let inputs = [
+        ("x", &noise(grid.shape(), 1)),
+        ("y", &noise(scan.shape(), 2)),
+        ("b", &ball(scan, radius, 0.1)),
+    ];
+    let [found, again, truth] = [device(), device(), Device::cpu()]
+        .map(|device| run_on(&device, &g, &Options::default(), &inputs));
+    assert!(found == again, "{name}: a second run gave other bits");
+    for (output, truth) in truth {
+        assert_close(&found[&output], &truth, 1e-4, &format!("{name}: {output}"));
+    }
+}
+
+pub fn cpu_and_gpu_agree_on_every_geometry() {
+    all().iter().for_each(|(name, scan, grid)| compare(name, scan, grid));
+}
+
+pub fn cpu_and_gpu_agree_on_large_scans() {
+    let angles =
+        || (0..7).map(|view| Angle::degrees(45.0 * f64::from(view * view) + f64::from(view / 3)));
+    let scan = |detector| Scan::cone(detector, 1000.0, 1536.0, angles()).unwrap();
+    let centered = scan(Detector::new(512, 512, [0.8; 2]));
+    compare("cone-512", &centered, &cubes([512; 3], 0.5));
+    compare(
+        "awkward",
+        &scan(Detector::new(401, 555, [0.8; 2]).center_column(250.3)),
+        &cubes([333, 470, 500], 0.5),
+    );
+    compare("rolled", &rolled(&centered, 1.0), &cubes([200; 3], 1.0));
+    compare(
+        "par-1024",
+        &Scan::parallel(Detector::new(128, 1024, [1.0; 2]), angles()).unwrap(),
+        &cubes([128, 1024, 1024], 1.0),
+    );
+}
+
+/// Zeros with a one at the end, or the count and the last of the non-zeros that it was given.
+struct Marker {
+    shape: Shape,
+    seen: (usize, [usize; 3]),
+}
+
+impl Source for Marker {
+    fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    fn read(&self, region: Region, mut into: ArrayViewMut3<'_, f32>) -> sinograph::Result<()> {
+        into.fill(0.0);
+        if region.range(0).end == self.shape[0] {
+            *into.last_mut().unwrap() = 1.0;
+        }
+        Ok(())
+    }
+}
+
+impl Sink for Marker {
+    fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    fn write(&mut self, region: Region, from: ArrayView3<'_, f32>) -> sinograph::Result<()> {
+        if from.fold(false, |any, &value| any | (value != 0.0)) {
+            for ((z, y, x), _) in from.indexed_iter().filter(|(_, value)| **value != 0.0) {
+                self.seen = (self.seen.0 + 1, [region.origin[0] + z, y, x]);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// It needs 34 GiB of GPU memory.
+pub fn a_marker_past_two_and_four_billion_elements_lands_on_its_pixel() {
+    // More rows than slices take the upright kernels, and as many the slicewise ones.
+    for (size, spare_rows) in [(1291, 2), (1626, 2), (1626, 0)] {
+        let scan =
+            Scan::parallel(Detector::new(size + spare_rows, size, [1.0; 2]), [Angle::degrees(0.0)])
+                .unwrap();
+        let g = Graph::new();
+        let a = g.projector(&scan, &cubes([size; 3], 1.0));
+        let image = a.forward(g.input("volume", a.domain()));
+        g.output("image", image);
+        g.output("line", a.back(image) + a.adjoint(image));
+
+        let marker = || Marker { shape: [size; 3], seen: (0, [0; 3]) };
+        let (volume, mut line, mut image) = (marker(), marker(), Array3::zeros(scan.shape()));
+        let mut loaded = device()
+            .load(&compile(&g, &device().target().unwrap(), &Options::default()).unwrap())
+            .unwrap();
+        loaded
+            .run_with(
+                Bindings::new()
+                    .input("volume", &volume)
+                    .output("image", &mut image)
+                    .output("line", &mut line),
+            )
+            .unwrap();
+        let pixel = image[[0, size - 1 + spare_rows / 2, size - 1]];
+        assert!(
+            (pixel - 1.0).abs() < 1e-6 && image.sum() == pixel,
+            "{size}: {pixel} of {}",
+            image.sum()
+        );
+        assert_eq!(line.seen, (size, [size - 1; 3]));
+    }
+}
+
+pub fn a_device_out_of_range_is_explained() {
+    let count = Device::cuda_count().unwrap();
+    let message = Device::cuda(count).unwrap_err().to_string();
+    assert!(
+        message.contains(&format!("{count} CUDA device"))
+            && message.contains("CUDA_VISIBLE_DEVICES"),
+        "{message}"
+    );
+}
+
+pub fn kernels_are_cached_on_disk() {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = folder.path().join("cache");
+    let entries = || {
+        finish(command(folder.path(), "demo").env("SINOGRAPH_CACHE_DIR", &cache)).succeeds();
+        let written = cache
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().metadata().unwrap().modified().unwrap());
+        written.collect::<std::collections::BTreeSet<_>>()
+    };
+    let first = entries();
+    assert!(!first.is_empty());
+    assert_eq!(entries(), first);
+}

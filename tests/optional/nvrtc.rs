@@ -1,0 +1,51 @@
+//! The generated CUDA compiles, which takes NVRTC but no GPU.
+
+use std::collections::BTreeSet;
+
+use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
+use rayon::prelude::*;
+use sinograph::algorithms::{Fbp, Sart, correct};
+use sinograph::{Device, Graph};
+
+use crate::support::geometries::{all, cone, cubes};
+use crate::support::plan_of;
+
+pub fn is_available() -> bool {
+    Device::cuda_libraries()
+        .iter()
+        .any(|library| library.name == "NVRTC" && library.version.is_ok())
+}
+
+pub fn every_kind_of_kernel_compiles() {
+    let mut sources = BTreeSet::new();
+    let huge = ("64-bit offsets", cone([2048; 3]), cubes([2048; 3], 1.0));
+    for (_, scan, grid) in all().into_iter().chain([huge]) {
+        let g = Graph::new();
+        let a = g.projector(&scan, &grid);
+        let b = g.input("b", a.range());
+        g.output("sart", Sart::new(2).subset_size(2).reconstruct(&a, b).unwrap() + a.adjoint(b));
+        Fbp::default().reconstruct(&a, b).into_iter().for_each(|volume| g.output("fbp", volume));
+        sources.extend(plan_of(&g).cuda_sources());
+    }
+    let g = Graph::new();
+    let x = g.input("x", [9, 70, 5000]);
+    let corrected = correct(x, x.abs().exp(), g.scalar(f32::NEG_INFINITY));
+    g.output(
+        "y",
+        corrected.line_integrals.min(x.norm()).less_or_equal(x.maximum()).convolve_rows(|_| 1.0)
+            + corrected.mended,
+    );
+    sources.extend(plan_of(&g).cuda_sources());
+
+    // The oldest architecture that NVRTC 13 knows, and real so that its assembler runs too.
+    let options = CompileOptions {
+        arch: Some("sm_75"),
+        options: vec!["--std=c++17".into()],
+        ..Default::default()
+    };
+    sources.par_iter().for_each(|source| {
+        if let Err(error) = compile_ptx_with_opts(source, options.clone()) {
+            panic!("{error}\n{source}");
+        }
+    });
+}

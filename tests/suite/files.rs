@@ -1,0 +1,354 @@
+//! `scan.toml`, images in and arrays out.
+
+use std::fs;
+use std::path::Path;
+
+use npyz::WriterBuilder;
+use proptest::prelude::*;
+use sinograph::io::{Images, OutputFile, Preview, ScanFile, Values};
+use sinograph::ndarray::{Array3, s};
+use sinograph::{Region, Sink};
+use tempfile::{TempDir, tempdir};
+use tiff::encoder::{TiffEncoder, colortype};
+
+use crate::support::geometries::{cone, cubes};
+use crate::support::{noise, read, read_all};
+
+pub fn save(path: impl AsRef<Path>, array: &Array3<f32>) {
+    let mut file = OutputFile::create(path, array.dim().into(), true).unwrap();
+    file.write(Region::new([0; 3], array.dim().into()), array.view()).unwrap();
+    file.finish().unwrap();
+}
+
+fn save_counts(path: impl AsRef<Path>, [rows, columns]: [u32; 2], count: u16) {
+    let mut encoder = TiffEncoder::new(fs::File::create(path).unwrap()).unwrap();
+    encoder
+        .write_image::<colortype::Gray16>(columns, rows, &vec![count; (rows * columns) as usize])
+        .unwrap();
+}
+
+fn save_npy<T: npyz::Serialize>(
+    path: impl AsRef<Path>,
+    kind: &str,
+    order: npyz::Order,
+    shape: &[u64],
+    numbers: impl IntoIterator<Item = T>,
+) {
+    let options = npyz::WriteOptions::new()
+        .dtype(npyz::DType::Plain(kind.parse().unwrap()))
+        .order(order)
+        .shape(shape);
+    let mut writer = options.writer(fs::File::create(path).unwrap()).begin_nd().unwrap();
+    writer.extend(numbers).unwrap();
+    writer.finish().unwrap();
+}
+
+const SCAN: &str = "projections = \"p_*.tif\"\nwhite_level = 100\n[geometry]\nbeam = \"parallel\"\nangles_deg = { start = 0, step = 15 }\n";
+
+/// Twelve views whose counts are their numbers, in a folder whose name is no glob.
+fn scan_folder() -> TempDir {
+    let folder = tempfile::Builder::new().prefix("scan [1] ").tempdir().unwrap();
+    (1..=12)
+        .for_each(|view| save_counts(folder.path().join(format!("p_{view}.tif")), [2, 3], view));
+    folder
+}
+
+fn open(folder: &TempDir, text: &str) -> sinograph::Result<ScanFile> {
+    fs::write(folder.path().join("scan.toml"), text).unwrap();
+    ScanFile::open(folder.path())
+}
+
+#[track_caller]
+fn refused<T: std::fmt::Debug>(result: sinograph::Result<T>, words: &[&str]) {
+    let message = result.unwrap_err().to_string();
+    assert!(words.iter().all(|word| message.contains(word)), "{words:?} are not all in: {message}");
+}
+
+#[test]
+fn a_scan_has_its_files_in_natural_order_and_the_default_grid() {
+    let folder = scan_folder();
+    fs::write(folder.path().join("._p_1.tif"), "what macOS leaves").unwrap();
+    for text in [SCAN.into(), format!("\u{feff}{}", SCAN.replace('\n', "\r\n")).replace("p_*", "*")]
+    {
+        let file = open(&folder, &text).unwrap();
+        assert_eq!(
+            read_all(file.projections().unwrap()).unwrap(),
+            Array3::from_shape_fn([12, 2, 3], |(view, ..)| view as f32 + 1.0)
+        );
+        assert_eq!(file.values().unwrap(), Values::CountsWithWhiteLevel(100.0));
+        assert_eq!(file.scan().orbit().unwrap().angles[11].to_degrees(), 165.0);
+        assert_eq!((file.grid().unwrap(), file.warnings().len()), (cubes([2, 3, 3], 1.0), 0));
+    }
+}
+
+#[test]
+fn every_geometry_and_volume_key_takes_effect() {
+    let text = "[geometry]\nbeam = \"cone\"\nsource_to_axis_mm = 100\nsource_to_detector_mm = 400.0\npixel_mm = [2, 1]\n\
+        detector = [4, 6]\ncenter_column = 2\ncenter_row = 0.5\nangles_rad = [0, 1.5]\n";
+    let folder = tempdir().unwrap();
+    let file = open(&folder, text).unwrap();
+    assert_eq!(
+        file.scan().vectors()[0],
+        [0.0, -100.0, 0.0, 0.5, 300.0, 2.0, 1.0, 0.0, 0.0, 0.0, 0.0, 2.0]
+    );
+    assert!((file.scan().vectors()[1][0] - 100.0 * 1.5f64.sin()).abs() < 1e-9);
+    assert!(
+        file.grid()
+            .unwrap()
+            .voxel_mm()
+            .iter()
+            .zip([0.5, 0.25, 0.25])
+            .all(|(found, expected)| (found - expected).abs() < 1e-12)
+    );
+    let grid = open(
+        &folder,
+        &format!("{text}[volume]\nshape = [3, 4, 5]\nvoxel_mm = [1, 2, 3]\ncenter_mm = [4, 5, 6]"),
+    )
+    .unwrap()
+    .grid()
+    .unwrap();
+    assert_eq!(
+        (grid.shape(), grid.voxel_mm(), grid.center_mm()),
+        ([3, 4, 5], [1.0, 2.0, 3.0], [4.0, 5.0, 6.0])
+    );
+}
+
+#[test]
+fn vectors_are_read_in_full_precision_and_either_order() {
+    let (folder, scan) = (tempdir().unwrap(), cone([5, 4, 6]));
+    let path = folder.path().join("views.npy");
+    let text = "[geometry]\nbeam = \"cone\"\ndetector = [4, 6]\nvectors = \"views.npy\"\n";
+    save_npy(&path, "<f8", npyz::Order::C, &[5, 12], scan.vectors().concat());
+    assert_eq!(open(&folder, text).unwrap().scan().vectors(), scan.vectors());
+    save_npy(
+        &path,
+        ">f8",
+        npyz::Order::Fortran,
+        &[5, 12],
+        (0..60).map(|index| scan.vectors()[index % 5][index / 5]),
+    );
+    assert_eq!(open(&folder, text).unwrap().scan().vectors(), scan.vectors());
+    refused(open(&folder, &format!("{text}pixel_mm = 1")), &["remove those keys"]);
+    save_npy(&path, "<f8", npyz::Order::C, &[12, 5], scan.vectors().concat());
+    refused(open(&folder, text), &["views.npy", "[12, 5]"]);
+}
+
+#[test]
+fn a_mistake_in_the_file_is_named() {
+    let folder = scan_folder();
+    let cases: [(&str, &str, &[&str]); 14] = [
+        ("white_level", "whitelevel", &["unknown key `whitelevel`; did you mean `white_level`?"]),
+        ("step = 15", "step = 15, cont = 12", &["did you mean `count`?"]),
+        ("[geometry]", "pixel_mm = 1\n[geometry]", &["belongs under [geometry]"]),
+        ("beam =", "darks = \"d.tif\"\nbeam =", &["belongs at the top"]),
+        ("step = 15", "step = 15, count = 11", &["11 angles", "12 projections"]),
+        ("step = 15", "step = 0", &["`step` is zero"]),
+        ("\"parallel\"", "\"cone\"", &["source_to_axis_mm"]),
+        ("\"parallel\"", "\"fan\"", &["line 4", "`cone` or `parallel`"]),
+        ("beam =", "pixel_mm = [1, 2, 3]\nbeam =", &["`pixel_mm` needs 2 numbers, not 3"]),
+        ("beam =", "pixel_mm = -1\nbeam =", &["pixel's height"]),
+        ("beam =", "angles_rad = [0]\nbeam =", &["exactly one"]),
+        ("white_level = 100", "white_level = 100\nflats = \"f.tif\"", &["both"]),
+        ("white_level = 100", "darks = \"d.tif\"", &["need an open beam"]),
+        ("p_*", "q_*", &["no file matches", "q_*.tif"]),
+    ];
+    for (right, wrong, words) in cases {
+        refused(open(&folder, &SCAN.replace(right, wrong)), &[words, &["scan.toml"]].concat());
+    }
+    refused(
+        open(&folder, &SCAN.replace("white_level = 100", "flats = \"p_1.tif\"")),
+        &["p_1.tif", "both a projection and a flat"],
+    );
+    refused(
+        open(&folder, &SCAN.replace("beam =", "detector = [3, 2]\nbeam =")),
+        &["p_1.tif", "2 rows and 3 columns"],
+    );
+    save_counts(folder.path().join("p_7.tif"), [2, 4], 7);
+    refused(open(&folder, SCAN), &["p_7.tif", "4 columns", "p_1.tif"]);
+}
+
+#[test]
+fn integers_are_not_taken_for_line_integrals_unless_the_file_says_so() {
+    let folder = scan_folder();
+    refused(
+        open(&folder, &SCAN.replace("white_level = 100", "")).unwrap().values(),
+        &["integers", "white_level"],
+    );
+    let stated =
+        open(&folder, &SCAN.replace("white_level = 100", "values = \"line-integrals\"")).unwrap();
+    assert_eq!(stated.values().unwrap(), Values::LineIntegrals);
+}
+
+#[test]
+fn angles_in_the_wrong_unit_get_a_warning_that_names_the_right_one() {
+    let folder = tempdir().unwrap();
+    let warnings = |angles: &str| {
+        open(&folder, &format!("[geometry]\nbeam = \"parallel\"\ndetector = [1, 4]\n{angles}"))
+            .unwrap()
+            .warnings()
+            .concat()
+    };
+    assert!(
+        warnings("angles_rad = { start = 0, step = 1, count = 360 }")
+            .contains("if they are degrees, write angles_deg")
+    );
+    assert!(
+        warnings("angles_deg = { start = 0, step = 0.01, count = 629 }")
+            .contains("if they are radians, write angles_rad")
+    );
+    assert_eq!(warnings("angles_rad = { start = 0, step = 0.01, count = 629 }"), "");
+}
+
+#[test]
+fn an_angle_file_is_read_as_people_save_it_or_refused_by_line() {
+    let folder = tempdir().unwrap();
+    let angles = |text: &str| {
+        fs::write(folder.path().join("a.txt"), text).unwrap();
+        let file = open(
+            &folder,
+            "[geometry]\nbeam = \"parallel\"\ndetector = [1, 4]\nangles_deg = \"a.txt\"",
+        )?;
+        Ok(file
+            .scan()
+            .orbit()
+            .unwrap()
+            .angles
+            .iter()
+            .map(|angle| angle.to_degrees())
+            .collect::<Vec<_>>())
+    };
+    for text in ["-1.5\n30\n", "\u{feff}# degrees\r\n -1.5 \r\n\r\n3e1", "-1.5\r+30\r"] {
+        assert_eq!(angles(text).unwrap(), [-1.5, 30.0]);
+    }
+    refused(angles("0\r\n1,5\r\n"), &["a.txt", "line 2", "1,5"]);
+    refused(angles("0 10\n1 20\n"), &["a.txt", "line 1"]);
+    refused(angles("0\nnan\n"), &["a.txt", "line 2"]);
+}
+
+#[test]
+fn every_format_reads_back_what_was_written() {
+    let (folder, array) = (tempdir().unwrap(), noise([11, 4, 5], 1));
+    for name in ["a.npy", "a.tif", "b.TIFF", "slices/"] {
+        save(folder.path().join(name), &array);
+        assert_eq!(read(folder.path().join(name)), array, "{name}");
+        let (images, mut part) =
+            (Images::open(folder.path().join(name)).unwrap(), Array3::zeros([3, 2, 2]));
+        sinograph::Source::read(&images, Region::new([7, 1, 3], [3, 2, 2]), part.view_mut())
+            .unwrap();
+        assert_eq!(part, array.slice(s![7..10, 1..3, 3..]));
+    }
+}
+
+#[test]
+fn npy_files_of_other_types_and_orders_give_the_same_array() {
+    let folder = tempdir().unwrap();
+    let (path, array) = (
+        folder.path().join("a.npy"),
+        Array3::from_shape_fn([2, 3, 4], |(i, j, k)| (12 * i + 4 * j + k) as f32),
+    );
+    save_npy(&path, ">u2", npyz::Order::C, &[2, 3, 4], 0..24u16);
+    assert_eq!(read(&path), array);
+    save_npy(
+        &path,
+        "<f8",
+        npyz::Order::Fortran,
+        &[2, 3, 4],
+        array.t().iter().map(|&value| f64::from(value)),
+    );
+    assert_eq!(read(&path), array);
+    save_npy(&path, "<i4", npyz::Order::Fortran, &[2, 3], [0, 3, 1, 4, 2, 5]);
+    let sinogram = read_all(&Images::open(&path).unwrap().into_projections()).unwrap();
+    assert_eq!(
+        sinogram,
+        Array3::from_shape_fn([2, 1, 3], |(view, _, column)| (3 * view + column) as f32)
+    );
+}
+
+#[test]
+fn damaged_images_are_named() {
+    let (folder, mut array) = (tempdir().unwrap(), noise([3, 20, 20], 1));
+    array[[2, 5, 7]] = f32::NAN;
+    for name in ["a.npy", "a.tif"] {
+        let path = folder.path().join(name);
+        save(&path, &array);
+        refused(
+            read_all(&Images::open(&path).unwrap()),
+            &[name, "image 2 has NaN at row 5, column 7"],
+        );
+        fs::write(&path, &fs::read(&path).unwrap()[..2000]).unwrap();
+        refused(Images::open(&path).and_then(|images| read_all(&images)), &[name, "cut short"]);
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(400))]
+
+    #[test]
+    fn a_mutated_file_is_read_or_refused_by_name(name in prop::sample::select(vec!["a.npy", "a.tif"]), changes in prop::collection::vec((0..260usize, any::<u8>()), 1..4)) {
+        let folder = tempdir().unwrap();
+        let path = folder.path().join(name);
+        save(&path, &noise([2, 3, 4], 1));
+        let mut bytes = fs::read(&path).unwrap();
+        for (at, byte) in changes {
+            let length = bytes.len();
+            bytes[at % length] = byte;
+        }
+        fs::write(&path, bytes).unwrap();
+        let corner = |images: Images| sinograph::Source::read(&images, Region::new([0; 3], [1; 3]), Array3::zeros([1; 3]).view_mut());
+        if let Err(error) = Images::open(&path).and_then(corner) {
+            prop_assert!(error.to_string().contains(name), "{error}");
+        }
+    }
+}
+
+#[test]
+fn an_output_appears_whole_or_not_at_all() {
+    let (folder, old) = (tempdir().unwrap(), noise([2, 3, 4], 1));
+    for name in ["a.npy", "a.tif", "slices/"] {
+        let path = folder.path().join(name);
+        save(&path, &old);
+        refused(OutputFile::create(&path, [2, 3, 4], false), &["already exists"]);
+        let mut unfinished = OutputFile::create(&path, [2, 3, 4], true).unwrap();
+        unfinished.write(Region::new([0; 3], [1, 3, 4]), Array3::zeros([1, 3, 4]).view()).unwrap();
+        refused(unfinished.finish(), &["only 1 of 2"]);
+        assert_eq!(read(&path), old);
+        save(&path, &noise([1, 3, 4], 2));
+        assert_eq!(read(&path), noise([1, 3, 4], 2));
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 3);
+    fs::write(folder.path().join("slices/notes.txt"), "mine").unwrap();
+    refused(OutputFile::create(folder.path().join("slices/"), [1; 3], true), &["notes.txt"]);
+    refused(
+        OutputFile::create(folder.path().join("absent/a.npy"), [1; 3], true),
+        &["create that folder"],
+    );
+}
+
+#[test]
+fn a_preview_shows_the_central_slices_and_replaces_only_its_own_kind() {
+    let (folder, grid) = (tempdir().unwrap(), cubes([256; 3], 1.0));
+    let path = folder.path().join("a.png");
+    let mut preview = Preview::create(&path, &grid, false).unwrap();
+    // Bright where z < 64 or x < 32.
+    let volume = Array3::from_shape_fn(grid.shape(), |(z, _, x)| f32::from(z < 64 || x < 32));
+    for half in [0, 128] {
+        preview
+            .write(
+                Region::new([half, 0, 0], [128, 256, 256]),
+                volume.slice(s![half..half + 128, .., ..]),
+            )
+            .unwrap();
+    }
+    preview.finish().unwrap();
+    let mut reader = png::Decoder::new(std::io::BufReader::new(fs::File::open(&path).unwrap()))
+        .read_info()
+        .unwrap();
+    let mut pixels = vec![0; 256 * 784];
+    reader.next_frame(&mut pixels).unwrap();
+    let greys = |row: usize| [10, 100, 274, 364, 538, 628].map(|column| pixels[784 * row + column]);
+    assert_eq!((greys(10), greys(200)), ([255, 0, 255, 255, 255, 255], [255, 0, 255, 0, 0, 0]));
+
+    assert!(Preview::create(&path, &grid, false).is_ok());
+    fs::write(&path, "a photograph").unwrap();
+    refused(Preview::create(&path, &grid, false), &["a.png", "--overwrite"]);
+}

@@ -1,0 +1,159 @@
+//! What the passes make of a graph.
+
+use serde_json::Value;
+use sinograph::algorithms::{Fbp, Sart, correct};
+use sinograph::{DeviceKind, Error, Graph, Options, Plan, Target, compile};
+
+use crate::snapshot;
+use crate::support::geometries::{cone, cubes, parallel};
+use crate::support::{graph_of, plan_of};
+
+fn solver_graph(solver: &Sart, size: usize) -> Graph {
+    graph_of(&cone([size; 3]), &cubes([size; 3], 1.0), [size; 3], &|a, b| {
+        solver.reconstruct(a, b).unwrap()
+    })
+}
+
+fn steps(plan: &Plan) -> Vec<Value> {
+    serde_json::from_str::<Value>(&plan.to_json()).unwrap()["steps"].as_array().unwrap().clone()
+}
+
+/// The names of the steps at a depth of loops.
+fn names_at(plan: &Plan, depth: usize) -> Vec<String> {
+    let at_depth =
+        steps(plan).into_iter().filter(|step| step["loops"].as_array().unwrap().len() == depth);
+    at_depth.map(|step| step["name"].as_str().unwrap().into()).collect()
+}
+
+#[test]
+fn the_shipped_algorithms_have_these_schedules() {
+    snapshot("plan_sirt", plan_of(&solver_graph(&Sart::sirt(10), 64)));
+    snapshot("plan_sart", plan_of(&solver_graph(&Sart::new(10), 64)));
+    snapshot(
+        "plan_os_sart",
+        plan_of(&solver_graph(&Sart::new(10).subset_size(16).relaxation_decay(0.9), 64)),
+    );
+    for (name, scan) in [("plan_fdk", cone([64; 3])), ("plan_fbp", parallel([64; 3]))] {
+        let g = graph_of(&scan, &cubes([64; 3], 1.0), [64; 3], &|a, counts| {
+            let g = a.graph();
+            Fbp::default()
+                .reconstruct(
+                    a,
+                    correct(counts, g.input("flats", [4, 64, 64]), g.scalar(0.0)).line_integrals,
+                )
+                .unwrap()
+        });
+        snapshot(name, plan_of(&g));
+    }
+}
+
+#[test]
+fn a_plan_as_json_keeps_names_as_text() {
+    let g = Graph::new();
+    g.output("</script>\n\"y\"", g.repeat(3, g.input("x\\", [2, 3, 4]), |x| x / x.norm()));
+    let plan = plan_of(&g);
+    snapshot("plan_json", plan.to_json());
+    assert_eq!(steps(&plan).last().unwrap()["name"], "</script>\n\"y\"");
+    assert!(plan.cuda_sources().iter().all(|source| !source.contains("script")));
+}
+
+#[test]
+fn a_sart_step_is_two_kernels_and_no_copy() {
+    for solver in [Sart::new(5), Sart::new(5).subset_size(16).relaxation(0.5).relaxation_decay(0.9)]
+    {
+        let plan = plan_of(&solver_graph(&solver, 512));
+        assert_eq!(names_at(&plan, 2), ["forward", "back"]);
+        assert!(
+            names_at(&plan, 1).iter().all(|name| name == "map") && names_at(&plan, 1).len() <= 1
+        );
+        // The volume, the projections and the row sums.
+        assert!(plan.peak_device_bytes() as f64 <= 3.05 * 4.0 * 512f64.powi(3), "{plan}");
+    }
+    assert_eq!(names_at(&plan_of(&solver_graph(&Sart::sirt(5), 64)), 1), ["forward", "back"]);
+}
+
+#[test]
+fn a_plan_does_not_grow_with_the_iterations_or_subsets() {
+    let length = |solver: Sart| steps(&plan_of(&solver_graph(&solver, 64))).len();
+    assert_eq!(length(Sart::new(2).subset_size(32)), length(Sart::new(1_000_000)));
+}
+
+#[test]
+fn simplification_leaves_only_what_matters() {
+    let g = Graph::new();
+    let x = g.input("x", [4; 3]);
+    let _unused = x.exp().sum();
+    let same = -(-((x + 0.0) * (g.scalar(3.0) - 2.0)));
+    let (kept, _dead, constant) =
+        g.repeat(4, (same.sqrt() + x.sqrt(), x, x), |(kept, dead, constant)| {
+            (kept * constant, dead.exp(), constant)
+        });
+    g.output("y", g.repeat(0, kept, |x| x.ln()) + constant);
+    snapshot("plan_simplified", plan_of(&g));
+}
+
+#[test]
+fn invariants_leave_their_loop_unless_they_are_cheaper_to_recompute() {
+    let g = Graph::new();
+    let (x, row, column) =
+        (g.input("x", [1, 8, 8]), g.input("row", [1, 1, 8]), g.input("column", [1, 8, 1]));
+    g.output("y", g.repeat(3, x, |y| y * x.exp() + row * column / (row + column).sum()));
+    snapshot("plan_hoisted", plan_of(&g));
+}
+
+#[test]
+fn a_long_chain_is_cut_into_kernels_that_update_one_buffer() {
+    let g = Graph::new();
+    g.output("y", (0..1000).fold(g.input("x", [16; 3]), |x, step| x.abs() - step as f32 - 0.5));
+    let plan = plan_of(&g);
+    assert_eq!(plan.cuda_sources().len(), 2999usize.div_ceil(64));
+    assert_eq!(plan.peak_device_bytes(), 4 * 16 * 16 * 16);
+    let apart = compile(
+        &g,
+        &Target::new(DeviceKind::Cuda, u64::MAX),
+        &Options::default().disable_pass("in-place"),
+    )
+    .unwrap();
+    assert_eq!(apart.peak_device_bytes(), 2 * plan.peak_device_bytes());
+}
+
+#[test]
+fn scheduling_lowers_the_peak() {
+    let g = Graph::new();
+    let filtered: Vec<_> = (0..6)
+        .map(|lag| g.input(&lag.to_string(), [16; 3]).convolve_rows(|at| f32::from(at == lag)))
+        .collect();
+    g.output("y", filtered.iter().map(|rows| rows.maximum()).reduce(|a, b| a + b).unwrap());
+    let peak = |options| {
+        compile(&g, &Target::new(DeviceKind::Cuda, u64::MAX), &options).unwrap().peak_device_bytes()
+    };
+    assert!(2 * peak(Options::default()) < peak(Options::default().disable_pass("schedule")));
+}
+
+#[test]
+fn a_tight_budget_gives_up_hoisting_and_then_refuses_with_the_figures() {
+    let g = graph_of(&cone([256, 32, 32]), &cubes([32; 3], 1.0), [32; 3], &|a, x| {
+        a.graph().repeat(2, x, |x| {
+            a.subsets_of(1).fold(x, |s, x| s.back(s.forward(x).div_or_zero(s.row_sums())))
+        })
+    });
+    let within = |bytes| compile(&g, &Target::new(DeviceKind::Cuda, bytes), &Options::default());
+    let roomy = within(u64::MAX).unwrap();
+    let tight = within(roomy.peak_device_bytes() - 1).unwrap();
+    assert_eq!(names_at(&tight, 2), ["forward", "forward", "back"]);
+    let refusal = within(tight.peak_device_bytes() - 1).unwrap_err();
+    assert!(
+        matches!(refusal, Error::Memory { needed, .. } if needed == tight.peak_device_bytes()),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn an_unknown_pass_is_refused() {
+    let refusal = compile(
+        &solver_graph(&Sart::new(1), 8),
+        &Target::new(DeviceKind::Cpu, 1 << 30),
+        &Options::default().disable_pass("layout"),
+    );
+    assert!(refusal.unwrap_err().to_string().contains("no optional pass \"layout\""));
+}
