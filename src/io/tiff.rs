@@ -53,7 +53,7 @@ impl Tiff {
     pub fn open(path: &Path, alone: bool) -> Result<Self> {
         let mut reader = reader(path)?;
         let (size, mut integers) = page(path, &mut reader)?;
-        let mut pages = 1;
+        let (mut pages, declared) = (1, imagej_images(&mut reader));
         while reader.more_images() {
             reader.next_image().map_err(unreadable(path))?;
             let (other, other_integers) = page(path, &mut reader)?;
@@ -66,6 +66,12 @@ impl Tiff {
                 ));
             }
             (pages, integers) = (pages + 1, integers || other_integers);
+        }
+        if let Some(images) = declared.filter(|&images| alone && images > pages) {
+            let message = format!(
+                "ImageJ describes {images} images in it, but it has {pages} pages; save it as a sequence of images"
+            );
+            return Err(Error::file(path, message));
         }
         Ok(Self {
             shape: [pages, size[0], size[1]],
@@ -95,6 +101,15 @@ impl Tiff {
         }
         Ok(widen!(U8, U16, U32, U64, I8, I16, I32, I64, F64))
     }
+}
+
+/// ImageJ gives a stack of over 4 GiB one page, and its true length only in the description.
+fn imagej_images(reader: &mut Reader) -> Option<usize> {
+    let description = reader.get_tag_ascii_string(Tag::ImageDescription).ok()?;
+    description
+        .strip_prefix("ImageJ")?
+        .lines()
+        .find_map(|line| line.strip_prefix("images=")?.parse().ok())
 }
 
 /// The current page's rows and columns, and whether it holds integers.

@@ -116,6 +116,7 @@ fn peak(graph: &Dependencies, order: &[NodeIndex]) -> u64 {
                 live -= graph[operand].bytes;
             }
         }
+        peak = peak.max(live);
     }
     peak
 }

@@ -9,7 +9,8 @@ use sinograph::io::{Images, OutputFile, Preview, ScanFile, Values};
 use sinograph::ndarray::{Array3, s};
 use sinograph::{Region, Sink};
 use tempfile::{TempDir, tempdir};
-use tiff::encoder::{TiffEncoder, colortype};
+use tiff::encoder::{DirectoryEncoder, TiffEncoder, TiffKindStandard, colortype};
+use tiff::tags::Tag;
 
 use crate::support::geometries::{cone, cubes};
 use crate::support::{noise, read, read_all};
@@ -278,6 +279,29 @@ fn damaged_images_are_named() {
         fs::write(&path, &fs::read(&path).unwrap()[..2000]).unwrap();
         refused(Images::open(&path).and_then(|images| read_all(&images)), &[name, "cut short"]);
     }
+}
+
+#[test]
+fn a_tiff_that_would_be_misread_is_refused() {
+    let folder = tempdir().unwrap();
+    let with_tag = |tag: &dyn Fn(&mut DirectoryEncoder<'_, fs::File, TiffKindStandard>)| {
+        let path = folder.path().join("a.tif");
+        let mut encoder = TiffEncoder::new(fs::File::create(&path).unwrap()).unwrap();
+        let mut image = encoder.new_image::<colortype::Gray16>(1, 1).unwrap();
+        tag(image.encoder());
+        image.write_data(&[7]).unwrap();
+        Images::open(path)
+    };
+    refused(
+        with_tag(&|tags| {
+            tags.write_tag(Tag::ImageDescription, "ImageJ=1.54\nimages=900\n").unwrap()
+        }),
+        &["900 images"],
+    );
+    refused(
+        with_tag(&|tags| tags.write_tag(Tag::PhotometricInterpretation, 0u16).unwrap()),
+        &["white-is-zero"],
+    );
 }
 
 proptest! {
