@@ -58,7 +58,8 @@ struct SharedArray {
     }
 
     INLINE const T* at(Floor floor) const {
-        return static_cast<const T*>(__cvta_shared_to_generic(address + (floor.index + Floor::BIAS) * unsigned(sizeof(T))));
+        return static_cast<const T*>(
+            __cvta_shared_to_generic(address + (floor.index + Floor::BIAS) * unsigned(sizeof(T))));
     }
 };
 
@@ -67,5 +68,7 @@ template <int N>
 struct alignas(4 * N) Pack {
     float at[N];
 
-    INLINE static Pack load(const float* address) { return *reinterpret_cast<const Pack*>(address); }
+    INLINE static Pack load(const float* address) {
+        return *reinterpret_cast<const Pack*>(address);
+    }
 };

@@ -12,7 +12,9 @@ constexpr int SIZE = 2 * SEGMENT, SEGMENTS = tiles(COLUMNS, SEGMENT), EACH = SIZ
 
 INLINE float2 operator+(float2 a, float2 b) { return {a.x + b.x, a.y + b.y}; }
 INLINE float2 operator-(float2 a, float2 b) { return {a.x - b.x, a.y - b.y}; }
-INLINE float2 operator*(float2 a, float2 b) { return {a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x}; }
+INLINE float2 operator*(float2 a, float2 b) {
+    return {a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x};
+}
 
 // Skips one place in sixteen, so that strided butterflies fall on different banks.
 INLINE int spread(int index) { return index + index / 16; }
@@ -32,7 +34,8 @@ INLINE void butterflies(float2* signal, const float2* twiddles) {
             for (int k = 0; k < POINTS; ++k) {
                 if (k & half) continue;
                 const float2 twiddle = twiddles[(half + k % half) * STRIDE + phase], a = x[k];
-                const float2 b = INVERSE ? x[k + half] * float2{twiddle.x, -twiddle.y} : x[k + half];
+                const float2 b =
+                    INVERSE ? x[k + half] * float2{twiddle.x, -twiddle.y} : x[k + half];
                 x[k] = a + b;
                 x[k + half] = INVERSE ? a - b : (a - b) * twiddle;
             }
@@ -57,7 +60,8 @@ INLINE void run(const Fused& f) {
     __shared__ float2 signal[SIZE + SIZE / 16];
     const float2* twiddles = reinterpret_cast<const float2*>(f.spectra);
     unsigned block = blockIdx.x;
-    const int row = 2 * take_digit(block, tiles(ROWS, 2)), target = take_digit(block, SEGMENTS), plane = block;
+    const int row = 2 * take_digit(block, tiles(ROWS, 2)), target = take_digit(block, SEGMENTS),
+              plane = block;
     const bool paired = row + 1 < ROWS;
 
     float2 product[EACH] = {};
@@ -67,7 +71,8 @@ INLINE void run(const Fused& f) {
             const int i = threadIdx.x + k * THREADS, column = segment * SEGMENT + i;
             float2 pair = {};
             if (k < EACH / 2 && column < COLUMNS) {
-                pair = {f.element(plane, row, column, 0.0f, 0.0f), paired ? f.element(plane, row + 1, column, 0.0f, 0.0f) : 0.0f};
+                pair = {f.element(plane, row, column, 0.0f, 0.0f),
+                        paired ? f.element(plane, row + 1, column, 0.0f, 0.0f) : 0.0f};
             }
             signal[spread(i)] = pair;
         }

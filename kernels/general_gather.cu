@@ -6,11 +6,14 @@ constexpr int TILE_Z = LANES * DEPTH, TILE_X = THREADS / LANES;
 INLINE float interpolate(const float* detector, float u, float v) {
     const Taps column(u + MID_COLUMN, COLUMNS), row(v + MID_ROW, ROWS);
     const index_t low = index_t(column.low) * PITCH, high = index_t(column.high) * PITCH;
-    return column.low_weight * (row.low_weight * detector[low + row.low] + row.high_weight * detector[low + row.high]) +
-           column.high_weight * (row.low_weight * detector[high + row.low] + row.high_weight * detector[high + row.high]);
+    return column.low_weight * (row.low_weight * detector[low + row.low] +
+                                row.high_weight * detector[low + row.high]) +
+           column.high_weight * (row.low_weight * detector[high + row.low] +
+                                 row.high_weight * detector[high + row.high]);
 }
 
-INLINE float transpose(const float* detector, const View& view, float3 voxel, float u, float v, float w) {
+INLINE float transpose(const float* detector, const View& view, float3 voxel, float u, float v,
+                       float w) {
     const int2 columns = footprint<false>(view, view.u, u, w, COLUMNS);
     const int2 rows = footprint<false>(view, view.v, v, w, ROWS);
     float sum = 0.0f;
@@ -38,11 +41,13 @@ INLINE void run(const Fused& f) {
         for (int k = 0; k < DEPTH; ++k) {
             const float3 p = {x - MID_X, y - MID_Y, min(z + k * LANES, NZ - 1) - MID_Z};
             const float w = dot(view.w, p.x, p.y, p.z), scale = __frcp_rn(w);
-            const float u = dot(view.u, p.x, p.y, p.z) * scale, v = dot(view.v, p.x, p.y, p.z) * scale;
+            const float u = dot(view.u, p.x, p.y, p.z) * scale,
+                        v = dot(view.v, p.x, p.y, p.z) * scale;
             if (ADJOINT) {
                 sum[k] += transpose(detector_of(f, slot), view, p, u, v, w);
             } else {
-                sum[k] += (WEIGHTED ? scale * scale : 1.0f) * interpolate(detector_of(f, slot), u, v);
+                sum[k] +=
+                    (WEIGHTED ? scale * scale : 1.0f) * interpolate(detector_of(f, slot), u, v);
                 coverage[k] += covered(u + MID_COLUMN, COLUMNS) * covered(v + MID_ROW, ROWS);
             }
         }

@@ -80,14 +80,24 @@ struct Ray {
     }
 
     template <typename Triple>
-    INLINE auto along(Triple t) const { return axis == 0 ? t.x : axis == 1 ? t.y : t.z; }
+    INLINE auto along(Triple t) const {
+        return axis == 0 ? t.x : axis == 1 ? t.y : t.z;
+    }
     template <typename Triple>
-    INLINE auto first(Triple t) const { return axis == 0 ? t.y : t.x; }
+    INLINE auto first(Triple t) const {
+        return axis == 0 ? t.y : t.x;
+    }
     template <typename Triple>
-    INLINE auto second(Triple t) const { return axis == 2 ? t.y : t.z; }
+    INLINE auto second(Triple t) const {
+        return axis == 2 ? t.y : t.z;
+    }
 
-    INLINE float first_weight(float3 voxel) const { return tent(fmaf(along(voxel), da, a) - first(voxel)); }
-    INLINE float second_weight(float3 voxel) const { return tent(fmaf(along(voxel), db, b) - second(voxel)); }
+    INLINE float first_weight(float3 voxel) const {
+        return tent(fmaf(along(voxel), da, a) - first(voxel));
+    }
+    INLINE float second_weight(float3 voxel) const {
+        return tent(fmaf(along(voxel), db, b) - second(voxel));
+    }
 };
 
 struct Strides {
@@ -103,10 +113,14 @@ struct Planes {
 
     // Drops planes in which offset + plane * slope is under `limit`.
     INLINE void keep_above(float offset, float slope, float limit) {
-        const float crossing = clamp(__fdividef(limit - offset, slope) + middle, -1.0f, 2.0f * middle + 2.0f);
-        if (slope > 1e-20f) begin = max(begin, int(crossing));
-        else if (slope < -1e-20f) end = min(end, int(crossing) + 2);
-        else if (offset < limit) end = 0;
+        const float crossing =
+            clamp(__fdividef(limit - offset, slope) + middle, -1.0f, 2.0f * middle + 2.0f);
+        if (slope > 1e-20f)
+            begin = max(begin, int(crossing));
+        else if (slope < -1e-20f)
+            end = min(end, int(crossing) + 2);
+        else if (offset < limit)
+            end = 0;
     }
 
     // Drops planes in which it is too far outside `extent` voxels to touch one.
@@ -124,7 +138,9 @@ INLINE int2 footprint(const View& view, float4 row, float center, float w, int e
     const float x = fabsf(row.x - center * view.w.x), y = fabsf(row.y - center * view.w.y);
     const float z = UPRIGHT ? 0.0f : fabsf(row.z - center * view.w.z);
     const float nearest = w - fabsf(view.w.x) - fabsf(view.w.y) - fabsf(view.w.z);
-    const float reach = __fdividef(UPRIGHT ? fmaxf(x, y) : x + y + z - fminf(x, fminf(y, z)), nearest);
+    const float reach =
+        __fdividef(UPRIGHT ? fmaxf(x, y) : x + y + z - fminf(x, fminf(y, z)), nearest);
     const float position = center + (extent - 1) * 0.5f;
-    return {int(ceilf(clamp(position - reach, 0.0f, extent))), int(floorf(clamp(position + reach, -1.0f, extent - 1)))};
+    return {int(ceilf(clamp(position - reach, 0.0f, extent))),
+            int(floorf(clamp(position + reach, -1.0f, extent - 1)))};
 }

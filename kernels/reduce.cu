@@ -2,7 +2,8 @@
 // GROUP threads, one or a whole block, reduce a run. With several parts `finish` combines them.
 // Axes are in the operands' memory order.
 
-constexpr long long RESULTS = 1LL * KEPT_0 * KEPT_1 * KEPT_2, TERMS = 1LL * REDUCED_0 * REDUCED_1 * REDUCED_2;
+constexpr long long RESULTS = 1LL * KEPT_0 * KEPT_1 * KEPT_2,
+                    TERMS = 1LL * REDUCED_0 * REDUCED_1 * REDUCED_2;
 constexpr index_t RUN = (TERMS + PARTS - 1) / PARTS;
 
 INLINE double nothing() { return MAXIMUM ? -__longlong_as_double(0x7FF0000000000000) : 0.0; }
@@ -43,8 +44,10 @@ INLINE void run(const Fused& f) {
         }
         if (threadIdx.x > 0) return;
     }
-    if (PARTS == 1) deliver(f, result, total);
-    else reinterpret_cast<double*>(f.partials)[group] = total;
+    if (PARTS == 1)
+        deliver(f, result, total);
+    else
+        reinterpret_cast<double*>(f.partials)[group] = total;
 }
 
 INLINE void finish(const Fused& f) {
@@ -53,7 +56,8 @@ INLINE void finish(const Fused& f) {
     double total = nothing();
 #pragma unroll 16
     for (int part = 0; part < PARTS; ++part) {
-        total = combine(total, reinterpret_cast<const double*>(f.partials)[part * RESULTS + result]);
+        total =
+            combine(total, reinterpret_cast<const double*>(f.partials)[part * RESULTS + result]);
     }
     deliver(f, result, total);
 }

@@ -31,13 +31,16 @@ INLINE void run(const Fused& f) {
     unsigned block = blockIdx.x, thread = threadIdx.x;
     const int lane = take_digit(thread, LANES), column_in_tile = take_digit(thread, TILE_COLUMNS);
     const int slot = take_digit(block, tiles(SLOTS, TILE_SLOTS)) * TILE_SLOTS + thread;
-    const int column = take_digit(block, tiles(COLUMNS, TILE_COLUMNS)) * TILE_COLUMNS + column_in_tile;
+    const int column =
+        take_digit(block, tiles(COLUMNS, TILE_COLUMNS)) * TILE_COLUMNS + column_in_tile;
     const int row = block * TILE_ROWS + lane * PACK;
     if (slot >= SLOTS || column >= COLUMNS || row >= ROWS) return;
 
     const int view = f.view(slot);
     Pack<PACK> sum = {};
-    if (view >= 0) sum = integrate(f.source + row, Ray::through<true>(view_at(f, view), column - MID_COLUMN, 0.0f));
+    if (view >= 0)
+        sum = integrate(f.source + row,
+                        Ray::through<true>(view_at(f, view), column - MID_COLUMN, 0.0f));
 #pragma unroll
     for (int k = 0; k < PACK; ++k) {
         if (row + k < ROWS) sum.at[k] = f.element(slot, row + k, column, sum.at[k], 0.0f);

@@ -24,7 +24,8 @@ INLINE void run(const Fused& f) {
 #pragma unroll
         for (int j = 0; j < TILE_Y; ++j) {
             const float3 p = {x - MID_X, min(y + j, NY - 1) - MID_Y, 0.0f};
-            const float w = CONE ? dot(view.w, p.x, p.y, 0.0f) : 1.0f, scale = CONE ? __frcp_rn(w) : 1.0f;
+            const float w = CONE ? dot(view.w, p.x, p.y, 0.0f) : 1.0f,
+                        scale = CONE ? __frcp_rn(w) : 1.0f;
             const float u = dot(view.u, p.x, p.y, 0.0f) * scale;
             if (ADJOINT) {
                 const int2 columns = footprint<true>(view, view.u, u, w, COLUMNS);
@@ -44,7 +45,8 @@ INLINE void run(const Fused& f) {
 #pragma unroll
     for (int i = 0; i < TILE_Y * PACK; ++i) {
         const int j = i / PACK, k = i % PACK;
-        if (y + j < NY && z + k < NZ) sum[j].at[k] = f.element(z + k, y + j, x, sum[j].at[k], coverage[j]);
+        if (y + j < NY && z + k < NZ)
+            sum[j].at[k] = f.element(z + k, y + j, x, sum[j].at[k], coverage[j]);
     }
 #pragma unroll
     for (int i = 0; i < TILE_Y * PACK; ++i) {

@@ -20,15 +20,21 @@ struct Workspace {
 INLINE void land(const Fused& f, int slot, float3 start, LinePair& columns, Landing& landing) {
     const int index = slot < SLOTS ? f.view(slot) : -1;
     const View& view = view_at(f, max(index, 0));
-    const float scale = __frcp_rn(dot(view.w, start.x, start.y, 0.0f)), weight = WEIGHTED ? scale * scale : 1.0f;
+    const float scale = __frcp_rn(dot(view.w, start.x, start.y, 0.0f)),
+                weight = WEIGHTED ? scale * scale : 1.0f;
     const Taps u(fmaf(dot(view.u, start.x, start.y, 0.0f), scale, MID_COLUMN), COLUMNS);
-    const float row = fmaf(dot(view.v, start.x, start.y, start.z), scale, MID_ROW), step = view.v.z * scale;
-    const float end = fmaf(TILE_Z - 1, step, row), lowest = fminf(row, end), highest = fmaxf(row, end);
-    const bool seen = index >= 0 && u.low_weight + u.high_weight > 0.0f && highest > -1.0f && lowest < ROWS;
+    const float row = fmaf(dot(view.v, start.x, start.y, start.z), scale, MID_ROW),
+                step = view.v.z * scale;
+    const float end = fmaf(TILE_Z - 1, step, row), lowest = fminf(row, end),
+                highest = fmaxf(row, end);
+    const bool seen =
+        index >= 0 && u.low_weight + u.high_weight > 0.0f && highest > -1.0f && lowest < ROWS;
     const index_t detector = index_t(min(slot, SLOTS - 1)) * COLUMNS;
-    columns = {(detector + u.low) * PITCH, (detector + u.high) * PITCH, weight * u.low_weight, weight * u.high_weight};
+    columns = {(detector + u.low) * PITCH, (detector + u.high) * PITCH, weight * u.low_weight,
+               weight * u.high_weight};
     // The margins cover the rounding of the voxels in between.
-    landing = {row, step, seen ? Floor(lowest - 0.25f).index & ~3 : 0, seen ? Floor(highest + 1.25f).index : -1};
+    landing = {row, step, seen ? Floor(lowest - 0.25f).index & ~3 : 0,
+               seen ? Floor(highest + 1.25f).index : -1};
 }
 
 INLINE void run(const Fused& f) {
@@ -40,7 +46,8 @@ INLINE void run(const Fused& f) {
 
     float sum[DEPTH] = {}, coverage[DEPTH] = {};
     for (int begin = 0; begin < SLOTS; begin += BATCH) {
-        if (lane < BATCH) land(f, begin + lane, own.start(), shared.columns[lane], shared.landings[lane]);
+        if (lane < BATCH)
+            land(f, begin + lane, own.start(), shared.columns[lane], shared.landings[lane]);
         __syncwarp();
         Share<ROWS> share;
         Landing coming;

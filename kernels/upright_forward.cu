@@ -12,11 +12,12 @@ struct Workspace {
     LinePair lines[32];
 };
 
-INLINE void integrate(float (&sum)[DEPTH], const float* volume, const View& view, int column, int first_row,
-                      int part, Workspace& shared) {
+INLINE void integrate(float (&sum)[DEPTH], const float* volume, const View& view, int column,
+                      int first_row, int part, Workspace& shared) {
     const int lane = lane_index();
     const auto ray_of = [&](int row) {
-        return Ray::through<true>(view, column - MID_COLUMN, min(first_row + row, ROWS - 1) - MID_ROW);
+        return Ray::through<true>(view, column - MID_COLUMN,
+                                  min(first_row + row, ROWS - 1) - MID_ROW);
     };
     const bool rising = view.point_dv.z > 0.0f;
     const Ray bottom = ray_of(rising ? 0 : TILE_ROWS - 1), top = ray_of(rising ? TILE_ROWS - 1 : 0);
@@ -38,13 +39,18 @@ INLINE void integrate(float (&sum)[DEPTH], const float* volume, const View& view
     for (int begin = max(planes.begin, part * each); begin < end; begin += 32) {
         const int count = min(end - begin, 32);
         float plane = begin - planes.middle;
-        const Taps a(fmaf(plane + lane, bottom.da, bottom.a) + (bottom.first(size) - 1) * 0.5f, bottom.first(size));
-        const index_t start = min(begin + lane, end - 1) * bottom.along(Strides{}), stride = bottom.first(Strides{});
-        shared.lines[lane] = {start + a.low * stride, start + a.high * stride, a.low_weight, a.high_weight};
+        const Taps a(fmaf(plane + lane, bottom.da, bottom.a) + (bottom.first(size) - 1) * 0.5f,
+                     bottom.first(size));
+        const index_t start = min(begin + lane, end - 1) * bottom.along(Strides{}),
+                      stride = bottom.first(Strides{});
+        shared.lines[lane] = {start + a.low * stride, start + a.high * stride, a.low_weight,
+                              a.high_weight};
 
         // The margins cover the rounding of the rays in between.
-        const float lowest = fmaf(plane + (bottom.db < 0.0f ? count - 1 : 0), bottom.db, bottom.b) + (MID_Z - 0.25f);
-        const float highest = fmaf(plane + (top.db > 0.0f ? count - 1 : 0), top.db, top.b) + (MID_Z + 1.25f);
+        const float lowest =
+            fmaf(plane + (bottom.db < 0.0f ? count - 1 : 0), bottom.db, bottom.b) + (MID_Z - 0.25f);
+        const float highest =
+            fmaf(plane + (top.db > 0.0f ? count - 1 : 0), top.db, top.b) + (MID_Z + 1.25f);
         const int first = Floor(lowest).index & ~3;
         Share<NZ> share;
         share.place(volume, first, Floor(highest).index);
@@ -71,7 +77,8 @@ INLINE void run(const Fused& f) {
     const int lane = lane_index(), warp = warp_index(), part = warp / TILE_COLUMNS;
     unsigned block = blockIdx.x;
     const int slot = take_digit(block, SLOTS);
-    const int column = take_digit(block, tiles(COLUMNS, TILE_COLUMNS)) * TILE_COLUMNS + warp % TILE_COLUMNS;
+    const int column =
+        take_digit(block, tiles(COLUMNS, TILE_COLUMNS)) * TILE_COLUMNS + warp % TILE_COLUMNS;
     const int first_row = block * TILE_ROWS;
 
     float sum[DEPTH] = {};
@@ -86,7 +93,8 @@ INLINE void run(const Fused& f) {
         if (part > 0) return;
 #pragma unroll
         for (int k = 0; k < DEPTH; ++k) {
-            for (int other = 1; other < PARTS; ++other) sum[k] += partial[warp + other * TILE_COLUMNS][k][lane];
+            for (int other = 1; other < PARTS; ++other)
+                sum[k] += partial[warp + other * TILE_COLUMNS][k][lane];
         }
     }
     if (column >= COLUMNS) return;

@@ -8,7 +8,8 @@ struct VoxelLine {
 
     INLINE VoxelLine() {
         unsigned block = blockIdx.x;
-        // Many views want one slab's rows in L2; few want neighbouring blocks on neighbouring memory.
+        // Many views want one slab's rows in L2; few want neighbouring blocks on neighbouring
+        // memory.
         const int inner = SLOTS > 16 ? 0 : take_digit(block, tiles(NZ, TILE_Z));
         x = take_digit(block, tiles(NX, TILE_X)) * TILE_X + warp_index() % TILE_X;
         y = take_digit(block, tiles(NY, TILE_Y)) * TILE_Y + warp_index() / TILE_X;
@@ -24,7 +25,8 @@ struct VoxelLine {
         const int z = first_z + lane_index();
 #pragma unroll
         for (int k = 0; k < DEPTH; ++k) {
-            if (NZ % TILE_Z == 0 || z + 32 * k < NZ) sum[k] = f.element(z + 32 * k, y, x, sum[k], coverage[k]);
+            if (NZ % TILE_Z == 0 || z + 32 * k < NZ)
+                sum[k] = f.element(z + 32 * k, y, x, sum[k], coverage[k]);
         }
 #pragma unroll
         for (int k = 0; k < DEPTH; ++k) {

@@ -41,8 +41,13 @@ struct Share {
         high_weight = lines.high_weight;
 #pragma unroll
         for (int pass = 0; pass < PASSES; ++pass) {
-            low[pass] = inside[pass] ? __ldg(reinterpret_cast<const float4*>(source + lines.low) + 32 * pass) : float4{};
-            high[pass] = inside[pass] ? __ldg(reinterpret_cast<const float4*>(source + lines.high) + 32 * pass) : float4{};
+            low[pass] = inside[pass]
+                            ? __ldg(reinterpret_cast<const float4*>(source + lines.low) + 32 * pass)
+                            : float4{};
+            high[pass] =
+                inside[pass]
+                    ? __ldg(reinterpret_cast<const float4*>(source + lines.high) + 32 * pass)
+                    : float4{};
         }
     }
 
@@ -50,11 +55,13 @@ struct Share {
 #pragma unroll
         for (int pass = 0; pass < PASSES; ++pass) {
             const auto mix = [&](float a, float b, int k) {
-                const bool padding = LENGTH % 4 != 0 && k >= LENGTH % 4 && position + 128 * pass + k >= LENGTH;
+                const bool padding =
+                    LENGTH % 4 != 0 && k >= LENGTH % 4 && position + 128 * pass + k >= LENGTH;
                 return padding ? 0.0f : fmaf(high_weight, b, low_weight * a);
             };
             const float4 a = low[pass], b = high[pass];
-            const float4 blended = {mix(a.x, b.x, 0), mix(a.y, b.y, 1), mix(a.z, b.z, 2), mix(a.w, b.w, 3)};
+            const float4 blended = {mix(a.x, b.x, 0), mix(a.y, b.y, 1), mix(a.z, b.z, 2),
+                                    mix(a.w, b.w, 3)};
             if (wanted[pass]) reinterpret_cast<float4*>(window)[lane_index() + 32 * pass] = blended;
         }
     }

@@ -77,7 +77,8 @@ impl<'a> Fused<'a> {
         let parameters: String = self.pointers.iter().map(parameter).collect();
         let names: Vec<&str> = self.pointers.iter().map(|pointer| pointer.name.as_str()).collect();
         format!(
-            "(\n    const int* __restrict__ counters, int trip{parameters}) {{\n    {function}(Fused{{counters, trip, {}}});\n}}\n",
+            "(\n    const int* __restrict__ counters, int trip{parameters}) {{\n    \
+             {function}(Fused{{counters, trip, {}}});\n}}\n",
             names.join(", ")
         )
     }
@@ -165,7 +166,8 @@ impl fmt::Display for Fused<'_> {
         }
         writeln!(
             f,
-            "\n    INLINE float element(int i0, int i1, int i2, float projected, float coverage) const {{"
+            "\n    INLINE float element(int i0, int i1, int i2, float projected, float coverage) \
+             const {{"
         )?;
         for (index, expr) in self.kernel.exprs.iter().enumerate() {
             writeln!(f, "        const float t{index} = {};", self.expression(expr))?;

@@ -71,8 +71,8 @@ impl System {
             );
             require!(
                 system.depths(view, 1.0).0 > 0.0,
-                "the volume reaches the source in view {index}; \
-                 use fewer or smaller voxels, or check the scan's distances"
+                "the volume reaches the source in view {index}; use fewer or smaller voxels, or \
+                 check the scan's distances"
             );
         }
         system.family = system.classify();

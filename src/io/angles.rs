@@ -41,7 +41,8 @@ pub(super) fn resolve(
     let (count, images) = (numbers.len(), images.unwrap_or(numbers.len()));
     require!(
         count == images,
-        "{origin} has {count} angles, but there are {images} projections; give one angle for each projection, and none for flats or darks"
+        "{origin} has {count} angles, but there are {images} projections; give one angle for each \
+         projection, and none for flats or darks"
     );
 
     let span = numbers.iter().copied().fold(f64::MIN, f64::max)
@@ -73,7 +74,13 @@ fn read(path: &Path) -> Result<Vec<f64>> {
     let parse = |(line, number): (&str, usize)| {
         line.parse().ok().filter(|angle: &f64| angle.is_finite()).ok_or_else(|| {
             let start: String = line.chars().take(40).collect();
-            Error::file(path, format!("line {number} is {start:?}; write one angle a line, with a decimal point, and put # before anything else"))
+            Error::file(
+                path,
+                format!(
+                    "line {number} is {start:?}; write one angle a line, with a decimal point, \
+                     and put # before anything else"
+                ),
+            )
         })
     };
     lines.zip(1..).filter(|(line, _)| !line.is_empty()).map(parse).collect()

@@ -51,6 +51,13 @@ impl File {
         }
     }
 
+    fn has_integers(&self) -> bool {
+        match &self.format {
+            Format::Tiff(tiff) => tiff.integers,
+            Format::Npy(npy) => npy.integers,
+        }
+    }
+
     fn read(&self, image: usize) -> Result<Vec<f32>> {
         let pixels = match &self.format {
             Format::Tiff(tiff) => tiff.read(&self.path, image),
@@ -63,7 +70,8 @@ impl File {
         Err(Error::file(
             &self.path,
             format!(
-                "image {image} has {} at row {row}, column {column}; replace it with a finite number",
+                "image {image} has {} at row {row}, column {column}; replace it with a finite \
+                 number",
                 pixels[at]
             ),
         ))
@@ -90,6 +98,14 @@ impl Images {
         for file in files {
             let file = file?;
             check_size(&file, images.shape, &images.files[0].1.path.display())?;
+            if file.has_integers() != images.has_integers() {
+                let first = images.files[0].1.path.display();
+                let message = format!(
+                    "of this file and {first}, one holds integers and one floats; narrow the \
+                     pattern to one kind of image"
+                );
+                return Err(Error::file(&file.path, message));
+            }
             let first_image = images.shape[0];
             images.shape[0] += file.shape()[0];
             images.files.push((first_image, file));
@@ -108,10 +124,27 @@ impl Images {
     }
 
     pub(super) fn has_integers(&self) -> bool {
-        self.files.iter().any(|(_, file)| match &file.format {
-            Format::Tiff(tiff) => tiff.integers,
-            Format::Npy(npy) => npy.integers,
-        })
+        self.files[0].1.has_integers()
+    }
+
+    /// A warning if the files' numbers skip one. Every later view would get the wrong angle.
+    pub(super) fn doubt_numbering(&self) -> Option<String> {
+        let number = |(_, file): &(usize, File)| -> Option<i64> {
+            let stem = file.path.file_stem()?.to_str()?;
+            stem.rsplit(|letter: char| !letter.is_ascii_digit())
+                .find(|digits| !digits.is_empty())?
+                .parse()
+                .ok()
+        };
+        let numbers: Vec<i64> = self.files.iter().map(number).collect::<Option<_>>()?;
+        let steps: Vec<i64> = numbers.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        let usual = *steps.iter().min().filter(|&&step| step > 0)?;
+        let gap = steps.iter().position(|&step| step >= usual.saturating_mul(2))?;
+        let [before, after] = [gap, gap + 1].map(|index| self.files[index].1.path.display());
+        Some(format!(
+            "the numbers jump from {before} to {after}; if a projection is missing, list the \
+             angles of the rest"
+        ))
     }
 
     /// Checks the rows and columns against the detector's.
@@ -141,7 +174,8 @@ fn check_size(file: &File, [_, rows, columns]: Shape, owner: &dyn std::fmt::Disp
             Err(Error::file(
                 &file.path,
                 format!(
-                    "its images have {own_rows} rows and {own_columns} columns, but {owner} has {rows} and {columns}; all must be of one size"
+                    "its images have {own_rows} rows and {own_columns} columns, but {owner} has \
+                     {rows} and {columns}; all must be of one size"
                 ),
             ))
         }

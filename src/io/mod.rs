@@ -7,6 +7,7 @@ mod npy;
 mod output;
 mod preview;
 mod scan_file;
+mod scan_geometry;
 mod scan_toml;
 mod staged;
 mod tiff;

@@ -48,7 +48,8 @@ fn reader(path: &Path) -> Result<(Reader, (TypeChar, u64))> {
         return Err(Error::file(
             path,
             format!(
-                "it is cut short: the shape {:?} needs {needed} bytes, and it has {present}; copy it again",
+                "it is cut short: the shape {:?} needs {needed} bytes, and it has {present}; copy \
+                 it again",
                 header.shape()
             ),
         ));

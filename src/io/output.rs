@@ -3,7 +3,7 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::{Path, is_separator};
+use std::path::{Path, PathBuf, is_separator};
 
 use ndarray::ArrayView3;
 
@@ -16,17 +16,28 @@ use crate::error::{Error, Result, require};
 /// An array of `f32` on its way to disk. It takes whole planes in order, and appears under its
 /// name only at [`finish`](Self::finish); dropped before that, it leaves nothing behind.
 pub struct OutputFile {
-    writer: Writer,
-    staged: Staged,
+    path: PathBuf,
+    format: Format,
     shape: Shape,
+    /// Opened by the first write.
+    open: Option<(Writer, Staged)>,
     written: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Npy,
+    Tiff,
+    Slices,
 }
 
 enum Writer {
     Npy(File),
     Tiff(TiffWriter),
-    Slices,
+    Slices(PathBuf),
 }
+
+type WriteResult<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 impl OutputFile {
     /// The path's ending picks the format: `.npy`, `.tif`, or `/` for a folder of TIFF slices.
@@ -34,55 +45,70 @@ impl OutputFile {
     pub fn create(path: impl AsRef<Path>, shape: Shape, overwrite: bool) -> Result<Self> {
         let path = path.as_ref();
         check_shape(shape).in_file(path)?;
-        let is_folder = path.to_string_lossy().ends_with(is_separator);
-        let ending = ending(path);
-        require!(
-            is_folder || ["npy", "tif", "tiff"].contains(&ending.as_str()),
-            "{}: the output must end in .npy, .tif or /",
-            path.display()
-        );
-        check_free(path, is_folder, overwrite)?;
-        let staged = Staged::new(path)?;
-        let writer = if is_folder {
-            fs::create_dir(staged.path()).map(|()| Writer::Slices).in_file(path)?
-        } else if ending == "npy" {
-            let mut file = File::create(staged.path()).in_file(path)?;
-            npy::write_header(&mut file, shape).in_file(path)?;
-            Writer::Npy(file)
-        } else {
-            Writer::Tiff(
-                TiffWriter::new(File::create(staged.path()).in_file(path)?, shape).in_file(path)?,
-            )
+        let format = match ending(path).as_str() {
+            _ if path.to_string_lossy().ends_with(is_separator) => Format::Slices,
+            "npy" => Format::Npy,
+            "tif" | "tiff" => Format::Tiff,
+            _ => {
+                let message = format!("{}: the output must end in .npy, .tif or /", path.display());
+                return Err(Error::Invalid(message));
+            }
         };
-        Ok(Self { writer, staged, shape, written: 0 })
+        check_free(path, format == Format::Slices, overwrite)?;
+        Ok(Self { path: Staged::probe(path)?, format, shape, open: None, written: 0 })
     }
 
     /// Gives the finished file its name.
     pub fn finish(self) -> Result<()> {
         let (written, planes) = (self.written, self.shape[0]);
-        require!(
-            written == planes,
-            "{}: only {written} of {planes} planes were written",
-            self.staged.destination.display()
-        );
-        drop(self.writer);
-        self.staged.commit()
+        let Some((writer, staged)) = self.open.filter(|_| written == planes) else {
+            return Err(Error::file(
+                self.path,
+                format!("only {written} of {planes} planes were written"),
+            ));
+        };
+        drop(writer);
+        staged.commit()
     }
 
-    fn plane(&mut self, pixels: &[f32]) -> std::result::Result<(), Box<dyn std::error::Error>> {
-        match &mut self.writer {
+    fn plane(&mut self, pixels: &[f32]) -> WriteResult<()> {
+        let (writer, _) = match &mut self.open {
+            Some(open) => open,
+            None => {
+                let staged = Staged::new(&self.path)?;
+                self.open.insert((Writer::new(self.format, staged.path(), self.shape)?, staged))
+            }
+        };
+        match writer {
             Writer::Npy(file) => file.write_all(bytemuck::cast_slice(pixels))?,
             Writer::Tiff(tiff) => tiff.page(pixels)?,
-            Writer::Slices => {
-                let digits = (self.shape[0] - 1).to_string().len().max(4);
-                let file = File::create(
-                    self.staged.path().join(format!("slice_{:0digits$}.tif", self.written)),
-                )?;
-                TiffWriter::new(file, [1, self.shape[1], self.shape[2]])?.page(pixels)?;
+            Writer::Slices(folder) => {
+                let [planes, rows, columns] = self.shape;
+                let digits = (planes - 1).to_string().len().max(4);
+                let name = format!("slice_{:0digits$}.tif", self.written);
+                TiffWriter::new(File::create(folder.join(name))?, [1, rows, columns])?
+                    .page(pixels)?;
             }
         }
         self.written += 1;
         Ok(())
+    }
+}
+
+impl Writer {
+    fn new(format: Format, path: PathBuf, shape: Shape) -> WriteResult<Self> {
+        Ok(match format {
+            Format::Npy => {
+                let mut file = File::create(path)?;
+                npy::write_header(&mut file, shape)?;
+                Writer::Npy(file)
+            }
+            Format::Tiff => Writer::Tiff(TiffWriter::new(File::create(path)?, shape)?),
+            Format::Slices => {
+                fs::create_dir(&path)?;
+                Writer::Slices(path)
+            }
+        })
     }
 }
 
@@ -113,7 +139,8 @@ fn check_free(path: &Path, is_folder: bool, overwrite: bool) -> Result<()> {
         Err(Error::file(
             path,
             format!(
-                "this folder holds {name:?}, which is not an earlier slice; choose a new or empty folder"
+                "this folder holds {name:?}, which is not an earlier slice; choose a new or empty \
+                 folder"
             ),
         ))
     } else if overwrite || is_folder && names.is_empty() {
@@ -141,10 +168,7 @@ impl Sink for OutputFile {
             let plane = plane.as_standard_layout();
             let written = self.plane(plane.as_slice().expect("in standard layout"));
             written.map_err(|error| {
-                Error::file(
-                    &self.staged.destination,
-                    format!("cannot write ({error}); check the free space"),
-                )
+                Error::file(&self.path, format!("cannot write ({error}); check the free space"))
             })?;
         }
         Ok(())
@@ -153,6 +177,6 @@ impl Sink for OutputFile {
 
 impl fmt::Debug for OutputFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "OutputFile({:?})", self.staged.destination)
+        write!(f, "OutputFile({:?})", self.path)
     }
 }

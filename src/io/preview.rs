@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::BufReader;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ndarray::{Array2, ArrayView3, Axis, s};
 
@@ -20,7 +20,7 @@ const GAP: usize = 8;
 /// It is a [`Sink`] that keeps only those slices.
 #[derive(Debug)]
 pub struct Preview {
-    staged: Staged,
+    path: PathBuf,
     grid: Grid,
     slices: [Array2<f32>; 3],
 }
@@ -42,15 +42,15 @@ impl Preview {
         }
         let slices =
             [0, 1, 2].map(|axis| Array2::zeros(others(axis).map(|other| grid.shape()[other])));
-        Ok(Self { staged: Staged::new(path)?, grid: *grid, slices })
+        Ok(Self { path: Staged::probe(path)?, grid: *grid, slices })
     }
 
     /// Writes the picture. Its greys span the slices' values but for half a percent at each end.
     pub fn finish(self) -> Result<()> {
-        let picture = self.draw();
+        let (picture, staged) = (self.draw(), Staged::new(&self.path)?);
         let write = || -> std::result::Result<(), png::EncodingError> {
             let mut encoder = png::Encoder::new(
-                File::create(self.staged.path())?,
+                File::create(staged.path())?,
                 picture.ncols() as u32,
                 picture.nrows() as u32,
             );
@@ -60,8 +60,8 @@ impl Preview {
             writer.write_image_data(picture.as_slice().expect("in standard layout"))?;
             writer.finish()
         };
-        write().in_file(&self.staged.destination)?;
-        self.staged.commit()
+        write().in_file(&self.path)?;
+        staged.commit()
     }
 
     fn draw(&self) -> Array2<u8> {

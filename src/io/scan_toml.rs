@@ -67,7 +67,8 @@ pub(super) enum Sizes {
 #[derive(Deserialize)]
 #[serde(
     untagged,
-    expecting = "expected { start = 0, step = 1 } with an optional count, a list of angles, or a text file's name"
+    expecting = "expected { start = 0, step = 1 } with an optional count, a list of angles, or a \
+                 text file's name"
 )]
 pub(super) enum Angles {
     List(Vec<f64>),

@@ -12,10 +12,16 @@ use crate::error::{Error, Result};
 #[derive(Debug)]
 pub(super) struct Staged {
     folder: TempDir,
-    pub destination: PathBuf,
+    destination: PathBuf,
 }
 
 impl Staged {
+    /// Finds out before a long run whether its result can be written. Nothing stays on disk, so
+    /// interrupting the run leaves nothing behind.
+    pub fn probe(destination: &Path) -> Result<PathBuf> {
+        Ok(Self::new(destination)?.destination)
+    }
+
     pub fn new(destination: &Path) -> Result<Self> {
         let parent = destination
             .parent()
@@ -25,14 +31,9 @@ impl Staged {
             .prefix(".sinograph-partial-")
             .tempdir_in(parent)
             .map_err(|error| {
-                Error::file(
-                    destination,
-                    format!(
-                        "cannot write in {} ({}); create that folder or choose another",
-                        parent.display(),
-                        error.kind()
-                    ),
-                )
+                let (parent, cause) = (parent.display(), error.kind());
+                let mend = "create that folder or choose another";
+                Error::file(destination, format!("cannot write in {parent} ({cause}); {mend}"))
             })?;
         Ok(Self { folder, destination: destination.into() })
     }

@@ -61,7 +61,8 @@ impl Tiff {
                 return Err(Error::file(
                     path,
                     format!(
-                        "page {pages} has the size {other:?}, but the first has {size:?}; all must be of one size"
+                        "page {pages} has the size {other:?}, but the first has {size:?}; all \
+                         must be of one size"
                     ),
                 ));
             }
@@ -69,7 +70,8 @@ impl Tiff {
         }
         if let Some(images) = declared.filter(|&images| alone && images > pages) {
             let message = format!(
-                "ImageJ describes {images} images in it, but it has {pages} pages; save it as a sequence of images"
+                "ImageJ describes {images} images in it, but it has {pages} pages; save it as a \
+                 sequence of images"
             );
             return Err(Error::file(path, message));
         }
@@ -122,10 +124,13 @@ fn page(path: &Path, reader: &mut Reader) -> Result<([usize; 2], bool)> {
     } else if tag(Tag::PhotometricInterpretation)?
         == Some(PhotometricInterpretation::WhiteIsZero.to_u16())
     {
-        "it is marked white-is-zero, so its values may or may not be inverted; save it as black-is-zero".into()
+        "it is marked white-is-zero, so its values may or may not be inverted; save it as \
+         black-is-zero"
+            .into()
     } else if rows as usize * columns as usize > LARGEST_PAGE {
         format!(
-            "it claims {rows} x {columns} pixels, over the limit of 2^29 a page; check that it is not damaged"
+            "it claims {rows} x {columns} pixels, over the limit of 2^29 a page; check that it is \
+             not damaged"
         )
     } else {
         return Ok((
@@ -142,14 +147,12 @@ pub(super) struct TiffWriter {
     size: [u32; 2],
 }
 
+/// The files are unbuffered: the encoder never gives its writer back, so a buffer's last error
+/// would be lost. It writes whole strips anyway.
 enum Encoder {
-    Classic(TiffEncoder<Unbuffered>),
-    Big(TiffEncoder<Unbuffered, TiffKindBig>),
+    Classic(TiffEncoder<File>),
+    Big(TiffEncoder<File, TiffKindBig>),
 }
-
-/// The encoder never gives its writer back, so a buffer's last error would be lost. Its writes
-/// are whole strips anyway.
-type Unbuffered = File;
 
 impl TiffWriter {
     pub fn new(file: File, shape: Shape) -> Result<Self, TiffError> {

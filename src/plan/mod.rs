@@ -111,6 +111,16 @@ impl Plan {
         steps(&self.body).into_iter().filter_map(|step| step.action.kernel()).collect()
     }
 
+    /// The shape of each upload and download.
+    pub(crate) fn copied_shapes(&self) -> impl Iterator<Item = Shape> + '_ {
+        steps(&self.body).into_iter().filter_map(|step| match step.action {
+            Action::Upload { to: value, .. } | Action::Download { from: value, .. } => {
+                Some(self.layout(value).shape)
+            }
+            Action::Launch(_) => None,
+        })
+    }
+
     pub(crate) fn layout(&self, value: Value) -> Layout {
         self.arrays[value].layout
     }

@@ -59,7 +59,7 @@ impl<'a> Bindings<'a> {
         self
     }
 
-    /// Reports the finished share of the kernels' work, from 0 to 1.
+    /// Reports the finished share of the run, as estimated from its sizes, from 0 to 1.
     pub fn progress<'b>(self, report: &'b (dyn Fn(f64) + Sync)) -> Bindings<'b>
     where
         'a: 'b,

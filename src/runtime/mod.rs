@@ -5,6 +5,7 @@ mod cpu;
 mod cuda;
 mod device;
 mod loaded;
+mod progress;
 mod walk;
 
 use std::ops::Range;
@@ -14,7 +15,7 @@ use ndarray::{ArrayView3, ArrayViewMut3};
 
 pub use device::{Device, Library};
 pub use loaded::{Bindings, LoadedPlan, Timings};
-use walk::Progress;
+use progress::Progress;
 
 use crate::data::Region;
 use crate::error::Result;

@@ -1,14 +1,13 @@
 //! The walk over a plan that every backend shares.
 
-use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ndarray::ArrayView3;
 
-use super::{Backend, Bindings, Timings};
+use super::{Backend, Bindings, Progress, Timings};
 use crate::data::Source;
 use crate::error::Result;
-use crate::graph::{Loop, Statement};
+use crate::graph::{Loop, Statement, Value};
 use crate::plan::{Action, Host, Kernel, Plan, Step, total};
 
 /// An innermost loop goes to the backend in batches of up to this many launches and about this
@@ -16,33 +15,13 @@ use crate::plan::{Action, Host, Kernel, Plan, Step, total};
 const BATCH_LAUNCHES: usize = 128;
 const BATCH_WORK: f64 = 2e10;
 
-/// Counts finished work, from any thread.
-pub(super) struct Progress<'a> {
-    total: f64,
-    done: Mutex<f64>,
-    report: Option<&'a (dyn Fn(f64) + Sync)>,
-}
-
-impl Progress<'_> {
-    pub fn add(&self, work: f64) {
-        if let (Some(report), Ok(mut done)) = (self.report, self.done.lock()) {
-            *done += work;
-            report((*done / self.total).min(1.0));
-        }
-    }
-}
-
 pub(super) fn walk(
     plan: &Plan,
     backend: &mut dyn Backend,
     bindings: Bindings<'_>,
 ) -> Result<Timings> {
     let start = Instant::now();
-    let progress = Progress {
-        total: total(&plan.body, Kernel::work),
-        done: Mutex::new(0.0),
-        report: bindings.progress,
-    };
+    let progress = Progress::new(plan, bindings.progress);
     backend.begin()?;
     let mut walk = Walk { plan, backend, bindings, progress, timings: Timings::default() };
     walk.block(&plan.body, 0)?;
@@ -75,24 +54,30 @@ impl Walk<'_, '_> {
         match action {
             Action::Launch(kernel) => self.backend.launch(self.plan, kernel, &self.progress),
             Action::Upload { from: Host::Table(_, numbers), to } => {
-                let table = ArrayView3::from_shape(self.plan.layout(*to).shape, numbers)
-                    .expect("a table fills its shape");
-                self.backend.upload(self.plan, *to, &mut |region, into| table.read(region, into))
+                let table = ArrayView3::from_shape(self.plan.layout(*to).shape, numbers);
+                self.upload(&table.expect("a table fills its shape"), *to)
             }
             Action::Upload { from: Host::Input(name), to } => {
-                let source = self.bindings.source(name);
-                self.backend.upload(self.plan, *to, &mut |region, into| {
-                    timed(&mut self.timings.read, || source.read(region, into))
-                })
+                self.upload(self.bindings.source(name), *to)
             }
             Action::Download { from, output } => {
                 self.finish()?;
                 let sink = self.bindings.sink(output);
                 self.backend.download(self.plan, *from, &mut |region, from| {
-                    timed(&mut self.timings.write, || sink.write(region, from))
+                    timed(&mut self.timings.write, || sink.write(region, from))?;
+                    self.progress.add_copy(region.shape);
+                    Ok(())
                 })
             }
         }
+    }
+
+    fn upload(&mut self, source: &dyn Source, to: Value) -> Result<()> {
+        self.backend.upload(self.plan, to, &mut |region, into| {
+            timed(&mut self.timings.read, || source.read(region, into))?;
+            self.progress.add_copy(region.shape);
+            Ok(())
+        })
     }
 
     fn repeat(&mut self, inner: &Loop<Step>, depth: usize) -> Result<()> {
@@ -124,7 +109,7 @@ impl Walk<'_, '_> {
     }
 }
 
-pub(super) fn timed<T>(spent: &mut std::time::Duration, job: impl FnOnce() -> T) -> T {
+pub(super) fn timed<T>(spent: &mut Duration, job: impl FnOnce() -> T) -> T {
     let start = Instant::now();
     let result = job();
     *spent += start.elapsed();

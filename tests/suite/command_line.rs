@@ -10,8 +10,10 @@ use crate::support::geometries::{cone, cubes};
 use crate::support::phantom::Blobs;
 use crate::support::{assert_close, command, device, dot, error, finish, noise, read, sinograph};
 
-const GEOMETRY: &str = "[geometry]\nbeam = \"cone\"\nsource_to_axis_mm = 80\nsource_to_detector_mm = 160\npixel_mm = 2\n\
-    detector = [36, 40]\nangles_deg = { start = 0, step = 7.5, count = 48 }\n[volume]\nshape = [24, 28, 28]\n";
+const GEOMETRY: &str = "[geometry]\nbeam = \"cone\"\nsource_to_axis_mm = \
+                        80\nsource_to_detector_mm = 160\npixel_mm = 2\ndetector = [36, \
+                        40]\nangles_deg = { start = 0, step = 7.5, count = 48 }\n[volume]\nshape \
+                        = [24, 28, 28]\n";
 
 /// The counts of a phantom, with two flats and a dark.
 fn scan_folder() -> TempDir {

@@ -44,7 +44,8 @@ fn save_npy<T: npyz::Serialize>(
     writer.finish().unwrap();
 }
 
-const SCAN: &str = "projections = \"p_*.tif\"\nwhite_level = 100\n[geometry]\nbeam = \"parallel\"\nangles_deg = { start = 0, step = 15 }\n";
+const SCAN: &str = "projections = \"p_*.tif\"\nwhite_level = 100\n[geometry]\nbeam = \
+                    \"parallel\"\nangles_deg = { start = 0, step = 15 }\n";
 
 /// Twelve views whose counts are their numbers, in a folder whose name is no glob.
 fn scan_folder() -> TempDir {
@@ -84,8 +85,9 @@ fn a_scan_has_its_files_in_natural_order_and_the_default_grid() {
 
 #[test]
 fn every_geometry_and_volume_key_takes_effect() {
-    let text = "[geometry]\nbeam = \"cone\"\nsource_to_axis_mm = 100\nsource_to_detector_mm = 400.0\npixel_mm = [2, 1]\n\
-        detector = [4, 6]\ncenter_column = 2\ncenter_row = 0.5\nangles_rad = [0, 1.5]\n";
+    let text = "[geometry]\nbeam = \"cone\"\nsource_to_axis_mm = 100\nsource_to_detector_mm = \
+                400.0\npixel_mm = [2, 1]\ndetector = [4, 6]\ncenter_column = 2\ncenter_row = \
+                0.5\nangles_rad = [0, 1.5]\n";
     let folder = tempdir().unwrap();
     let file = open(&folder, text).unwrap();
     assert_eq!(
@@ -166,6 +168,16 @@ fn a_mistake_in_the_file_is_named() {
     );
     save_counts(folder.path().join("p_7.tif"), [2, 4], 7);
     refused(open(&folder, SCAN), &["p_7.tif", "4 columns", "p_1.tif"]);
+}
+
+#[test]
+fn a_missing_or_stray_image_does_not_shift_the_angles_in_silence() {
+    let folder = scan_folder();
+    fs::remove_file(folder.path().join("p_7.tif")).unwrap();
+    let warning = open(&folder, SCAN).unwrap().warnings().concat();
+    assert!(warning.contains("p_6.tif to ") && warning.contains("p_8.tif"), "{warning}");
+    save(folder.path().join("p_volume.tif"), &noise([4, 2, 3], 1));
+    refused(open(&folder, SCAN), &["p_volume.tif", "one holds integers"]);
 }
 
 #[test]
@@ -332,7 +344,9 @@ fn an_output_appears_whole_or_not_at_all() {
         let path = folder.path().join(name);
         save(&path, &old);
         refused(OutputFile::create(&path, [2, 3, 4], false), &["already exists"]);
+        let before = folder.path().read_dir().unwrap().count();
         let mut unfinished = OutputFile::create(&path, [2, 3, 4], true).unwrap();
+        assert_eq!(folder.path().read_dir().unwrap().count(), before);
         unfinished.write(Region::new([0; 3], [1, 3, 4]), Array3::zeros([1, 3, 4]).view()).unwrap();
         refused(unfinished.finish(), &["only 1 of 2"]);
         assert_eq!(read(&path), old);

@@ -42,8 +42,8 @@ impl Circle {
             .find_map(|(index, view)| Some((index, view.fault(&views[0], cone)?)))
         {
             return Err(Error::Invalid(format!(
-                "FBP needs a scan that circles the z axis, but in view {index} {fault}; \
-                 use an iterative method such as SIRT or OS-SART"
+                "FBP needs a scan that circles the z axis, but in view {index} {fault}; use an \
+                 iterative method such as SIRT or OS-SART"
             )));
         }
 
@@ -57,15 +57,17 @@ impl Circle {
         if missing > 0.0 {
             let (covered, needed) = ((period - missing).to_degrees(), period.to_degrees());
             warnings.push(format!(
-                "missing data: the views cover {covered:.0} of the {needed:.0} degrees that FBP needs for this beam, \
-                 so expect shading and streaks; an iterative method does better"
+                "missing data: the views cover {covered:.0} of the {needed:.0} degrees that FBP \
+                 needs for this beam, so expect shading and streaks; an iterative method does \
+                 better"
             ));
         }
         let offset = axis_offset(&scan.vectors()[0], &views[0], cone) / columns as f64;
         if offset.abs() > 0.1 {
             warnings.push(format!(
-                "the axis is {:.0}% of the detector's width from its middle, and FBP is right only within \
-                 the circle that the shorter side sweeps; an iterative method has no such limit",
+                "the axis is {:.0}% of the detector's width from its middle, and FBP is right \
+                 only within the circle that the shorter side sweeps; an iterative method has no \
+                 such limit",
                 100.0 * offset.abs()
             ));
         }

@@ -161,7 +161,8 @@ impl Graph {
         if !std::ptr::eq(self, tensor.graph) {
             self.mistake("this uses a tensor of another graph".into()).value
         } else if !self.builder.borrow().is_visible(tensor.value) {
-            let message = "this uses a tensor or subset outside the loop that made it; carry the result out instead";
+            let message = "this uses a tensor or subset outside the loop that made it; carry the \
+                           result out instead";
             self.mistake(message.into()).value
         } else {
             tensor.value

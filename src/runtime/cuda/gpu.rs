@@ -28,7 +28,8 @@ pub(crate) fn driver_version() -> Result<(u32, u32)> {
     if (major, minor) < OLDEST_DRIVER {
         let (needed_major, needed_minor) = OLDEST_DRIVER;
         return Err(Error::Device(format!(
-            "the NVIDIA driver supports CUDA {major}.{minor}; update it to one for {needed_major}.{needed_minor} or newer"
+            "the NVIDIA driver supports CUDA {major}.{minor}; update it to one for \
+             {needed_major}.{needed_minor} or newer"
         )));
     }
     Ok((major, minor))
@@ -55,18 +56,23 @@ impl Gpu {
         let (driver, compiler) = (driver_version()?.0, nvrtc::version()?.0);
         if compiler > driver {
             return Err(Error::Device(format!(
-                "NVRTC {compiler} makes code that this CUDA {driver} driver cannot load; update the driver, or use NVRTC {driver}"
+                "NVRTC {compiler} makes code that this CUDA {driver} driver cannot load; update \
+                 the driver, or use NVRTC {driver}"
             )));
         }
         let context = CudaContext::new(number).during("opening the device")?;
         handles::leave_ordering_to_the_plan(&context);
         let (major, minor) =
             context.compute_capability().during("asking the device's architecture")?;
-        Ok(Self {
-            architecture: 10 * major + minor,
-            model: context.name().during("asking the device's name")?,
-            context,
-        })
+        let (architecture, known) = (10 * major + minor, nvrtc::architectures()?);
+        let model = context.name().during("asking the device's name")?;
+        if !known.contains(&architecture) {
+            return Err(Error::Device(format!(
+                "the {model} has the architecture {architecture}, but NVRTC {compiler} knows only \
+                 {known:?}; install a version that has it"
+            )));
+        }
+        Ok(Self { context, architecture, model })
     }
 
     pub fn number(&self) -> usize {

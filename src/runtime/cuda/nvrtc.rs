@@ -18,8 +18,8 @@ pub(crate) fn version() -> Result<(u32, u32)> {
     // SAFETY: loading NVRTC runs only its initialisers.
     if !unsafe { sys::is_culib_present() } {
         return Err(Error::Device(
-            "NVRTC (libnvrtc) was not found; install the CUDA toolkit or `pip install nvidia-cuda-nvrtc`, \
-             and add its lib folder to LD_LIBRARY_PATH"
+            "NVRTC (libnvrtc) was not found; install the CUDA toolkit or `pip install \
+             nvidia-cuda-nvrtc`, and add its lib folder to LD_LIBRARY_PATH"
                 .into(),
         ));
     }
@@ -32,6 +32,18 @@ pub(crate) fn version() -> Result<(u32, u32)> {
         )));
     }
     Ok((major as u32, minor as u32))
+}
+
+/// The architectures that this NVRTC compiles for, in ascending order.
+pub(super) fn architectures() -> Result<Vec<i32>> {
+    version()?;
+    let mut count = 0;
+    // SAFETY: the library is present, and the pointer is valid for writes.
+    unsafe { sys::nvrtcGetNumSupportedArchs(&mut count) }.result().map_err(failure)?;
+    let mut architectures = vec![0; count as usize];
+    // SAFETY: the vector has the length that NVRTC just asked for.
+    unsafe { sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr()) }.result().map_err(failure)?;
+    Ok(architectures)
 }
 
 /// A cubin rather than PTX, because a driver rejects PTX that is newer than itself.

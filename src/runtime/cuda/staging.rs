@@ -11,8 +11,7 @@ use ndarray::{ArrayView3, ArrayViewMut3};
 use super::handles::{Arena, Pinned};
 use crate::data::{Region, Shape, elements};
 use crate::error::Result;
-use crate::graph::steps;
-use crate::plan::{Action, Plan};
+use crate::plan::Plan;
 use crate::runtime::{Read, SLAB, Write};
 
 const BUFFERS: usize = 3;
@@ -23,11 +22,7 @@ pub(super) struct Staging {
 
 impl Staging {
     pub fn new(stream: &Arc<CudaStream>, plan: &Plan) -> Result<Self> {
-        let copied = steps(&plan.body).into_iter().filter_map(|step| match step.action {
-            Action::Upload { to: value, .. } | Action::Download { from: value, .. } => Some(value),
-            Action::Launch(_) => None,
-        });
-        let slabs = copied.flat_map(|value| Region::slabs(plan.layout(value).shape, SLAB).next());
+        let slabs = plan.copied_shapes().flat_map(|shape| Region::slabs(shape, SLAB).next());
         let length = slabs.map(|slab| elements(slab.shape)).max().unwrap_or(1);
         Ok(Self { ring: (0..BUFFERS).map(|_| Pinned::new(stream, length)).collect::<Result<_>>()? })
     }

@@ -1,6 +1,7 @@
 //! `sinograph reconstruct`
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -137,17 +138,16 @@ fn findings(mended: f32, outside: f32) -> Vec<String> {
     });
     let truncated = (outside > MOST_OUTSIDE).then(|| {
         format!(
-            "truncation: {:.0}% of the attenuation lies on rays that miss the volume, so its edge may come out too bright; \
-             enlarge it with --shape or --voxel-mm",
+            "truncation: {:.0}% of the attenuation lies on rays that miss the volume, so its edge \
+             may come out too bright; enlarge it with --shape or --voxel-mm",
             100.0 * outside
         )
     });
     mended.into_iter().chain(truncated).collect()
 }
 
-/// Opened before the run, so that a bad path does not waste it.
+/// Checked before the run, so that a bad path does not waste it.
 struct Report {
-    file: NamedTempFile,
     path: PathBuf,
 }
 
@@ -159,28 +159,28 @@ impl Report {
                 path.display()
             )));
         } else if path.exists() && !overwrite {
-            return Err(Error::file(
-                path,
-                "this already exists; choose another name, or pass --overwrite",
-            )
-            .into());
+            let message = "this already exists; choose another name, or pass --overwrite";
+            return Err(Error::file(path, message).into());
         }
-        let folder = path.parent().unwrap_or(Path::new(""));
-        let file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path));
-        Ok(Self {
-            file: file.map_err(|error| {
-                Error::file(
-                    &path,
-                    format!("cannot write here ({}); choose another folder", error.kind()),
-                )
-            })?,
-            path,
+        let report = Self { path };
+        report.write(|_| Ok(()))?;
+        Ok(report)
+    }
+
+    fn finish(self, figures: &serde_json::Value) -> Outcome {
+        self.write(|mut file| {
+            writeln!(file, "{figures:#}")?;
+            Ok(file.persist(&self.path).map(drop)?)
         })
     }
 
-    fn finish(mut self, figures: &serde_json::Value) -> Outcome {
-        let written =
-            writeln!(self.file, "{figures:#}").and_then(|()| Ok(self.file.persist(&self.path)?));
-        Ok(written.map(drop).map_err(|error| Error::file(&self.path, error))?)
+    /// Hands over a temporary file beside the report.
+    fn write(&self, fill: impl FnOnce(NamedTempFile) -> io::Result<()>) -> Outcome {
+        let folder = self.path.parent().unwrap_or(Path::new(""));
+        let file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path));
+        file.and_then(fill).map_err(|error| {
+            let message = format!("cannot write here ({}); choose another folder", error.kind());
+            Error::file(&self.path, message).into()
+        })
     }
 }
