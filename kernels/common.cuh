@@ -2,12 +2,22 @@
 //
 // A kernel's source is its constants, this file, a generated `struct Fused` and one template.
 // `Fused` holds the kernel's pointers and its fused arithmetic:
-//   element(i0, i1, i2, projected, coverage)   the value at one index
-//   store(i0, i1, i2, value)                   writes it
+//   evaluate(i0, i1, i2, projected, coverage)  the outputs at one index, the reduced ones first
+//   store(i0, i1, i2, outputs)                 writes those that are not reduced
+//   store_totals(i0, i1, i2, outputs)          writes those that are
 //   view(slot)                                 the scan's view in a slot, or -1 for an empty one
 // The template defines `run(const Fused&)`, which decides which thread does what.
 
 #define INLINE __device__ __forceinline__
+
+// Shorthands in `Fused` for the projectors and the filter, which have one output.
+#define SINGLE_OUTPUT                                                                     \
+    INLINE float element(int i0, int i1, int i2, float projected, float coverage) const { \
+        return evaluate(i0, i1, i2, projected, coverage).at[0];                           \
+    }                                                                                     \
+    INLINE void store(int i0, int i1, int i2, float value) const {                        \
+        store(i0, i1, i2, Outputs{{value}});                                              \
+    }
 
 __host__ __device__ constexpr int tiles(long long extent, int tile) {
     return (extent + tile - 1) / tile;
@@ -23,6 +33,13 @@ INLINE int take_digit(Number& number, int radix) {
 }
 
 INLINE bool within(int index, int extent) { return unsigned(index) < unsigned(extent); }
+
+// The nearest index on an axis, and the one a turn away.
+INLINE int clamped(int index, int extent) { return min(max(index, 0), extent - 1); }
+
+INLINE int wrapped(int index, int extent) {
+    return index < 0 ? index + extent : index >= extent ? index - extent : index;
+}
 
 INLINE float clamp(float value, float low, float high) { return fminf(fmaxf(value, low), high); }
 

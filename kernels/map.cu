@@ -12,7 +12,7 @@ INLINE void run(const Fused& f) {
 
     int index[EACH][3];
     bool exists[EACH];
-    float values[EACH];
+    Outputs values[EACH];
 #pragma unroll
     for (int k = 0; k < EACH; ++k) {
         unsigned place = threadIdx.x + k * THREADS;
@@ -21,7 +21,7 @@ INLINE void run(const Fused& f) {
         i[AXIS_1] = corner_1 + take_digit(place, TILE_1);
         i[AXIS_0] = corner_0 + place;
         exists[k] = i[AXIS_0] < EXTENT_0 && i[AXIS_1] < EXTENT_1 && i[AXIS_2] < EXTENT_2;
-        if (exists[k]) values[k] = f.element(i[0], i[1], i[2], 0.0f, 0.0f);
+        if (exists[k]) values[k] = f.evaluate(i[0], i[1], i[2]);
     }
 #pragma unroll
     for (int k = 0; k < EACH; ++k) {

@@ -1,14 +1,28 @@
 // Sums and maxima, in f64 and in a fixed order. Each result's terms are cut into PARTS runs, and
 // GROUP threads, one or a whole block, reduce a run. With several parts `finish` combines them.
-// Axes are in the operands' memory order.
+// Axes are in the operands' memory order. The kernel's other outputs are stored on the way.
 
 constexpr long long RESULTS = 1LL * KEPT_0 * KEPT_1 * KEPT_2,
                     TERMS = 1LL * REDUCED_0 * REDUCED_1 * REDUCED_2;
 constexpr index_t RUN = (TERMS + PARTS - 1) / PARTS;
 
-INLINE double nothing() { return MAXIMUM ? -__longlong_as_double(0x7FF0000000000000) : 0.0; }
+// One result of each reduced output. Bit k of MAXIMA says whether output k is a maximum.
+struct Totals {
+    double at[TOTALS];
 
-INLINE double combine(double a, double b) { return MAXIMUM ? fmax(a, b) : a + b; }
+    INLINE static Totals nothing() {
+        Totals totals;
+        for (int k = 0; k < TOTALS; ++k)
+            totals.at[k] = MAXIMA >> k & 1 ? __longlong_as_double(0xFFF0000000000000) : 0.0;
+        return totals;
+    }
+
+    template <typename Terms>
+    INLINE void add(const Terms& terms) {
+        for (int k = 0; k < TOTALS; ++k)
+            at[k] = MAXIMA >> k & 1 ? fmax(at[k], double(terms.at[k])) : at[k] + terms.at[k];
+    }
+};
 
 INLINE void locate(int (&i)[3], index_t result, index_t term) {
     i[AXIS_2] = take_digit(result, KEPT_2) + take_digit(term, REDUCED_2);
@@ -16,10 +30,12 @@ INLINE void locate(int (&i)[3], index_t result, index_t term) {
     i[AXIS_0] = result + term;
 }
 
-INLINE void deliver(const Fused& f, index_t result, double total) {
+INLINE void deliver(const Fused& f, index_t result, const Totals& total) {
     int i[3];
     locate(i, result, 0);
-    f.store(i[0], i[1], i[2], float(total));
+    Outputs outputs;
+    for (int k = 0; k < TOTALS; ++k) outputs.at[k] = total.at[k];
+    f.store_totals(i[0], i[1], i[2], outputs);
 }
 
 INLINE void run(const Fused& f) {
@@ -28,36 +44,37 @@ INLINE void run(const Fused& f) {
     const index_t result = group % RESULTS, begin = group / RESULTS * RUN;
     const index_t end = begin + RUN < TERMS ? begin + RUN : TERMS;
 
-    double total = nothing();
+    Totals total = Totals::nothing();
 #pragma unroll 4
     for (index_t term = begin + threadIdx.x % GROUP; term < end; term += GROUP) {
         int i[3];
         locate(i, result, term);
-        total = combine(total, f.element(i[0], i[1], i[2], 0.0f, 0.0f));
+        const Outputs outputs = f.evaluate(i[0], i[1], i[2]);
+        f.store(i[0], i[1], i[2], outputs);
+        total.add(outputs);
     }
     if constexpr (GROUP > 1) {
-        __shared__ double totals[GROUP];
+        __shared__ Totals totals[GROUP];
         for (int half = GROUP / 2; half > 0; half /= 2) {
             if (threadIdx.x >= half && threadIdx.x < 2 * half) totals[threadIdx.x] = total;
             __syncthreads();
-            if (threadIdx.x < half) total = combine(total, totals[threadIdx.x + half]);
+            if (threadIdx.x < half) total.add(totals[threadIdx.x + half]);
         }
         if (threadIdx.x > 0) return;
     }
     if (PARTS == 1)
         deliver(f, result, total);
     else
-        reinterpret_cast<double*>(f.partials)[group] = total;
+        reinterpret_cast<Totals*>(f.partials)[group] = total;
 }
 
 INLINE void finish(const Fused& f) {
     const index_t result = index_t(blockIdx.x) * THREADS + threadIdx.x;
     if (result >= RESULTS) return;
-    double total = nothing();
+    Totals total = Totals::nothing();
 #pragma unroll 16
     for (int part = 0; part < PARTS; ++part) {
-        total =
-            combine(total, reinterpret_cast<const double*>(f.partials)[part * RESULTS + result]);
+        total.add(reinterpret_cast<const Totals*>(f.partials)[part * RESULTS + result]);
     }
     deliver(f, result, total);
 }

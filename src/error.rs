@@ -37,6 +37,9 @@ pub enum Error {
     /// A device or one of its libraries is missing or has failed.
     #[error("{0}")]
     Device(String),
+    /// The plan checker found a fault, which is a bug in the compiler.
+    #[error("the plan is wrong, which is a bug in Sinograph; please report it: {0}")]
+    Plan(String),
     /// A plan needs more memory than its device has.
     #[error(
         "the plan needs {} of device memory, but only {} is available; \

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::literal;
-use crate::graph::{Arithmetic, Value};
-use crate::plan::{Core, Expr, Kernel, Plan, Subset};
+use crate::graph::{Arithmetic, Boundary, Value};
+use crate::plan::{Core, Expr, Kernel, Plan, Site, Subset};
 
 pub(super) struct Fused<'a> {
     plan: &'a Plan,
@@ -27,7 +27,7 @@ impl Pointer {
 
 impl<'a> Fused<'a> {
     pub fn new(plan: &'a Plan, kernel: &'a Kernel, depth: usize) -> Self {
-        let mut named = vec![("result", kernel.result, true)];
+        let mut named = Vec::new();
         match &kernel.core {
             Core::Map => {}
             Core::Reduce { partials, .. } => {
@@ -43,7 +43,12 @@ impl<'a> Fused<'a> {
             value,
             written,
         });
-        let mut fused = Self { plan, kernel, depth, pointers: pointers.collect() };
+        let results = kernel.results().enumerate().map(|(index, value)| Pointer {
+            name: format!("result{index}"),
+            value,
+            written: true,
+        });
+        let mut fused = Self { plan, kernel, depth, pointers: results.chain(pointers).collect() };
         for read in kernel.reads() {
             if fused.find(read.value).is_none() {
                 let name = format!("operand{}", fused.pointers.len());
@@ -83,9 +88,9 @@ impl<'a> Fused<'a> {
         )
     }
 
-    /// An array's element at `(first, i1, i2)`.
-    fn element(&self, value: Value, first: &str) -> String {
-        let terms = [first, "i1", "i2"].into_iter().zip(self.plan.layout(value).strides());
+    /// An array's element at these indices.
+    fn element(&self, value: Value, indices: [String; 3]) -> String {
+        let terms = indices.into_iter().zip(self.plan.layout(value).strides());
         let terms: Vec<String> = terms
             .filter(|&(_, stride)| stride > 0)
             .map(|(index, stride)| format!("index_t({index}) * {stride}"))
@@ -108,11 +113,15 @@ impl<'a> Fused<'a> {
     fn expression(&self, expr: &Expr) -> String {
         match expr {
             Expr::Constant(number) => literal(*number),
-            Expr::Coordinate(axis) => format!("i{axis}"),
-            Expr::Load(value) => self.element(*value, "i0"),
-            Expr::Select(value, subset) => {
-                let view = self.view(subset, "i0");
-                format!("{view} < 0 ? 0.0f : {}", self.element(*value, &view))
+            Expr::Coordinate(axis, site) => indices(site)[*axis].clone(),
+            Expr::Load(value, site) => self.element(*value, indices(site)),
+            Expr::Select(value, subset, site) => {
+                let [slot, row, column] = indices(site);
+                let view = self.view(subset, &slot);
+                format!("{view} < 0 ? 0.0f : {}", self.element(*value, [view.clone(), row, column]))
+            }
+            Expr::Inside(shift, site) => {
+                format!("within({} + {}, {})", indices(site)[shift.axis], shift.by, shift.extent)
             }
             Expr::Projected => "projected".into(),
             Expr::Coverage => "coverage".into(),
@@ -123,6 +132,16 @@ impl<'a> Fused<'a> {
             }
         }
     }
+}
+
+fn indices(site: &Site) -> [String; 3] {
+    let mut indices = ["i0", "i1", "i2"].map(String::from);
+    for shift in site {
+        let function = if shift.boundary == Boundary::Wrap { "wrapped" } else { "clamped" };
+        indices[shift.axis] =
+            format!("{function}({} + {}, {})", indices[shift.axis], shift.by, shift.extent);
+    }
+    indices
 }
 
 fn pattern(arithmetic: Arithmetic) -> &'static str {
@@ -149,6 +168,8 @@ fn pattern(arithmetic: Arithmetic) -> &'static str {
 
 impl fmt::Display for Fused<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kernel, (totals, stored)) = (self.kernel, self.kernel.split_outputs());
+        writeln!(f, "struct Outputs {{\n    float at[{}];\n}};\n", kernel.outputs.len())?;
         writeln!(f, "struct Fused {{\n    const int* counters;\n    int trip;")?;
         for pointer in &self.pointers {
             writeln!(f, "    {} {};", pointer.kind(), pointer.name)?;
@@ -164,16 +185,32 @@ impl fmt::Display for Fused<'_> {
             }
             _ => {}
         }
+        const INDEX: &str = "int i0, int i1, int i2";
         writeln!(
             f,
-            "\n    INLINE float element(int i0, int i1, int i2, float projected, float coverage) \
+            "\n    INLINE Outputs evaluate({INDEX}, float projected = 0, float coverage = 0) \
              const {{"
         )?;
-        for (index, expr) in self.kernel.exprs.iter().enumerate() {
+        for (index, expr) in kernel.exprs.iter().enumerate() {
             writeln!(f, "        const float t{index} = {};", self.expression(expr))?;
         }
-        writeln!(f, "        return t{};\n    }}", self.kernel.exprs.len() - 1)?;
-        writeln!(f, "\n    INLINE void store(int i0, int i1, int i2, float value) const {{")?;
-        writeln!(f, "        {} = value;\n    }}\n}};", self.element(self.kernel.result, "i0"))
+        let outputs: Vec<String> =
+            kernel.outputs.iter().map(|output| format!("t{}", output.expr)).collect();
+        writeln!(f, "        return {{{{{}}}}};\n    }}", outputs.join(", "))?;
+
+        for (function, outputs, first) in
+            [("store_totals", totals, 0), ("store", stored, totals.len())]
+        {
+            writeln!(f, "\n    INLINE void {function}({INDEX}, Outputs outputs) const {{")?;
+            for (output, index) in outputs.iter().zip(first..) {
+                writeln!(
+                    f,
+                    "        {} = outputs.at[{index}];",
+                    self.element(output.value, indices(&Site::new()))
+                )?;
+            }
+            writeln!(f, "    }}")?;
+        }
+        writeln!(f, "\n    SINGLE_OUTPUT\n}};")
     }
 }

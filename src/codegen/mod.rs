@@ -89,13 +89,13 @@ impl Plan {
     }
 }
 
-/// Each kernel's code, under the kernel's result.
-pub(crate) fn generate(plan: &Plan) -> Vec<(Value, Code)> {
-    fn walk(plan: &Plan, block: &[Statement<Step>], depth: usize, all: &mut Vec<(Value, Code)>) {
+/// Each kernel's code, under its step's id.
+pub(crate) fn generate(plan: &Plan) -> Vec<(usize, Code)> {
+    fn walk(plan: &Plan, block: &[Statement<Step>], depth: usize, all: &mut Vec<(usize, Code)>) {
         for statement in block {
             match statement {
                 Statement::Step(step) => all.extend(
-                    step.action.kernel().map(|kernel| (kernel.result, code(plan, kernel, depth))),
+                    step.action.kernel().map(|kernel| (step.id, code(plan, kernel, depth))),
                 ),
                 Statement::Loop(inner) => walk(plan, &inner.body, depth + 1, all),
             }
@@ -110,7 +110,7 @@ pub(crate) fn generate(plan: &Plan) -> Vec<(Value, Code)> {
 fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
     let instance = match &kernel.core {
         Core::Map => templates::map(plan, kernel),
-        &Core::Reduce { reduction, parts, .. } => templates::reduce(plan, kernel, reduction, parts),
+        &Core::Reduce { shape, parts, .. } => templates::reduce(plan, kernel, shape, parts),
         Core::Filter { .. } => templates::filter(kernel),
         Core::Project(project) => projectors::choose(project),
     };

@@ -1,15 +1,15 @@
 //! Tile sizes for the elementwise, reduction and filter templates.
 
 use super::{Instance, kernel_file};
-use crate::data::elements;
+use crate::data::{Shape, elements};
 use crate::graph::Reduction;
-use crate::plan::{Kernel, Layout, Plan, spectra};
+use crate::plan::{Kernel, Layout, Output, Plan, spectra};
 
 const THREADS: usize = 256;
 
 pub(super) fn map(plan: &Plan, kernel: &Kernel) -> Instance {
     const TILE: usize = 4 * THREADS;
-    let layout = plan.layout(kernel.result);
+    let layout = plan.layout(kernel.outputs[0].value);
     let (axes, extents) = (layout.order.axes(), layout.extents());
     let fastest = |layout: Layout| axes.iter().position(|&axis| layout.strides()[axis] == 1);
     let spans_domain = |operand: &Layout| operand.shape == layout.shape;
@@ -31,9 +31,12 @@ pub(super) fn map(plan: &Plan, kernel: &Kernel) -> Instance {
         .per_axis("TILE", tile)
 }
 
-pub(super) fn reduce(plan: &Plan, kernel: &Kernel, reduction: Reduction, parts: usize) -> Instance {
+pub(super) fn reduce(plan: &Plan, kernel: &Kernel, shape: Shape, parts: usize) -> Instance {
     let axes = plan.walking_order(kernel).axes();
-    let shape = plan.layout(kernel.result).shape;
+    let totals = kernel.split_outputs().0;
+    let is_maximum = |(index, total): (usize, &Output)| {
+        usize::from(total.reduction == Some(Reduction::Maximum)) << index
+    };
     let (kept, reduced) =
         (axes.map(|axis| shape[axis]), axes.map(|axis| kernel.domain[axis] / shape[axis]));
     let results = elements(kept);
@@ -51,7 +54,7 @@ pub(super) fn reduce(plan: &Plan, kernel: &Kernel, reduction: Reduction, parts: 
         .per_axis("KEPT", kept)
         .per_axis("REDUCED", reduced)
         .ints(["PARTS", "GROUP"], [parts, group])
-        .flag("MAXIMUM", reduction == Reduction::Maximum)
+        .ints(["TOTALS", "MAXIMA"], [totals.len(), totals.iter().enumerate().map(is_maximum).sum()])
 }
 
 pub(super) fn filter(kernel: &Kernel) -> Instance {

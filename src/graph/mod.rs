@@ -7,10 +7,13 @@ mod ir;
 mod op;
 mod print;
 mod reference;
+mod shift;
 mod verify;
 
 pub(crate) use block::{Block, Carry, Loop, Statement, map_steps, steps};
 pub use dsl::{Carried, Graph, Operand, OrderedSubsets, Projector, Tensor};
 pub(crate) use ir::{Node, Program, Value};
 pub(crate) use op::{Access, Arithmetic, Bits, Direction, Op, Projection, Reduction, Shared};
+pub use shift::Boundary;
+pub(crate) use shift::Shift;
 pub(crate) use verify::{check_scopes, verify};

@@ -4,6 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::Shift;
 use crate::data::Shape;
 use crate::geometry::{Subsets, System};
 
@@ -22,6 +23,7 @@ pub(crate) enum Op {
     Carried,
     /// Elementwise, with axes of extent one broadcast to the result's shape.
     Map(Arithmetic),
+    Shift(Shift),
     /// Reduces the axes on which the result has extent one.
     Reduce(Reduction),
     /// The current subset's views of an array; zero in an empty slot.
@@ -36,6 +38,8 @@ pub(crate) enum Op {
 pub(crate) enum Access {
     /// The same indices, or the only one if the axis is broadcast: the axis is parallel.
     Same,
+    /// The same indices and a halo beside them.
+    Shifted,
     /// All of it: the axis is reduced.
     Whole,
     /// Other indices, which the geometry or the subset names.
@@ -45,9 +49,12 @@ pub(crate) enum Access {
 impl Op {
     /// How a result of `shape` reads its array operands, by the operands' axes.
     pub fn access(&self, shape: Shape) -> [Access; 3] {
-        use Access::{Gathered, Same, Whole};
+        use Access::{Gathered, Same, Shifted, Whole};
         match self {
             Op::Reduce(_) => shape.map(|extent| if extent == 1 { Whole } else { Same }),
+            Op::Shift(shift) => {
+                [0, 1, 2].map(|axis| if axis == shift.axis { Shifted } else { Same })
+            }
             Op::Select(_) => [Gathered, Same, Same],
             Op::Filter(_) => [Same, Same, Whole],
             Op::Project(Projection { direction: Direction::Forward, .. }) => [Gathered; 3],

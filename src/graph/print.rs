@@ -89,6 +89,7 @@ fn describe(op: &Op) -> String {
         Op::Carried => "carried".into(),
         Op::Map(arithmetic) => arithmetic.name().into(),
         Op::Reduce(reduction) => reduction.name().into(),
+        Op::Shift(shift) => format!("shift {} by {} {:?}", shift.axis, shift.by, shift.boundary),
         Op::Select(_) => "select".into(),
         Op::Filter(_) => "filter".into(),
         Op::Project(projection) => projection.direction.name().into(),

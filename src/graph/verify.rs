@@ -7,7 +7,7 @@ use crate::data::Shape;
 
 pub(crate) fn verify(program: &Program) -> Result<(), String> {
     let shape_of = |value: Value| program.nodes[value].shape;
-    let flow = |&value: &Value| (program.nodes[value].operands.clone(), Some(value));
+    let flow = |&value: &Value| (program.nodes[value].operands.clone(), vec![value]);
     let defined = check_scopes(&program.body, &flow, &shape_of)?;
     if let Some((name, _)) = program.outputs.iter().find(|(_, value)| !defined.contains(value)) {
         return Err(format!("the output {name:?} is not defined outside loops"));
@@ -35,6 +35,7 @@ fn is_well_formed(program: &Program, value: Value) -> bool {
             shapes.len() == arithmetic.arity()
                 && shapes.iter().all(|&from| broadcasts(from, node.shape))
         }
+        (Op::Shift(shift), &[from], 0) => from == node.shape && shift.extent == from[shift.axis],
         (Op::Reduce(_), &[terms], 0) => broadcasts(node.shape, terms),
         (Op::Select(subsets), &[[_, rows, columns]], 1) => {
             node.shape == [subsets.slots(), rows, columns]
@@ -52,7 +53,7 @@ fn is_well_formed(program: &Program, value: Value) -> bool {
 /// keep their shapes. `flow` gives what a step reads and writes. Returns the outermost values.
 pub(crate) fn check_scopes<T>(
     block: &Block<T>,
-    flow: &impl Fn(&T) -> (Vec<Value>, Option<Value>),
+    flow: &impl Fn(&T) -> (Vec<Value>, Vec<Value>),
     shape_of: &impl Fn(Value) -> Shape,
 ) -> Result<HashSet<Value>, String> {
     let mut scopes = Scopes::default();
@@ -85,7 +86,7 @@ impl Scopes {
     fn check<T>(
         &mut self,
         block: &Block<T>,
-        flow: &impl Fn(&T) -> (Vec<Value>, Option<Value>),
+        flow: &impl Fn(&T) -> (Vec<Value>, Vec<Value>),
         shape_of: &impl Fn(Value) -> Shape,
     ) -> Result<(), String> {
         for statement in block {
@@ -93,7 +94,7 @@ impl Scopes {
                 Statement::Step(step) => {
                     let (reads, written) = flow(step);
                     reads.into_iter().try_for_each(|value| self.read(value))?;
-                    written.map_or(Ok(()), |value| self.define(value))?;
+                    written.into_iter().try_for_each(|value| self.define(value))?;
                 }
                 Statement::Loop(inner) => {
                     let outside = self.in_order.len();

@@ -1,5 +1,5 @@
 //! Surrounds each loop's state with copies, so that a carry's four values can always share one
-//! buffer. The buffer pass removes every copy that turns out to be needless, usually all of them.
+//! buffer. Coalescing removes every copy that turns out to be needless, usually all of them.
 //!
 //! The new state is first copied aside and then into place, because one carry's next value may be
 //! another's current one.

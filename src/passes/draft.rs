@@ -1,11 +1,16 @@
 //! A plan in the making: kernels and copies over SSA arrays that have no addresses yet.
 
-use slotmap::SlotMap;
+use std::fmt;
+
+use slotmap::{SecondaryMap, SlotMap};
 
 use crate::graph::{Block, Statement, Value, check_scopes};
 use crate::plan::{Action, Kernel, Layout, Stored};
 
-#[derive(Default)]
+/// Bounds a kernel's registers, parameters and compile time.
+pub(super) const MOST_OPERATIONS: usize = 128;
+
+#[derive(Clone, Default)]
 pub(super) struct Draft {
     pub body: Block<Action>,
     pub layouts: SlotMap<Value, Layout>,
@@ -13,7 +18,7 @@ pub(super) struct Draft {
 
 impl Draft {
     pub fn verify(&self) -> Result<(), String> {
-        let flow = |action: &Action| (action.reads(), action.result());
+        let flow = |action: &Action| (action.reads(), action.results());
         check_scopes(&self.body, &flow, &|value| self.layouts[value].shape).map(drop)
     }
 
@@ -23,10 +28,52 @@ impl Draft {
     }
 }
 
+impl fmt::Display for Draft {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let numbers: SecondaryMap<Value, usize> = self.layouts.keys().zip(0..).collect();
+        self.write(f, &self.body, 0, &|value| format!("%{}", numbers[value]))
+    }
+}
+
+impl Draft {
+    fn write(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        block: &Block<Action>,
+        depth: usize,
+        name: &dyn Fn(Value) -> String,
+    ) -> fmt::Result {
+        let indent = "  ".repeat(depth);
+        for statement in block {
+            match statement {
+                Statement::Step(action) => {
+                    write!(f, "{indent}{}", action.describe(name))?;
+                    action
+                        .results()
+                        .iter()
+                        .try_for_each(|&value| write!(f, "  # {}", self.layouts[value]))?;
+                    writeln!(f)?;
+                }
+                Statement::Loop(inner) => {
+                    write!(f, "{indent}for i{depth} in 0..{}", inner.trips)?;
+                    for carry in &inner.carries {
+                        let [initial, current, next, last] =
+                            [carry.initial, carry.current, carry.next, carry.last].map(name);
+                        write!(f, ", {current} from {initial} by {next} to {last}")?;
+                    }
+                    writeln!(f)?;
+                    self.write(f, &inner.body, depth + 1, name)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
 /// The values that a statement leaves to its block.
 pub(super) fn results(statement: &Statement<Action>) -> Vec<Value> {
     match statement {
-        Statement::Step(action) => action.result().into_iter().collect(),
+        Statement::Step(action) => action.results(),
         Statement::Loop(inner) => inner.carries.iter().map(|carry| carry.last).collect(),
     }
 }

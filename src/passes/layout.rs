@@ -45,26 +45,27 @@ fn host_arrays(body: &Block<Action>) -> HashSet<Value> {
     let read: HashSet<Value> =
         body.iter().filter(|statement| !is_download(statement)).flat_map(reads).collect();
     let host = |statement: &Statement<Action>| match statement {
-        Statement::Step(Action::Upload { to, .. }) => Some(*to),
+        Statement::Step(Action::Upload { to, .. }) => vec![*to],
         Statement::Step(Action::Launch(kernel)) => {
-            Some(kernel.result).filter(|result| !read.contains(result))
+            kernel.results().filter(|result| !read.contains(result)).collect()
         }
-        _ => None,
+        _ => Vec::new(),
     };
-    body.iter().filter_map(host).collect()
+    body.iter().flat_map(host).collect()
 }
 
 /// The arrays that a kernel walks through in step.
 fn companions(kernel: &Kernel, draft: &Draft) -> Vec<Value> {
     let spans_domain = |expr: &Expr| match *expr {
-        Expr::Load(value) if draft.layouts[value].shape == kernel.domain => Some(value),
-        Expr::Select(value, _) if draft.layouts[value].shape[1..] == kernel.domain[1..] => {
+        Expr::Load(value, _) if draft.layouts[value].shape == kernel.domain => Some(value),
+        Expr::Select(value, ..) if draft.layouts[value].shape[1..] == kernel.domain[1..] => {
             Some(value)
         }
         _ => None,
     };
-    let result = matches!(kernel.core, Core::Map | Core::Project(_)).then_some(kernel.result);
-    kernel.exprs.iter().filter_map(spans_domain).chain(result).collect()
+    let stored =
+        kernel.split_outputs().1.iter().filter(|_| !matches!(kernel.core, Core::Filter { .. }));
+    kernel.exprs.iter().filter_map(spans_domain).chain(stored.map(|output| output.value)).collect()
 }
 
 fn carried_states(block: &Block<Action>, states: &mut Vec<Vec<Value>>) {
@@ -95,7 +96,7 @@ fn preferred_orders(draft: &Draft) -> SecondaryMap<Value, Order> {
     let mut orders = HashMap::new();
     for kernel in kernels {
         if let Core::Project(project) = &kernel.core {
-            for (value, order) in [project.source, kernel.result]
+            for (value, order) in [project.source, kernel.outputs[0].value]
                 .into_iter()
                 .zip(native_orders(project.projection.direction))
             {
@@ -146,7 +147,7 @@ impl Converter {
                     }
                     // Reading against the grain is as cheap as a conversion, but only once.
                     for expr in kernel.exprs.iter_mut().filter(|_| in_loop) {
-                        if let Expr::Load(value) | Expr::Select(value, _) = expr {
+                        if let Expr::Load(value, _) | Expr::Select(value, ..) = expr {
                             self.want(value, self.preferred[*value]);
                         }
                     }

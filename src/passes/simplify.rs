@@ -91,7 +91,7 @@ impl Simplifier<'_> {
             Op::Table(numbers) => {
                 numbers.iter().all(|&number| number == numbers[0]).then(|| numbers[0])
             }
-            Op::Select(_) | Op::Filter(_) | Op::Project(_) => {
+            Op::Shift(_) | Op::Select(_) | Op::Filter(_) | Op::Project(_) => {
                 constant(&node.operands[0]).filter(|&number| number == 0.0)
             }
             _ => None,
@@ -106,6 +106,7 @@ impl Simplifier<'_> {
             (Op::Map(Copy) | Op::Reduce(_), &[a]) => a,
             (Op::Map(Add | Sub), &[a, b]) | (Op::Map(Add), &[b, a]) if is(b, 0.0) => a,
             (Op::Map(Mul | Div | DivOrZero), &[a, b]) | (Op::Map(Mul), &[b, a]) if is(b, 1.0) => a,
+            (Op::Shift(shift), &[a]) if shift.by == 0 => a,
             (Op::Map(Min | Max), &[a, b]) if a == b => a,
             (Op::Map(Neg), &[a]) if self.nodes[a].op == Op::Map(Neg) => self.nodes[a].operands[0],
             (Op::Map(Choose), &[test, a, b]) => {

@@ -1,8 +1,190 @@
-//! Assigns streams. All steps share one, so they run in the order of the schedule and need no waits.
+//! Assigns streams and waits.
+//!
+//! Steps are taken in order. Each goes to a stream on which it would sit behind no heavy work that
+//! it does not need anyway, its operand's if that is one. So independent projectors and filters
+//! spread out, copies of inputs and outputs move beside them, and light kernels follow their
+//! operands. If no stream is free, it takes the one with the least heavy work.
+//!
+//! A step depends on those whose buffers it reads or overwrites. Each carries a vector clock of all
+//! that ends before it does, and waits only for what its clock does not already cover.
 
-use crate::graph::{Block, map_steps};
-use crate::plan::{Action, Step};
+use slotmap::SecondaryMap;
 
-pub(super) fn run(body: Block<Action>) -> Block<Step> {
-    map_steps(body, &mut |action| Some(Step { stream: 0, action }))
+use crate::graph::{Block, Statement, Value};
+use crate::plan::{Action, Array, Core, Host, Step};
+
+/// For each stream, one more than the id of its last step that has ended.
+#[derive(Clone, Debug)]
+pub(super) struct Clock(pub Vec<usize>);
+
+impl Clock {
+    pub fn covers(&self, other: &Clock) -> bool {
+        self.0.iter().zip(&other.0).all(|(own, other)| own >= other)
+    }
+
+    pub fn join(&mut self, other: &Clock) {
+        self.0.iter_mut().zip(&other.0).for_each(|(own, &other)| *own = other.max(*own));
+    }
+}
+
+/// Returns the steps, and for each what has ended before it starts.
+pub(super) fn run(
+    mut body: Block<Action>,
+    arrays: &SecondaryMap<Value, Array>,
+    streams: usize,
+) -> (Block<Step>, Vec<Clock>) {
+    if streams > 1 {
+        // Tables are tiny, and left where they are needed they would each look like a new branch.
+        body.sort_by_key(|statement| {
+            !matches!(statement, Statement::Step(Action::Upload { from: Host::Table(..), .. }))
+        });
+    }
+    let buffers = arrays.values().map(|array| array.buffer + 1).max().unwrap_or(0);
+    let lane = Lane { clock: Clock(vec![0; streams]), load: 0.0, last_heavy: 0, last_copy: 0 };
+    let mut assigner = Assigner {
+        arrays,
+        lanes: vec![lane; streams],
+        done: Vec::new(),
+        starts: Vec::new(),
+        uses: vec![Uses::default(); buffers],
+        edge: 0,
+    };
+    (assigner.block(body), assigner.starts)
+}
+
+/// A stream, as it is after some step.
+#[derive(Clone)]
+struct Lane {
+    clock: Clock,
+    /// Its heavy work since the last loop edge.
+    load: f64,
+    /// Like a clock's entry, its last projector or filter, and its last input or output.
+    last_heavy: usize,
+    last_copy: usize,
+}
+
+/// The step that last wrote a buffer, and those that have read it since.
+#[derive(Clone, Default)]
+struct Uses {
+    writer: Option<usize>,
+    readers: Vec<usize>,
+}
+
+struct Assigner<'a> {
+    arrays: &'a SecondaryMap<Value, Array>,
+    lanes: Vec<Lane>,
+    /// By step: its stream, and that stream after it.
+    done: Vec<(usize, Lane)>,
+    starts: Vec<Clock>,
+    uses: Vec<Uses>,
+    /// The first step after the last loop edge.
+    edge: usize,
+}
+
+impl Assigner<'_> {
+    fn block(&mut self, block: Block<Action>) -> Block<Step> {
+        let (mut statements, mut assigned) = (block.into_iter().peekable(), Vec::new());
+        while let Some(statement) = statements.next() {
+            let is_last = !matches!(statements.peek(), Some(Statement::Step(_)));
+            assigned.push(match statement {
+                Statement::Step(action) => Statement::Step(self.step(action, is_last)),
+                Statement::Loop(inner) => {
+                    self.meet();
+                    let inner = inner.map_body(|body| self.block(body));
+                    self.meet();
+                    Statement::Loop(inner)
+                }
+            });
+        }
+        assigned
+    }
+
+    /// All streams meet at a loop's edge.
+    fn meet(&mut self) {
+        self.edge = self.done.len();
+        let all = Clock(
+            self.lanes.iter().enumerate().map(|(stream, lane)| lane.clock.0[stream]).collect(),
+        );
+        self.lanes.iter_mut().for_each(|lane| (lane.clock, lane.load) = (all.clone(), 0.0));
+    }
+
+    /// The steps that must end before this one, latest first.
+    fn dependencies(&mut self, id: usize, action: &Action) -> Vec<usize> {
+        let mut before = Vec::new();
+        for value in action.reads() {
+            let uses = &mut self.uses[self.arrays[value].buffer];
+            before.extend(uses.writer);
+            uses.readers.push(id);
+        }
+        for value in action.writes() {
+            let uses = &mut self.uses[self.arrays[value].buffer];
+            before.extend(uses.writer.replace(id).into_iter().chain(uses.readers.drain(..)));
+        }
+        before.retain(|step| (self.edge..id).contains(step));
+        before.sort_unstable_by(|a, b| b.cmp(a));
+        before
+    }
+
+    /// `is_last` says that all streams meet next.
+    fn step(&mut self, action: Action, is_last: bool) -> Step {
+        let id = self.done.len();
+        let before = self.dependencies(id, &action);
+        let heavy = action
+            .kernel()
+            .filter(|kernel| matches!(kernel.core, Core::Project(_) | Core::Filter { .. }));
+        let stream = match heavy {
+            // Nothing could start sooner for it, and a stream of its own would cost memory.
+            None if is_last && action.kernel().is_some() => {
+                before.first().map_or(0, |&step| self.done[step].0)
+            }
+            _ => self.choose(&before, heavy.is_some()),
+        };
+
+        let (lane, mut waits) = (&mut self.lanes[stream], Vec::new());
+        for &step in &before {
+            let (other, ended) = &self.done[step];
+            if lane.clock.0[*other] <= step {
+                lane.clock.join(&ended.clock);
+                waits.push(step);
+            }
+        }
+        waits.reverse();
+        self.starts.push(lane.clock.clone());
+        lane.clock.0[stream] = id + 1;
+        if let Some(kernel) = heavy {
+            (lane.last_heavy, lane.load) = (id + 1, lane.load + kernel.work());
+        } else if matches!(
+            action,
+            Action::Upload { from: Host::Input(_), .. } | Action::Download { .. }
+        ) {
+            lane.last_copy = id + 1;
+        }
+        self.done.push((stream, lane.clone()));
+        Step { id, stream, waits, action }
+    }
+
+    fn choose(&self, before: &[usize], is_heavy: bool) -> usize {
+        let streams = 0..self.lanes.len();
+        // What every stream has passed is needed anyway.
+        let least =
+            |stream: usize| self.lanes.iter().map(|lane| lane.clock.0[stream]).min().unwrap_or(0);
+        let mut needed = Clock(streams.clone().map(least).collect());
+        before.iter().for_each(|&step| needed.join(&self.done[step].1.clock));
+
+        // Copies share one bus and light kernels are brief, so only heavy steps avoid copies.
+        let is_free = |&stream: &usize| {
+            self.lanes[stream].clock.0.iter().zip(&needed.0).all(|(&reached, &needed)| {
+                let behind = reached.checked_sub(1).map(|step| &self.done[step].1);
+                behind.is_none_or(|lane| {
+                    lane.last_heavy <= needed && (!is_heavy || lane.last_copy <= needed)
+                })
+            })
+        };
+        let mut preferred = before.iter().map(|&step| self.done[step].0).chain(streams);
+        let lightest =
+            preferred.clone().min_by(|&a, &b| self.lanes[a].load.total_cmp(&self.lanes[b].load));
+        let fallback =
+            if is_heavy || before.is_empty() { lightest } else { preferred.clone().next() };
+        preferred.find(is_free).or(fallback).expect("there is a stream")
+    }
 }

@@ -2,26 +2,38 @@
 
 use crate::data::{Shape, elements};
 use crate::geometry::Subsets;
-use crate::graph::{Arithmetic, Direction, Projection, Reduction, Shared, Value};
+use crate::graph::{Arithmetic, Direction, Projection, Reduction, Shared, Shift, Value};
 
 /// Elementwise arithmetic around at most one heavier operation.
 #[derive(Clone, Debug)]
 pub(crate) struct Kernel {
-    pub result: Value,
     /// The indices over which `exprs` are evaluated. Smaller operands are broadcast to it.
     pub domain: Shape,
-    /// Each value once, after its operands. The last is the element.
+    /// Each value once for each site, after its operands.
     pub exprs: Vec<Expr>,
     pub core: Core,
+    /// The reduced ones first. A filter or projector has exactly one.
+    pub outputs: Vec<Output>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Output {
+    pub value: Value,
+    pub expr: usize,
+    pub reduction: Option<Reduction>,
     pub stored: Stored,
 }
+
+/// The shifts, in order, that lead from an element's index to the one at which a stencil reads.
+pub(crate) type Site = Vec<Shift>;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Core {
     /// Stores the elements.
     Map,
-    /// Reduces the elements, through `parts` partial results each in the scratch array `partials`.
-    Reduce { reduction: Reduction, parts: usize, partials: Option<Value> },
+    /// Stores some outputs and reduces others to `shape`, through `parts` partial results each in
+    /// the scratch array `partials`.
+    Reduce { shape: Shape, parts: usize, partials: Option<Value> },
     /// Convolves the elements along the last axis.
     Filter { taps: Shared<[f32]>, spectra: Value },
     /// Projects first; the elements are its epilogue.
@@ -38,7 +50,7 @@ pub(crate) struct Project {
 }
 
 /// The subset that an enclosing loop has reached.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Subset {
     pub subsets: Shared<Subsets>,
     /// For each trip and slot, the view or -1.
@@ -47,12 +59,14 @@ pub(crate) struct Subset {
     pub depth: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Expr {
     Constant(f32),
-    Coordinate(usize),
-    Load(Value),
-    Select(Value, Subset),
+    Coordinate(usize, Site),
+    Load(Value, Site),
+    Select(Value, Subset, Site),
+    /// 1 where a shift from this site stays inside its axis, else 0.
+    Inside(Shift, Site),
     /// The projector's result.
     Projected,
     /// What a backprojection would give for ones, computed beside it.
@@ -69,8 +83,10 @@ pub(crate) enum Stored {
     ReadInLoop,
     SeveralReaders,
     Broadcast,
+    Recomputed,
     NotElementwise,
     CoreTaken,
+    Junction,
     TooLarge,
     FusionOff,
     Reordered,
@@ -85,8 +101,10 @@ impl Stored {
             Stored::ReadInLoop => "a loop reads it again and again",
             Stored::SeveralReaders => "several kernels read it",
             Stored::Broadcast => "its reader would compute each element many times",
+            Stored::Recomputed => "a stencil would compute it too often",
             Stored::NotElementwise => "a reduction or filter ends its kernel",
             Stored::CoreTaken => "its reader already has a projector, reduction or filter",
+            Stored::Junction => "its reader joins projectors that can run side by side",
             Stored::TooLarge => "its reader has reached the size limit",
             Stored::FusionOff => "fusion is switched off",
             Stored::Reordered => "it changes the axis order",
@@ -98,27 +116,29 @@ impl Stored {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Read {
     pub value: Value,
-    /// Each element is read only to make the result's element at that index.
+    /// Each element is read only to make the outputs' elements at that index, and before them.
     pub pointwise: bool,
 }
 
 impl Kernel {
     pub fn copy(from: Value, to: Value, shape: Shape, stored: Stored) -> Self {
-        Self { result: to, domain: shape, exprs: vec![Expr::Load(from)], core: Core::Map, stored }
+        let outputs = vec![Output { value: to, expr: 0, reduction: None, stored }];
+        Self { domain: shape, exprs: vec![Expr::Load(from, Site::new())], core: Core::Map, outputs }
     }
 
-    /// The array that it copies, if it does nothing else.
-    pub fn copied(&self) -> Option<Value> {
-        match (&self.core, &self.exprs[..]) {
-            (Core::Map, &[Expr::Load(from)]) => Some(from),
-            _ => None,
-        }
+    pub fn results(&self) -> impl Iterator<Item = Value> + '_ {
+        self.outputs.iter().map(|output| output.value)
+    }
+
+    /// The reduced outputs, and those that have the domain's shape.
+    pub fn split_outputs(&self) -> (&[Output], &[Output]) {
+        self.outputs.split_at(self.outputs.partition_point(|output| output.reduction.is_some()))
     }
 
     /// The arrays that the elementwise part loads.
     pub fn loads(&self) -> impl Iterator<Item = Value> + '_ {
         self.exprs.iter().filter_map(|expr| match expr {
-            Expr::Load(value) | Expr::Select(value, _) => Some(*value),
+            Expr::Load(value, _) | Expr::Select(value, ..) => Some(*value),
             _ => None,
         })
     }
@@ -134,11 +154,15 @@ impl Kernel {
                 reads.extend(project.subset.as_ref().map(|subset| gathered(subset.table)));
             }
         }
-        let pointwise = matches!(self.core, Core::Map | Core::Project(_));
+        let filters = matches!(self.core, Core::Filter { .. });
         for expr in &self.exprs {
             match expr {
-                &Expr::Load(value) => reads.push(Read { value, pointwise }),
-                Expr::Select(value, subset) => reads.extend([*value, subset.table].map(gathered)),
+                Expr::Load(value, site) => {
+                    reads.push(Read { value: *value, pointwise: site.is_empty() && !filters })
+                }
+                Expr::Select(value, subset, _) => {
+                    reads.extend([*value, subset.table].map(gathered))
+                }
                 _ => {}
             }
         }
@@ -159,7 +183,7 @@ impl Kernel {
     pub fn name(&self) -> &'static str {
         match &self.core {
             Core::Map => "map",
-            Core::Reduce { reduction, .. } => reduction.name(),
+            Core::Reduce { .. } => "reduce",
             Core::Filter { .. } => "filter",
             Core::Project(project) => project.projection.direction.name(),
         }

@@ -1,5 +1,7 @@
 //! How an array's elements are arranged in memory.
 
+use std::fmt;
+
 use crate::data::Shape;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,6 +29,17 @@ impl Order {
 pub(crate) struct Layout {
     pub shape: Shape,
     pub order: Order,
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let order = match self.order {
+            Order::RowMajor => "",
+            Order::ZFastest => ", z fastest",
+            Order::RowsFastest => ", rows fastest",
+        };
+        write!(f, "{:?}{order}", self.shape)
+    }
 }
 
 impl Layout {

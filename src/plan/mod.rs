@@ -1,7 +1,8 @@
 //! A compiled schedule as plain data: which kernels run in which order, and where each array
 //! lives. Nothing here knows how a plan is made or run.
 
-mod dump;
+mod check;
+mod formula;
 mod kernel;
 mod layout;
 pub(crate) mod spectra;
@@ -9,7 +10,7 @@ mod target;
 
 use slotmap::SecondaryMap;
 
-pub(crate) use kernel::{Core, Expr, Kernel, Project, Stored, Subset};
+pub(crate) use kernel::{Core, Expr, Kernel, Output, Project, Site, Stored, Subset};
 pub(crate) use layout::{Layout, Order};
 pub use target::{DeviceKind, Target};
 
@@ -24,6 +25,12 @@ pub struct Plan {
     pub(crate) arrays: SecondaryMap<Value, Array>,
     pub(crate) buffers: Vec<Buffer>,
     pub(crate) arena_bytes: u64,
+    /// The most bytes alive at one step, which no arena for this order can undercut.
+    pub(crate) live_bytes: u64,
+    /// The arena that the same steps take on one stream.
+    pub(crate) serial_bytes: u64,
+    /// The graph as text after each pass, if that was asked for.
+    pub(crate) stages: Vec<(&'static str, String)>,
     pub(crate) inputs: Vec<(String, Shape)>,
     pub(crate) outputs: Vec<(String, Shape)>,
     pub(crate) warnings: Vec<String>,
@@ -42,11 +49,19 @@ pub(crate) struct Array {
 pub(crate) struct Buffer {
     pub offset: u64,
     pub bytes: u64,
+    /// The first and last step during which it holds something.
+    pub life: [usize; 2],
 }
 
+/// A step runs after those before it on its stream, and after those that it waits for.
+/// A loop takes all streams: each trip starts when everything before it has ended, and so does
+/// whatever follows the loop. So waits never cross a loop's edge.
 #[derive(Clone, Debug)]
 pub(crate) struct Step {
+    /// Its place among all steps, a loop body's counted once.
+    pub id: usize,
     pub stream: usize,
+    pub waits: Vec<usize>,
     pub action: Action,
 }
 
@@ -75,11 +90,34 @@ impl Action {
         }
     }
 
-    pub fn result(&self) -> Option<Value> {
+    pub fn results(&self) -> Vec<Value> {
         match self {
-            Action::Upload { to, .. } => Some(*to),
-            Action::Launch(kernel) => Some(kernel.result),
-            Action::Download { .. } => None,
+            Action::Upload { to, .. } => vec![*to],
+            Action::Launch(kernel) => kernel.results().collect(),
+            Action::Download { .. } => Vec::new(),
+        }
+    }
+
+    /// Its results and its scratch array.
+    pub fn writes(&self) -> Vec<Value> {
+        self.results().into_iter().chain(self.kernel().and_then(Kernel::scratch)).collect()
+    }
+
+    /// What kind of step it is, and its kernel's or host array's name.
+    pub fn title(&self) -> (&'static str, &str) {
+        match self {
+            Action::Upload { from: Host::Input(name), .. } => ("upload", name),
+            Action::Upload { from: Host::Table(name, _), .. } => ("upload", name),
+            Action::Launch(kernel) => ("kernel", kernel.name()),
+            Action::Download { output, .. } => ("download", output),
+        }
+    }
+
+    /// The array that it moves between host and device.
+    pub fn copied(&self) -> Option<Value> {
+        match *self {
+            Action::Upload { to: value, .. } | Action::Download { from: value, .. } => Some(value),
+            Action::Launch(_) => None,
         }
     }
 
@@ -95,6 +133,16 @@ impl Plan {
     /// The device memory that a run needs: the size of its one arena.
     pub fn peak_device_bytes(&self) -> u64 {
         self.arena_bytes
+    }
+
+    /// The bytes of that peak which a plan on one stream would not need.
+    pub fn stream_cost_bytes(&self) -> u64 {
+        self.arena_bytes.saturating_sub(self.serial_bytes)
+    }
+
+    /// The most bytes that are alive at one step: a lower bound on the peak, for this order of steps.
+    pub fn live_device_bytes(&self) -> u64 {
+        self.live_bytes
     }
 
     /// How many streams its steps use.
@@ -113,12 +161,14 @@ impl Plan {
 
     /// The shape of each upload and download.
     pub(crate) fn copied_shapes(&self) -> impl Iterator<Item = Shape> + '_ {
-        steps(&self.body).into_iter().filter_map(|step| match step.action {
-            Action::Upload { to: value, .. } | Action::Download { from: value, .. } => {
-                Some(self.layout(value).shape)
-            }
-            Action::Launch(_) => None,
-        })
+        steps(&self.body)
+            .into_iter()
+            .filter_map(|step| Some(self.layout(step.action.copied()?).shape))
+    }
+
+    /// A step as one line of text, with arrays named by their buffers.
+    pub(crate) fn describe(&self, action: &Action) -> String {
+        action.describe(&|value| format!("b{}", self.arrays[value].buffer))
     }
 
     pub(crate) fn layout(&self, value: Value) -> Layout {
@@ -133,6 +183,19 @@ impl Plan {
 
     pub(crate) fn offset(&self, value: Value) -> u64 {
         self.buffers[self.arrays[value].buffer].offset
+    }
+}
+
+impl Step {
+    /// The kernel of a step that is known to launch one.
+    pub fn kernel(&self) -> &Kernel {
+        self.action.kernel().expect("a launch")
+    }
+
+    /// The offset and shape of the array of a step that is known to copy one.
+    pub fn copied(&self, plan: &Plan) -> (u64, Shape) {
+        let value = self.action.copied().expect("a copy");
+        (plan.offset(value), plan.layout(value).shape)
     }
 }
 

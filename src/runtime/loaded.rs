@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use ndarray::Array3;
 
-use super::Backend;
 use super::walk::walk;
+use super::{Backend, Profile, Span};
 use crate::data::{Sink, Source, check_bindings};
 use crate::error::Result;
 use crate::plan::Plan;
@@ -25,6 +25,7 @@ pub struct Bindings<'a> {
     sources: Vec<(&'a str, &'a dyn Source)>,
     sinks: Vec<(&'a str, &'a mut dyn Sink)>,
     pub(super) progress: Option<&'a (dyn Fn(f64) + Sync)>,
+    pub(super) seed: Option<u64>,
 }
 
 /// Where a run's time went.
@@ -66,7 +67,18 @@ impl<'a> Bindings<'a> {
     {
         // The sinks' lifetime can be shortened only one by one.
         let sinks = self.sinks.into_iter().map(|(name, sink)| (name, sink as &mut dyn Sink));
-        Bindings { sources: self.sources, sinks: sinks.collect(), progress: Some(report) }
+        Bindings {
+            sources: self.sources,
+            sinks: sinks.collect(),
+            progress: Some(report),
+            seed: self.seed,
+        }
+    }
+
+    /// For tests: takes the streams' steps in a random legal order, over memory full of NaN.
+    /// The result must not change.
+    pub fn shuffled(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
     }
 
     pub(super) fn source(&self, name: &str) -> &'a dyn Source {
@@ -104,6 +116,21 @@ impl LoadedPlan {
 
     /// Runs the plan between the given sources and sinks, such as files.
     pub fn run_with(&mut self, bindings: Bindings<'_>) -> Result<Timings> {
+        Ok(self.checked_walk(bindings, false)?.0)
+    }
+
+    /// Like `run_with`, and times every step. A GPU then launches each kernel on its own, which
+    /// adds a few microseconds to each.
+    pub fn profile(&mut self, bindings: Bindings<'_>) -> Result<Profile> {
+        let (timings, spans) = self.checked_walk(bindings, true)?;
+        Ok(Profile::new(&self.plan, timings, spans))
+    }
+
+    fn checked_walk(
+        &mut self,
+        bindings: Bindings<'_>,
+        profiled: bool,
+    ) -> Result<(Timings, Vec<Span>)> {
         check_bindings(
             "input",
             &self.plan.inputs,
@@ -114,7 +141,7 @@ impl LoadedPlan {
             &self.plan.outputs,
             bindings.sinks.iter().map(|(name, sink)| (*name, sink.shape())),
         )?;
-        walk(&self.plan, &mut *self.backend, bindings)
+        walk(&self.plan, &mut *self.backend, bindings, profiled)
     }
 }
 

@@ -5,22 +5,25 @@ mod cpu;
 mod cuda;
 mod device;
 mod loaded;
+mod profile;
 mod progress;
+mod shuffle;
 mod walk;
 
 use std::ops::Range;
-use std::time::Duration;
 
 use ndarray::{ArrayView3, ArrayViewMut3};
 
 pub use device::{Device, Library};
 pub use loaded::{Bindings, LoadedPlan, Timings};
+use profile::Span;
+pub use profile::{KernelTime, Profile};
 use progress::Progress;
 
 use crate::data::Region;
 use crate::error::Result;
-use crate::graph::Value;
-use crate::plan::{Kernel, Plan};
+
+use crate::plan::{Plan, Step};
 
 /// Copies move this many elements at a time, or one plane if that is more.
 const SLAB: usize = 4 << 20;
@@ -28,36 +31,48 @@ const SLAB: usize = 4 << 20;
 type Read<'a> = dyn FnMut(Region, ArrayViewMut3<'_, f32>) -> Result<()> + 'a;
 type Write<'a> = dyn FnMut(Region, ArrayView3<'_, f32>) -> Result<()> + 'a;
 
-/// A device with one plan's arena and kernels. It may run behind its caller, but keeps the order.
+/// How a run is to be made.
+#[derive(Clone, Copy)]
+struct Mode {
+    /// Time every step, not just each stretch of kernels.
+    profiled: bool,
+    /// Start from an arena full of NaN, so that a read of padding or of an unwritten array shows.
+    poisoned: bool,
+}
+
+/// A device with one plan's arena and kernels. It gets the steps in a legal order and may run
+/// behind its caller, as long as it keeps each step after its stream and its waits.
 trait Backend: Send {
     /// Starts a run, whatever became of the last.
-    fn begin(&mut self) -> Result<()>;
+    fn begin(&mut self, mode: Mode) -> Result<()>;
 
-    fn upload(&mut self, plan: &Plan, to: Value, read: &mut Read<'_>) -> Result<()>;
+    fn upload(&mut self, plan: &Plan, step: &Step, read: &mut Read<'_>) -> Result<()>;
 
-    fn download(&mut self, plan: &Plan, from: Value, write: &mut Write<'_>) -> Result<()>;
-
-    fn launch(&mut self, plan: &Plan, kernel: &Kernel, progress: &Progress<'_>) -> Result<()>;
-
-    /// Sets the counter of the loop at `depth`.
-    fn set_counter(&mut self, depth: usize, trip: usize) -> Result<()>;
-
-    /// Runs some trips of an innermost loop.
-    fn repeat(
+    fn download(
         &mut self,
         plan: &Plan,
-        body: &[&Kernel],
+        step: &Step,
+        write: &mut Write<'_>,
+        progress: &Progress<'_>,
+    ) -> Result<()>;
+
+    fn launch(&mut self, plan: &Plan, step: &Step, progress: &Progress<'_>) -> Result<()>;
+
+    /// Starts a trip of the loop at `depth`, once all streams have met.
+    fn start_trip(&mut self, depth: usize, trip: usize) -> Result<()>;
+
+    /// Makes all streams meet after a loop.
+    fn end_loop(&mut self) -> Result<()>;
+
+    /// Runs some trips of an innermost loop at once, or returns false to get them step by step.
+    fn replay(
+        &mut self,
+        body: &[&Step],
         depth: usize,
         trips: Range<usize>,
         progress: &Progress<'_>,
-    ) -> Result<()> {
-        for trip in trips {
-            self.set_counter(depth, trip)?;
-            body.iter().try_for_each(|kernel| self.launch(plan, kernel, progress))?;
-        }
-        Ok(())
-    }
+    ) -> Result<bool>;
 
-    /// Waits for the kernels launched so far, and returns the time that they took since last asked.
-    fn finish(&mut self, progress: &Progress<'_>) -> Result<Duration>;
+    /// Waits for the run's end, and returns when the device was busy.
+    fn finish(&mut self, progress: &Progress<'_>) -> Result<Vec<Span>>;
 }

@@ -4,10 +4,12 @@ use std::time::{Duration, Instant};
 
 use ndarray::ArrayView3;
 
-use super::{Backend, Bindings, Progress, Timings};
+use super::profile::covered;
+use super::shuffle::shuffle;
+use super::{Backend, Bindings, Mode, Progress, Span, Timings};
 use crate::data::Source;
 use crate::error::Result;
-use crate::graph::{Loop, Statement, Value};
+use crate::graph::{Loop, Statement};
 use crate::plan::{Action, Host, Kernel, Plan, Step, total};
 
 /// An innermost loop goes to the backend in batches of up to this many launches and about this
@@ -19,14 +21,17 @@ pub(super) fn walk(
     plan: &Plan,
     backend: &mut dyn Backend,
     bindings: Bindings<'_>,
-) -> Result<Timings> {
+    profiled: bool,
+) -> Result<(Timings, Vec<Span>)> {
     let start = Instant::now();
-    let progress = Progress::new(plan, bindings.progress);
-    backend.begin()?;
-    let mut walk = Walk { plan, backend, bindings, progress, timings: Timings::default() };
+    let (progress, random) =
+        (Progress::new(plan, bindings.progress), bindings.seed.map(fastrand::Rng::with_seed));
+    backend.begin(Mode { profiled, poisoned: cfg!(debug_assertions) || random.is_some() })?;
+    let mut walk = Walk { plan, backend, bindings, progress, random, timings: Timings::default() };
     walk.block(&plan.body, 0)?;
-    walk.finish()?;
-    Ok(Timings { total: start.elapsed(), ..walk.timings })
+    let spans = walk.backend.finish(&walk.progress)?;
+    let kernels = covered(spans.iter().filter(|span| !span.is_copy));
+    Ok((Timings { kernels, total: start.elapsed(), ..walk.timings }, spans))
 }
 
 struct Walk<'a, 'b> {
@@ -34,46 +39,57 @@ struct Walk<'a, 'b> {
     backend: &'a mut dyn Backend,
     bindings: Bindings<'b>,
     progress: Progress<'b>,
+    /// Picks among the legal orders, in a shuffled run.
+    random: Option<fastrand::Rng>,
     timings: Timings,
 }
 
 impl Walk<'_, '_> {
-    fn finish(&mut self) -> Result<()> {
-        self.timings.kernels += self.backend.finish(&self.progress)?;
-        Ok(())
-    }
-
     fn block(&mut self, block: &[Statement<Step>], depth: usize) -> Result<()> {
-        block.iter().try_for_each(|statement| match statement {
-            Statement::Step(step) => self.act(&step.action),
-            Statement::Loop(inner) => self.repeat(inner, depth),
-        })
+        let mut stretch = Vec::new();
+        for statement in block {
+            match statement {
+                Statement::Step(step) => stretch.push(step),
+                Statement::Loop(inner) => {
+                    self.stretch(std::mem::take(&mut stretch))?;
+                    self.repeat(inner, depth)?;
+                }
+            }
+        }
+        self.stretch(stretch)
     }
 
-    fn act(&mut self, action: &Action) -> Result<()> {
-        match action {
-            Action::Launch(kernel) => self.backend.launch(self.plan, kernel, &self.progress),
+    fn stretch(&mut self, mut steps: Vec<&Step>) -> Result<()> {
+        if let Some(random) = &mut self.random {
+            steps = shuffle(&steps, random);
+        }
+        steps.into_iter().try_for_each(|step| self.step(step))
+    }
+
+    fn step(&mut self, step: &Step) -> Result<()> {
+        match &step.action {
+            Action::Launch(_) => self.backend.launch(self.plan, step, &self.progress),
             Action::Upload { from: Host::Table(_, numbers), to } => {
                 let table = ArrayView3::from_shape(self.plan.layout(*to).shape, numbers);
-                self.upload(&table.expect("a table fills its shape"), *to)
+                self.upload(step, &table.expect("a table fills its shape"))
             }
-            Action::Upload { from: Host::Input(name), to } => {
-                self.upload(self.bindings.source(name), *to)
+            Action::Upload { from: Host::Input(name), .. } => {
+                self.upload(step, self.bindings.source(name))
             }
-            Action::Download { from, output } => {
-                self.finish()?;
+            Action::Download { output, .. } => {
                 let sink = self.bindings.sink(output);
-                self.backend.download(self.plan, *from, &mut |region, from| {
+                let write: &mut super::Write<'_> = &mut |region, from| {
                     timed(&mut self.timings.write, || sink.write(region, from))?;
                     self.progress.add_copy(region.shape);
                     Ok(())
-                })
+                };
+                self.backend.download(self.plan, step, write, &self.progress)
             }
         }
     }
 
-    fn upload(&mut self, source: &dyn Source, to: Value) -> Result<()> {
-        self.backend.upload(self.plan, to, &mut |region, into| {
+    fn upload(&mut self, step: &Step, source: &dyn Source) -> Result<()> {
+        self.backend.upload(self.plan, step, &mut |region, into| {
             timed(&mut self.timings.read, || source.read(region, into))?;
             self.progress.add_copy(region.shape);
             Ok(())
@@ -81,35 +97,30 @@ impl Walk<'_, '_> {
     }
 
     fn repeat(&mut self, inner: &Loop<Step>, depth: usize) -> Result<()> {
-        let kernels = inner.body.iter().map(|statement| match statement {
-            Statement::Step(step) => step.action.kernel(),
+        let steps = inner.body.iter().map(|statement| match statement {
+            Statement::Step(step) => Some(step),
             Statement::Loop(_) => None,
         });
-        match kernels.collect::<Option<Vec<&Kernel>>>() {
-            Some(body) if body.is_empty() => Ok(()),
-            Some(body) => {
-                let batch = ((BATCH_WORK / total(&inner.body, Kernel::work)) as usize)
-                    .min(BATCH_LAUNCHES / body.len())
-                    .max(1);
-                (0..inner.trips).step_by(batch).try_for_each(|first| {
-                    self.backend.repeat(
-                        self.plan,
-                        &body,
-                        depth,
-                        first..inner.trips.min(first + batch),
-                        &self.progress,
-                    )
-                })
+        let innermost = steps.collect::<Option<Vec<&Step>>>().filter(|body| !body.is_empty());
+        let by_work = (BATCH_WORK / total(&inner.body, Kernel::work)) as usize;
+        let batch = by_work.min(BATCH_LAUNCHES / inner.body.len().max(1)).max(1);
+        for first in (0..inner.trips).step_by(batch) {
+            let trips = first..inner.trips.min(first + batch);
+            if let Some(body) = &innermost
+                && self.backend.replay(body, depth, trips.clone(), &self.progress)?
+            {
+                continue;
             }
-            None => (0..inner.trips).try_for_each(|trip| {
-                self.backend.set_counter(depth, trip)?;
-                self.block(&inner.body, depth + 1)
-            }),
+            for trip in trips {
+                self.backend.start_trip(depth, trip)?;
+                self.block(&inner.body, depth + 1)?;
+            }
         }
+        self.backend.end_loop()
     }
 }
 
-pub(super) fn timed<T>(spent: &mut Duration, job: impl FnOnce() -> T) -> T {
+fn timed<T>(spent: &mut Duration, job: impl FnOnce() -> T) -> T {
     let start = Instant::now();
     let result = job();
     *spent += start.elapsed();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
 use rayon::prelude::*;
 use sinograph::algorithms::{Fbp, Sart, correct};
-use sinograph::{Device, Graph};
+use sinograph::{Boundary, Device, Graph};
 
 use crate::support::geometries::{all, cone, cubes};
 use crate::support::plan_of;
@@ -35,6 +35,16 @@ pub fn every_kind_of_kernel_compiles() {
         corrected.line_integrals.min(x.norm()).less_or_equal(x.maximum()).convolve_rows(|_| 1.0)
             + corrected.mended,
     );
+    sources.extend(plan_of(&g).cuda_sources());
+
+    let g = Graph::new();
+    let x = g.input("x", [40, 50, 60]);
+    let stencil =
+        x.shift(0, 1, Boundary::Wrap) + x.shift(1, -1, Boundary::Zero).shift(2, 2, Boundary::Clamp);
+    [stencil, stencil.sum(), stencil.maximum(), -stencil.sum_along(1), x.abs()]
+        .iter()
+        .enumerate()
+        .for_each(|(index, &output)| g.output(&index.to_string(), output));
     sources.extend(plan_of(&g).cuda_sources());
 
     // The oldest architecture that NVRTC 13 knows, and real so that its assembler runs too.

@@ -118,7 +118,8 @@ fn a_wrong_call_exits_with_2_and_a_failure_with_1_and_neither_leaves_a_file() {
         .fails(2, &["sirt does not use --subset-size"]);
     reconstruct(". -o a.npy --algorithm sirt --relaxation -1").fails(2, &["between 0 and 2"]);
     reconstruct(". -o a.npy --shape 3,4").fails(2, &["three positive"]);
-    reconstruct(". -o a.npy --streams 2").fails(2, &["one stream"]);
+    reconstruct(". -o a.npy --streams 0").fails(2, &["1..=32"]);
+    reconstruct(". -o a.npy --disable-pass layout").fails(2, &["simplify, hoist"]);
     reconstruct(". -o a.npy --device gpu").fails(2, &["auto, cpu, cuda or cuda:N"]);
     reconstruct(". -o a.jpg").fails(2, &[".npy, .tif or /"]);
     reconstruct("absent.toml -o a.npy").fails(1, &["absent.toml"]);
@@ -136,6 +137,60 @@ fn a_wrong_call_exits_with_2_and_a_failure_with_1_and_neither_leaves_a_file() {
     save(folder.path().join("flat_2.tif"), &(f32::NAN * noise([1, 36, 40], 1)));
     reconstruct(". -o a.npy --report r.json").fails(1, &["flat_2.tif", "NaN"]);
     assert_eq!(folder.path().read_dir().unwrap().count(), 5);
+}
+
+#[test]
+fn streams_and_a_profile_change_no_bit_and_the_report_has_the_totals() {
+    let folder = scan_folder();
+    let path = folder.path();
+    sinograph(path, "reconstruct . -o a.npy --algorithm sirt --iterations 3").succeeds();
+    let options =
+        "--algorithm sirt --iterations 3 --streams 3 --check --profile t.json --report r.json";
+    let err = sinograph(path, &format!("reconstruct . -o b.npy {options}")).succeeds().err;
+    assert_eq!(read(path.join("a.npy")), read(path.join("b.npy")));
+    assert!(
+        ["checker accepts", "more than on one stream", "launches", "was busy for"]
+            .iter()
+            .all(|word| err.contains(word)),
+        "{err}"
+    );
+
+    let [trace, report] =
+        ["t.json", "r.json"].map(|name| parse(&fs::read_to_string(path.join(name)).unwrap()));
+    let sum = |list: &Value, key: &str| {
+        list.as_array()
+            .unwrap()
+            .iter()
+            .filter(|item| item["cat"] == "kernel" || item["launches"].is_u64())
+            .map(|item| item[key].as_f64().unwrap())
+            .sum::<f64>()
+    };
+    assert!(
+        (sum(&trace["traceEvents"], "dur") / 1e6 / sum(&report["profile"]["kernels"], "seconds")
+            - 1.0)
+            .abs()
+            < 1e-6
+    );
+    assert!(
+        report["streams"].as_u64().unwrap() > 1
+            && report["profile"]["downloaded_bytes"] == 4 * (24 * 28 * 28 + 2)
+    );
+}
+
+#[test]
+fn plan_has_every_format_a_dump_and_switches_for_passes() {
+    let folder = scan_folder();
+    let plan = |options: &str| {
+        sinograph(folder.path(), &format!("plan . --algorithm sart {options}")).succeeds().out
+    };
+    assert!(
+        plan("--format dot").starts_with("digraph")
+            && plan("--format html").starts_with("<!doctype html>")
+    );
+    let text = plan("--disable-pass fuse --disable-pass hoist --dump-to dump/here");
+    assert!(text.contains("fusion is switched off"));
+    assert_eq!(fs::read_to_string(folder.path().join("dump/here/plan.txt")).unwrap(), text);
+    assert!(folder.path().join("dump/here/pass-0-graph.txt").exists());
 }
 
 #[test]

@@ -320,7 +320,10 @@ proptest! {
     #![proptest_config(crate::seeded(400))]
 
     #[test]
-    fn a_mutated_file_is_read_or_refused_by_name(name in prop::sample::select(vec!["a.npy", "a.tif"]), changes in prop::collection::vec((0..260usize, any::<u8>()), 1..4)) {
+    fn a_mutated_file_is_read_or_refused_by_name(
+        name in prop::sample::select(vec!["a.npy", "a.tif"]),
+        changes in prop::collection::vec((0..260usize, any::<u8>()), 1..4),
+    ) {
         let folder = tempdir().unwrap();
         let path = folder.path().join(name);
         save(&path, &noise([2, 3, 4], 1));
@@ -330,7 +333,8 @@ proptest! {
             bytes[at % length] = byte;
         }
         fs::write(&path, bytes).unwrap();
-        let corner = |images: Images| sinograph::Source::read(&images, Region::new([0; 3], [1; 3]), Array3::zeros([1; 3]).view_mut());
+        let (first, mut pixel) = (Region::new([0; 3], [1; 3]), Array3::zeros([1; 3]));
+        let corner = |images: Images| sinograph::Source::read(&images, first, pixel.view_mut());
         if let Err(error) = Images::open(&path).and_then(corner) {
             prop_assert!(error.to_string().contains(name), "{error}");
         }

@@ -4,12 +4,15 @@ mod command_line;
 mod dsl;
 mod fbp;
 mod files;
+mod fusion;
+mod inspection;
 mod plans;
 mod preprocess;
 mod projectors;
 mod random_graphs;
 mod running;
 mod sart;
+mod streams;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -21,7 +24,9 @@ fn seeded(cases: u32) -> Config {
 }
 
 fn snapshot(name: &str, text: impl ToString) {
-    insta::with_settings!({snapshot_path => "../../snapshots", prepend_module_to_snapshot => false, omit_expression => true}, {
-        insta::assert_snapshot!(name, text.to_string());
-    });
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_path("../../snapshots");
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    settings.bind(|| insta::assert_snapshot!(name, text.to_string()));
 }

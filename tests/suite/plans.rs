@@ -1,21 +1,16 @@
 //! What the passes make of a graph.
 
-use serde_json::Value;
 use sinograph::algorithms::{Fbp, Sart, correct};
 use sinograph::{DeviceKind, Error, Graph, Options, Plan, Target, compile};
 
 use crate::snapshot;
 use crate::support::geometries::{cone, cubes, parallel};
-use crate::support::{graph_of, plan_of};
+use crate::support::{graph_of, plan_of, plan_on, steps};
 
 fn solver_graph(solver: &Sart, size: usize) -> Graph {
     graph_of(&cone([size; 3]), &cubes([size; 3], 1.0), [size; 3], &|a, b| {
         solver.reconstruct(a, b).unwrap()
     })
-}
-
-fn steps(plan: &Plan) -> Vec<Value> {
-    serde_json::from_str::<Value>(&plan.to_json()).unwrap()["steps"].as_array().unwrap().clone()
 }
 
 /// The names of the steps at a depth of loops.
@@ -26,35 +21,43 @@ fn names_at(plan: &Plan, depth: usize) -> Vec<String> {
 }
 
 #[test]
-fn the_shipped_algorithms_have_these_schedules() {
-    snapshot("plan_sirt", plan_of(&solver_graph(&Sart::sirt(10), 64)));
-    snapshot("plan_sart", plan_of(&solver_graph(&Sart::new(10), 64)));
-    snapshot(
-        "plan_os_sart",
-        plan_of(&solver_graph(&Sart::new(10).subset_size(16).relaxation_decay(0.9), 64)),
-    );
-    for (name, scan) in [("plan_fdk", cone([64; 3])), ("plan_fbp", parallel([64; 3]))] {
-        let g = graph_of(&scan, &cubes([64; 3], 1.0), [64; 3], &|a, counts| {
-            let g = a.graph();
-            Fbp::default()
-                .reconstruct(
-                    a,
-                    correct(counts, g.input("flats", [4, 64, 64]), g.scalar(0.0)).line_integrals,
-                )
-                .unwrap()
-        });
-        snapshot(name, plan_of(&g));
+fn the_shipped_algorithms_have_these_kernels_and_schedules() {
+    let analytic = |scan| {
+        graph_of(&scan, &cubes([48; 3], 1.0), [64; 3], &|a, counts| {
+            let (flats, dark) = (a.graph().input("flats", [4, 64, 64]), a.graph().scalar(0.0));
+            Fbp::default().reconstruct(a, correct(counts, flats, dark).line_integrals).unwrap()
+        })
+    };
+    let solver = |solver: Sart| {
+        graph_of(&cone([64; 3]), &cubes([48; 3], 1.0), [64; 3], &|a, b| {
+            solver.reconstruct(a, b).unwrap()
+        })
+    };
+    // The kernels outside loops, in an iteration and in a subset's step.
+    let algorithms = [
+        ("fbp", analytic(parallel([64; 3])), [4, 0, 0]),
+        ("fdk", analytic(cone([64; 3])), [12, 0, 0]),
+        ("sirt", solver(Sart::sirt(10)), [7, 2, 0]),
+        ("sart", solver(Sart::new(10)), [5, 0, 2]),
+        ("os_sart", solver(Sart::new(10).subset_size(16).relaxation_decay(0.9)), [6, 1, 2]),
+    ];
+    for (name, g, kernels) in algorithms {
+        for streams in [1, 4] {
+            let plan = plan_on(streams, &g);
+            let is_kernel_at = |depth, step: &serde_json::Value| {
+                step["kind"] == "kernel" && step["loops"].as_array().unwrap().len() == depth
+            };
+            snapshot(&format!("plan_{name}_{streams}"), &plan);
+            assert_eq!(
+                [0, 1, 2].map(|depth| steps(&plan)
+                    .iter()
+                    .filter(|step| is_kernel_at(depth, step))
+                    .count()),
+                kernels,
+                "{plan}"
+            );
+        }
     }
-}
-
-#[test]
-fn a_plan_as_json_keeps_names_as_text() {
-    let g = Graph::new();
-    g.output("</script>\n\"y\"", g.repeat(3, g.input("x\\", [2, 3, 4]), |x| x / x.norm()));
-    let plan = plan_of(&g);
-    snapshot("plan_json", plan.to_json());
-    assert_eq!(steps(&plan).last().unwrap()["name"], "</script>\n\"y\"");
-    assert!(plan.cuda_sources().iter().all(|source| !source.contains("script")));
 }
 
 #[test]
@@ -66,7 +69,8 @@ fn a_sart_step_is_two_kernels_and_no_copy() {
         assert!(
             names_at(&plan, 1).iter().all(|name| name == "map") && names_at(&plan, 1).len() <= 1
         );
-        // The volume, the projections and the row sums.
+        // The volume, the projections and the row sums: under 1.6 times the first two.
+        assert!(plan.live_device_bytes() <= plan.peak_device_bytes());
         assert!(plan.peak_device_bytes() as f64 <= 3.05 * 4.0 * 512f64.powi(3), "{plan}");
     }
     assert_eq!(names_at(&plan_of(&solver_graph(&Sart::sirt(5), 64)), 1), ["forward", "back"]);
@@ -106,7 +110,8 @@ fn a_long_chain_is_cut_into_kernels_that_update_one_buffer() {
     let g = Graph::new();
     g.output("y", (0..1000).fold(g.input("x", [16; 3]), |x, step| x.abs() - step as f32 - 0.5));
     let plan = plan_of(&g);
-    assert_eq!(plan.cuda_sources().len(), 2999usize.div_ceil(64));
+    // 128 operations each, and the short rest merged with its neighbour.
+    assert_eq!(plan.cuda_sources().len(), 3000 / 128);
     assert_eq!(plan.peak_device_bytes(), 4 * 16 * 16 * 16);
     let apart = compile(
         &g,
@@ -115,6 +120,17 @@ fn a_long_chain_is_cut_into_kernels_that_update_one_buffer() {
     )
     .unwrap();
     assert_eq!(apart.peak_device_bytes(), 2 * plan.peak_device_bytes());
+}
+
+#[test]
+fn a_very_long_chain_does_not_overflow_the_stack() {
+    let g = Graph::new();
+    let (a, x) = (g.projector(&parallel([4; 3]), &cubes([4; 3], 1.0)), g.input("x", [4; 3]));
+    // Invariant, so that hoisting has to move all of it.
+    g.output("y", g.repeat(2, x, |y| y * (0..10_000).fold(x, |x, _| a.back(a.forward(x)).abs())));
+    let small_stack = std::thread::Builder::new().stack_size(256 << 10);
+    let plan = small_stack.spawn(move || plan_on(2, &g).to_string()).unwrap().join().unwrap();
+    assert_eq!(plan.matches("= forward(").count(), 10_000);
 }
 
 #[test]
@@ -140,7 +156,7 @@ fn a_tight_budget_gives_up_hoisting_and_then_refuses_with_the_figures() {
     let within = |bytes| compile(&g, &Target::new(DeviceKind::Cuda, bytes), &Options::default());
     let roomy = within(u64::MAX).unwrap();
     let tight = within(roomy.peak_device_bytes() - 1).unwrap();
-    assert_eq!(names_at(&tight, 2), ["forward", "forward", "back"]);
+    assert_eq!(names_at(&tight, 2), ["forward", "forward", "map", "back"]);
     let refusal = within(tight.peak_device_bytes() - 1).unwrap_err();
     assert!(
         matches!(refusal, Error::Memory { needed, .. } if needed == tight.peak_device_bytes()),

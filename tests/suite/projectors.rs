@@ -80,8 +80,12 @@ proptest! {
         let detector = Detector::new(rows, columns, [1.3, 1.7]);
         let detector = detector.center_column(detector.center_column + shift);
         let angles = (0..views).map(|view| Angle::degrees(first + 47.0 * view as f64));
-        let scan = if is_cone { Scan::cone(detector, distance, 1.5 * distance, angles) } else { Scan::parallel(detector, angles) };
-        check("random", &rolled(&scan.unwrap(), roll), &Grid::new(shape.into(), voxel_mm).unwrap().centered_at(center_mm).unwrap());
+        let scan = match is_cone {
+            true => Scan::cone(detector, distance, 1.5 * distance, angles),
+            false => Scan::parallel(detector, angles),
+        };
+        let grid = Grid::new(shape.into(), voxel_mm).unwrap().centered_at(center_mm).unwrap();
+        check("random", &rolled(&scan.unwrap(), roll), &grid);
     }
 }
 

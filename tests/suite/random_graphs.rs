@@ -1,10 +1,14 @@
-//! Random graphs with nested loops: every setting of the passes must give what the reference does.
+//! Random graphs with nested loops: every setting of the passes must give what the reference
+//! does, and the same bits on any number of streams and in any legal order.
 
 use proptest::prelude::*;
-use sinograph::{DeviceKind, Graph, Options, Projector, Tensor};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use rayon::prelude::*;
+use sinograph::ndarray::Array3;
+use sinograph::{Bindings, Boundary, DeviceKind, Graph, Options, Projector, Tensor, compile};
 
 use crate::support::geometries::{cone, cubes};
-use crate::support::{device, evaluate, noise, run_on};
+use crate::support::{Outputs, device, evaluate, noise};
 
 /// Volumes and projections have this one shape, so that their layouts collide.
 const SHAPE: [usize; 3] = [5, 6, 7];
@@ -25,7 +29,7 @@ enum Recipe {
 fn recipes() -> impl Strategy<Value = Vec<Recipe>> {
     let operands = || [0..8usize, 0..8usize, 0..8usize];
     let step =
-        (0..16u8, operands()).prop_map(|(operation, operands)| Recipe::Apply(operation, operands));
+        (0..19u8, operands()).prop_map(|(operation, operands)| Recipe::Apply(operation, operands));
     let nested = step.prop_recursive(3, 24, 5, move |inner| {
         (0..4usize, any::<bool>(), operands(), prop::collection::vec(inner, 0..6), operands())
             .prop_map(|(trips, over_subsets, initial, body, next)| Recipe::Loop {
@@ -74,6 +78,11 @@ fn build<'g>(
                         0.5 * s.back(s.select(whole(x)) + 0.1 * s.forward(whole(y)))
                             / (1.0 + s.column_sums())
                     }
+                    15..=17 => {
+                        let boundary = [Boundary::Zero, Boundary::Clamp, Boundary::Wrap]
+                            [usize::from(operation - 15)];
+                        0.5 * (x.shift(operands[1] % 3, operands[2] as isize - 4, boundary) - y)
+                    }
                     _ => (s.select(whole(x)) * 0.1 * s.row_sums()).sum_along(0) / 5.0,
                 });
             }
@@ -99,24 +108,119 @@ fn build<'g>(
     }
 }
 
-proptest! {
-    // On a GPU each graph waits for its kernels to compile.
-    #![proptest_config(crate::seeded(if device().kind() == DeviceKind::Cuda { 60 } else { 600 }))]
-
-    #[test]
-    fn a_plan_computes_what_its_graph_means(recipes in recipes(), disabled in prop::sample::subsequence(vec!["simplify", "hoist", "fuse", "schedule", "in-place"], 0..3)) {
-        let g = Graph::new();
-        let a = g.projector(&cone(SHAPE), &cubes(SHAPE, 1.0));
-        let mut values = vec![g.input("row", [1, 1, 7]), g.input("x", SHAPE), g.input("y", SHAPE)];
-        build(&recipes, &a, &a, &mut values);
-        for (name, back) in [("a", 0), ("b", 1), ("c", 3), ("a again", 0)] {
-            g.output(name, values[values.len() - 1 - back]);
-        }
-        let inputs = [("row", &noise([1, 1, 7], 1)), ("x", &noise(SHAPE, 2)), ("y", &noise(SHAPE, 3))];
-        let options = disabled.iter().fold(Options::default(), |options, name| options.disable_pass(name));
-        let found = run_on(&device(), &g, &options, &inputs);
-        for (name, truth) in evaluate(&g, &inputs) {
-            prop_assert!((&found[&name] - &truth).iter().all(|error| error.abs() < 1e-5), "{name} of\n{g}");
+/// A graph's inputs are "row", "x" and "y".
+fn check(g: &Graph, options: &Options) {
+    let (device, arrays) = (device(), [noise([1, 1, 7], 1), noise(SHAPE, 2), noise(SHAPE, 3)]);
+    let inputs: Vec<(&str, &Array3<f32>)> = ["row", "x", "y"].into_iter().zip(&arrays).collect();
+    let truth = evaluate(g, &inputs);
+    let mut first = None;
+    for streams in 1..=4 {
+        let plan =
+            compile(g, &device.target().unwrap(), &options.clone().streams(streams)).unwrap();
+        plan.check().unwrap();
+        let mut loaded = device.load(&plan).unwrap();
+        for seed in 0..2 {
+            let mut found: Outputs = truth
+                .iter()
+                .map(|(name, array)| (name.clone(), Array3::zeros(array.dim())))
+                .collect();
+            let bindings = inputs
+                .iter()
+                .fold(Bindings::new(), |bindings, &(name, array)| bindings.input(name, array));
+            let bindings = found
+                .iter_mut()
+                .fold(bindings, |bindings, (name, array)| bindings.output(name, array));
+            loaded.run_with(bindings.shuffled(seed)).unwrap();
+            for (name, truth) in &truth {
+                assert!(
+                    (&found[name] - truth).iter().all(|error| error.abs() < 1e-5),
+                    "{name} of\n{g}\n{plan}"
+                );
+            }
+            assert!(
+                *first.get_or_insert_with(|| found.clone()) == found,
+                "other bits from\n{plan}"
+            );
         }
     }
+}
+
+fn graph(build: impl for<'g> FnOnce(&Projector<'g>, [Tensor<'g>; 3]) -> Vec<Tensor<'g>>) -> Graph {
+    let g = Graph::new();
+    let inputs = [g.input("row", [1, 1, 7]), g.input("x", SHAPE), g.input("y", SHAPE)];
+    for (index, output) in
+        build(&g.projector(&cone(SHAPE), &cubes(SHAPE, 1.0)), inputs).into_iter().enumerate()
+    {
+        g.output(&index.to_string(), output);
+    }
+    g
+}
+
+/// Every combination of the optional passes.
+fn settings() -> Vec<Options> {
+    let passes = Options::OPTIONAL_PASSES;
+    let setting = |bits: usize| {
+        let disabled = passes.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);
+        disabled.fold(Options::default(), |options, (_, name)| options.disable_pass(name))
+    };
+    (0..1 << passes.len()).map(setting).collect()
+}
+
+#[test]
+fn a_plan_computes_what_its_graph_means() {
+    // Held open, so that the GPU is not set up anew for each graph. There each waits for NVRTC.
+    let device = device();
+    let cases = if device.kind() == DeviceKind::Cuda { 3 } else { 10 };
+    // The default is what users get, so it has a third of the cases.
+    let settings = [settings(), vec![Options::default(); 36]].concat();
+    settings.par_iter().enumerate().for_each(|(seed, options)| {
+        let mut runner = TestRunner::new(Config {
+            rng_seed: RngSeed::Fixed(seed as u64),
+            ..crate::seeded(cases)
+        });
+        let verdict = runner.run(&recipes(), |recipes| {
+            let g = graph(|a, inputs| {
+                let mut values = inputs.to_vec();
+                build(&recipes, a, a, &mut values);
+                [0, 1, 3, 0].map(|back| values[values.len() - 1 - back]).into()
+            });
+            check(&g, options);
+            Ok(())
+        });
+        verdict.unwrap_or_else(|failure| panic!("{options:?}: {failure}"));
+    });
+}
+
+/// Swapped carries, an initial value used after its loop, the old iterate read after the new one
+/// is made, zero trips, a carry that is never changed, and one value returned twice.
+#[test]
+fn the_awkward_loops_survive_every_setting() {
+    let _open = device();
+    settings().par_iter().for_each(|options| {
+        let g = graph(|a, [row, x, y]| {
+            let g = a.graph();
+            let swapped = g.repeat(3, (x, y), |(x, y)| (y, x));
+            let rotated = g.repeat(4, [x, y, -x], |[x, y, z]| [0.1 * a.forward(y), z, x]);
+            let (new, change, kept) = g.repeat(3, (x, row.sum(), row), |(old, _, kept)| {
+                let new = 0.5 * old.shift(1, 1, Boundary::Wrap) + 0.2 * a.back(old * kept);
+                (new, (new - old).abs().maximum(), kept)
+            });
+            let twice = g.repeat(2, (y, y), |(a, b)| (a * b, a * b));
+            let untouched = g.repeat(0, x, |x| x.exp());
+            vec![
+                swapped.0,
+                swapped.1,
+                rotated[0],
+                rotated[2],
+                new - x,
+                change,
+                kept,
+                twice.0,
+                twice.1,
+                untouched,
+                untouched,
+            ]
+        });
+        check(&g, options);
+    });
 }

@@ -70,7 +70,20 @@ pub fn apply(
 
 /// A plan for a GPU with no limit on memory, whatever this machine has.
 pub fn plan_of(g: &Graph) -> Plan {
-    compile(g, &Target::new(DeviceKind::Cuda, u64::MAX), &Options::default()).unwrap()
+    plan_on(1, g)
+}
+
+pub fn plan_on(streams: usize, g: &Graph) -> Plan {
+    compile(g, &Target::new(DeviceKind::Cuda, u64::MAX), &Options::default().streams(streams))
+        .unwrap()
+}
+
+/// A plan's steps, as its JSON has them.
+pub fn steps(plan: &Plan) -> Vec<serde_json::Value> {
+    serde_json::from_str::<serde_json::Value>(&plan.to_json()).unwrap()["steps"]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 /// Zero-mean noise, which hides no error behind a mean.

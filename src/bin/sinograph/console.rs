@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
-use sinograph::{Bindings, LoadedPlan, Timings};
+use sinograph::{Bindings, LoadedPlan};
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -62,7 +62,11 @@ pub fn warn(warnings: impl IntoIterator<Item = impl Display>) {
 }
 
 /// Runs a plan under a progress bar. A log file gets a line every ten seconds instead.
-pub fn run_with_progress(plan: &mut LoadedPlan, bindings: Bindings<'_>) -> Outcome<Timings> {
+pub fn run_with_progress<T>(
+    run: fn(&mut LoadedPlan, Bindings<'_>) -> sinograph::Result<T>,
+    plan: &mut LoadedPlan,
+    bindings: Bindings<'_>,
+) -> Outcome<T> {
     const TICKS: u64 = 10_000;
     let style =
         ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed} gone, {eta} left")
@@ -80,5 +84,5 @@ pub fn run_with_progress(plan: &mut LoadedPlan, bindings: Bindings<'_>) -> Outco
             note(format!("{:.0}%, {} left", 100.0 * done, HumanDuration(bar.eta())));
         }
     };
-    Ok(plan.run_with(bindings.progress(&report))?)
+    Ok(run(plan, bindings.progress(&report))?)
 }

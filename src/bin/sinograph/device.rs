@@ -1,6 +1,9 @@
-//! The options that choose a device and limit what a plan may use of it.
+//! The options that choose a device and say how to compile for it.
+
+use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::PossibleValuesParser;
 use sinograph::{Device, DeviceKind, Graph, Options, Plan, Target, compile};
 
 use crate::console::{Outcome, note, warn};
@@ -10,12 +13,22 @@ pub struct DeviceOptions {
     /// auto, cpu, cuda or cuda:N
     #[arg(long, default_value = "auto", value_parser = choice)]
     device: Choice,
-    /// The number of streams; this version schedules on one
-    #[arg(long, value_name = "N", default_value = "1", value_parser = one_stream)]
-    streams: usize,
+    /// Run independent steps on up to this many streams
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u8).range(1..=32))]
+    streams: u8,
     /// The most device memory to use, such as 8GiB [default: what is free]
-    #[arg(long, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text).map_err(|_| "write a size such as 8GiB or 500MB"))]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
     memory_budget: Option<u64>,
+    /// Switch off a pass of the compiler; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(Options::OPTIONAL_PASSES))]
+    disable_pass: Vec<String>,
+    /// Write the graph after each pass, the plan and the generated CUDA into this folder
+    #[arg(long, value_name = "DIR")]
+    dump_to: Option<PathBuf>,
+    /// Prove the plan right with the independent checker
+    #[arg(long)]
+    check: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -39,8 +52,8 @@ fn choice(text: &str) -> Result<Choice, &'static str> {
     }
 }
 
-fn one_stream(text: &str) -> Result<usize, &'static str> {
-    (text == "1").then_some(1).ok_or("this version schedules on one stream")
+fn size(text: &str) -> Result<u64, &'static str> {
+    parse_size::parse_size(text).map_err(|_| "write a size such as 8GiB or 500MB")
 }
 
 impl DeviceOptions {
@@ -73,11 +86,20 @@ impl DeviceOptions {
             _ => self.target(&self.open()?),
         }
     }
-}
 
-/// Compiles, and passes on the algorithms' warnings.
-pub fn plan(graph: &Graph, target: &Target) -> Outcome<Plan> {
-    let plan = compile(graph, target, &Options::default())?;
-    warn(plan.warnings());
-    Ok(plan)
+    /// Compiles, and passes on the algorithms' warnings.
+    pub fn compile(&self, graph: &Graph, target: &Target) -> Outcome<Plan> {
+        let options =
+            Options::default().streams(self.streams.into()).keep_stages(self.dump_to.is_some());
+        let options =
+            self.disable_pass.iter().fold(options, |options, name| options.disable_pass(name));
+        let plan = compile(graph, target, &options)?;
+        warn(plan.warnings());
+        self.dump_to.iter().try_for_each(|folder| plan.dump_to(folder))?;
+        if self.check {
+            plan.check()?;
+            note("the checker accepts the plan");
+        }
+        Ok(plan)
+    }
 }

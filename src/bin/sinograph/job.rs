@@ -18,7 +18,7 @@ pub const OUTSIDE: &str = "share outside";
 #[derive(Args)]
 pub struct ScanOptions {
     /// The detector column, from 0, that the central ray hits
-    #[arg(long, value_name = "COLUMN", allow_negative_numbers = true, value_parser = |text: &str| number(text, f64::is_finite, "a column"))]
+    #[arg(long, value_name = "COLUMN", allow_negative_numbers = true, value_parser = column)]
     center: Option<f64>,
     /// The volume's size in voxels
     #[arg(long, value_name = "Z,Y,X", value_parser = shape)]
@@ -35,7 +35,8 @@ pub struct JobOptions {
     #[arg(long, value_enum, default_value = "fbp")]
     algorithm: Algorithm,
     /// Sweeps over all views [default: 100 for sirt, 5 for sart, 10 for os-sart]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=i64::from(i32::MAX)))]
+    #[arg(long, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=i64::from(i32::MAX)))]
     iterations: Option<u32>,
     /// Views in a subset of os-sart [default: 16]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -84,6 +85,10 @@ fn number(text: &str, is_valid: fn(f64) -> bool, what: &str) -> Result<f64, Stri
         .ok()
         .filter(|&number| is_valid(number))
         .ok_or_else(|| format!("write {what} as a number"))
+}
+
+fn column(text: &str) -> Result<f64, String> {
+    number(text, f64::is_finite, "a column")
 }
 
 fn shape(text: &str) -> Result<Shape, &'static str> {

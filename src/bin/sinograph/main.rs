@@ -4,6 +4,7 @@ mod commands;
 mod console;
 mod device;
 mod job;
+mod json_file;
 
 use std::process::ExitCode;
 

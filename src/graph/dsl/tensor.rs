@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Graph;
 use crate::data::{SCALAR, Shape};
-use crate::graph::{Arithmetic, Op, Reduction, Shared, Value};
+use crate::graph::{Arithmetic, Boundary, Op, Reduction, Shared, Shift, Value};
 
 /// An array of `f32` that a graph will compute.
 ///
@@ -102,6 +102,17 @@ impl<'g> Tensor<'g> {
                 .mistake(format!("cannot broadcast the shape {:?} to {shape:?}", self.shape()));
         }
         self.graph.define(Op::Map(Arithmetic::Copy), &[self], shape)
+    }
+
+    /// Moves the elements along an axis: element `i` of the result is element `i + by` of this.
+    /// So `x.shift(2, 1, Boundary::Clamp) - x` is the forward difference along x.
+    #[track_caller]
+    pub fn shift(self, axis: usize, by: isize, boundary: Boundary) -> Self {
+        let Some(&extent) = self.shape().get(axis) else { return self.graph.no_such_axis(axis) };
+        let length = extent as isize;
+        let by = if boundary == Boundary::Wrap { by % length } else { by.clamp(-length, length) };
+        let shift = Shift { axis, extent, by, boundary };
+        self.graph.define(Op::Shift(shift), &[self], self.shape())
     }
 
     /// The sum of all elements, accumulated in `f64` in a fixed order.

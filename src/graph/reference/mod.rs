@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use ndarray::{Array3, Axis};
 use slotmap::SecondaryMap;
 
-use super::{Arithmetic, Block, Graph, Op, Program, Statement, Value};
+use super::{Arithmetic, Block, Boundary, Graph, Op, Program, Statement, Value};
 use crate::data::{Region, Source, check_bindings};
 use crate::error::Result;
 
@@ -102,6 +102,23 @@ impl Evaluator<'_> {
                     total.insert_axis(Axis(axis))
                 },
             ),
+            Op::Shift(shift) => tabulate(&|mut index| {
+                let (from, extent) =
+                    (index[shift.axis] as isize + shift.by, node.shape[shift.axis] as isize);
+                index[shift.axis] = match shift.boundary {
+                    _ if (0..extent).contains(&from) => from,
+                    Boundary::Zero => return 0.0,
+                    Boundary::Clamp => {
+                        if from < 0 {
+                            0
+                        } else {
+                            extent - 1
+                        }
+                    }
+                    Boundary::Wrap => (from + extent) % extent,
+                } as usize;
+                operand(0)[index]
+            }),
             Op::Select(subsets) => tabulate(&|[slot, row, column]| {
                 subsets.view(trip(), slot).map_or(0.0, |view| operand(0)[[view, row, column]])
             }),

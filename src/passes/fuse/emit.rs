@@ -5,9 +5,13 @@ use std::collections::HashMap;
 use super::groups::{Group, Groups, is_repeated};
 use crate::data::{Shape, elements};
 use crate::geometry::{Subsets, System};
-use crate::graph::{Block, Carry, Loop, Op, Program, Shared, Statement, Value};
+use crate::graph::{
+    Arithmetic, Block, Boundary, Carry, Loop, Op, Program, Shared, Statement, Value,
+};
 use crate::passes::Draft;
-use crate::plan::{Action, Core, Expr, Host, Kernel, Layout, Project, Stored, Subset, spectra};
+use crate::plan::{
+    Action, Core, Expr, Host, Kernel, Layout, Output, Project, Site, Stored, Subset, spectra,
+};
 
 pub(super) fn emit(program: &Program, groups: &Groups) -> Draft {
     let mut emitter = Emitter {
@@ -52,7 +56,14 @@ struct Emitter<'a> {
 #[derive(Default)]
 struct Exprs {
     list: Vec<Expr>,
-    of: HashMap<Value, usize>,
+    of: HashMap<(Value, Site), usize>,
+}
+
+impl Exprs {
+    fn push(&mut self, expr: Expr) -> usize {
+        self.list.push(expr);
+        self.list.len() - 1
+    }
 }
 
 impl Emitter<'_> {
@@ -131,10 +142,11 @@ impl Emitter<'_> {
     /// Stores a repeated value, in the open block at `depth`.
     fn fill(&mut self, value: Value, depth: usize, stored: Stored) -> Value {
         let mut exprs = Exprs::default();
-        self.expr(value, value, &mut exprs);
+        let expr = self.expr(value, Site::new(), value, &mut exprs);
         let domain = self.program.nodes[value].shape;
         let result = self.new_array(domain);
-        let kernel = Kernel { result, domain, exprs: exprs.list, core: Core::Map, stored };
+        let outputs = vec![Output { value: result, expr, reduction: None, stored }];
+        let kernel = Kernel { domain, exprs: exprs.list, core: Core::Map, outputs };
         self.open[depth].push(Statement::Step(Action::Launch(kernel)));
         result
     }
@@ -178,26 +190,23 @@ impl Emitter<'_> {
         let element =
             if matches!(node.op, Op::Reduce(_) | Op::Filter(_)) { node.operands[0] } else { root };
         let mut exprs = Exprs::default();
-        self.expr(element, root, &mut exprs);
+        let expr = self.expr(element, Site::new(), root, &mut exprs);
         let core = group.core.map_or(Core::Map, |core| self.core(core, group.domain));
-        Kernel {
-            result: self.define(root),
-            domain: group.domain,
-            exprs: exprs.list,
-            core,
-            stored: group.stored,
-        }
+        let reduction = if let Op::Reduce(reduction) = node.op { Some(reduction) } else { None };
+        let outputs =
+            vec![Output { value: self.define(root), expr, reduction, stored: group.stored }];
+        Kernel { domain: group.domain, exprs: exprs.list, core, outputs }
     }
 
     fn core(&mut self, value: Value, domain: Shape) -> Core {
         let node = &self.program.nodes[value];
         match &node.op {
-            &Op::Reduce(reduction) => {
+            Op::Reduce(_) => {
                 let results = elements(node.shape);
                 let parts = reduction_parts(results, elements(domain) / results);
                 // A partial result is an f64.
                 let partials = (parts > 1).then(|| self.new_array([parts, results, 2]));
-                Core::Reduce { reduction, parts, partials }
+                Core::Reduce { shape: node.shape, parts, partials }
             }
             Op::Filter(taps) => Core::Filter {
                 taps: taps.clone(),
@@ -217,32 +226,48 @@ impl Emitter<'_> {
     }
 
     /// Adds a value to `root`'s kernel, after its operands. The size limit bounds the recursion.
-    fn expr(&mut self, value: Value, root: Value, exprs: &mut Exprs) -> usize {
-        if let Some(&index) = exprs.of.get(&value) {
-            return index;
-        }
+    fn expr(&mut self, value: Value, mut site: Site, root: Value, exprs: &mut Exprs) -> usize {
         let node = &self.program.nodes[value];
         let is_member = self.groups.roots.get(value) == Some(&root);
+        // A shift along a broadcast axis finds the same element.
+        site.retain(|shift| node.shape[shift.axis] > 1 && node.constant().is_none());
+        let key = (value, site.clone());
+        if let Some(&index) = exprs.of.get(&key) {
+            return index;
+        }
         let expr = match &node.op {
             Op::Constant(bits) => Expr::Constant(bits.get()),
-            &Op::Coordinate(axis) => Expr::Coordinate(axis),
-            Op::Select(subsets) => Expr::Select(
-                self.array(node.operands[0], Stored::Gathered),
-                self.subset(subsets, node.operands[1]),
-            ),
-            &Op::Map(arithmetic) if is_member => Expr::Map(
-                arithmetic,
-                node.operands.iter().map(|&operand| self.expr(operand, root, exprs)).collect(),
-            ),
+            &Op::Coordinate(axis) => Expr::Coordinate(axis, site),
+            Op::Select(subsets) => {
+                let all = self.array(node.operands[0], Stored::Gathered);
+                Expr::Select(all, self.subset(subsets, node.operands[1]), site)
+            }
+            &Op::Shift(shift) if is_member => {
+                let moved =
+                    self.expr(node.operands[0], [&site[..], &[shift]].concat(), root, exprs);
+                if shift.boundary != Boundary::Zero {
+                    return moved;
+                }
+                let (inside, zero) =
+                    (exprs.push(Expr::Inside(shift, site)), exprs.push(Expr::Constant(0.0)));
+                Expr::Map(Arithmetic::Choose, vec![inside, moved, zero])
+            }
+            &Op::Map(arithmetic) if is_member => {
+                let operands = node
+                    .operands
+                    .iter()
+                    .map(|&operand| self.expr(operand, site.clone(), root, exprs));
+                Expr::Map(arithmetic, operands.collect())
+            }
             Op::Project(_) if is_member && self.groups.groups[root].coverage == Some(value) => {
                 Expr::Coverage
             }
             Op::Project(_) if is_member => Expr::Projected,
-            _ => Expr::Load(self.array(value, Stored::Gathered)),
+            _ => Expr::Load(self.array(value, Stored::Gathered), site),
         };
-        exprs.list.push(expr);
-        exprs.of.insert(value, exprs.list.len() - 1);
-        exprs.list.len() - 1
+        let index = exprs.push(expr);
+        exprs.of.insert(key, index);
+        index
     }
 }
 

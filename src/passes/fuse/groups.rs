@@ -1,17 +1,20 @@
 //! Decides which values share a kernel.
 //!
 //! Going backwards, a value joins its readers' kernel if they all have the same one, so nothing
-//! is computed twice. Otherwise it is stored, and starts a kernel. Constants, coordinates and
+//! is computed twice. Otherwise it is stored, and starts a kernel. Only a stencil repeats
+//! work: cheap arithmetic beneath a shift is computed at each site that reads it.
+//! Constants, coordinates and
 //! subset selections cost nothing to repeat: every kernel that wants one has its own.
 
 use slotmap::SecondaryMap;
 
 use crate::data::{SCALAR, Shape};
-use crate::graph::{Access, Block, Direction, Op, Program, Statement, Value};
-use crate::plan::Stored;
+use crate::graph::{Access, Arithmetic, Block, Direction, Op, Program, Statement, Value};
+use crate::passes::draft::MOST_OPERATIONS;
+use crate::plan::{Site, Stored};
 
-/// Bounds a kernel's registers, parameters and compile time.
-const MOST_OPERATIONS: usize = 64;
+/// A 3D stencil with its center has seven.
+const MOST_SITES: usize = 8;
 
 pub(super) struct Groups {
     /// For each fused or stored value, the value that its kernel stores.
@@ -26,6 +29,8 @@ pub(super) struct Group {
     pub core: Option<Value>,
     /// A backprojection of ones that rides on the core.
     pub coverage: Option<Value>,
+    /// Whether it combines several projectors, which then all stay out of it.
+    is_junction: bool,
     depth: usize,
     operations: usize,
 }
@@ -38,7 +43,13 @@ pub(super) fn is_repeated(op: &Op) -> bool {
 impl Groups {
     pub fn new(program: &Program, merge: bool) -> Self {
         let groups = Groups { roots: SecondaryMap::new(), groups: SecondaryMap::new() };
-        let mut grouper = Grouper { program, merge, groups, demands: SecondaryMap::new() };
+        let mut grouper = Grouper {
+            program,
+            merge,
+            groups,
+            demands: SecondaryMap::new(),
+            sites: SecondaryMap::new(),
+        };
         for &(_, value) in &program.outputs {
             grouper.demand(value, Err(Stored::Leaves));
         }
@@ -55,6 +66,8 @@ struct Grouper<'a> {
     merge: bool,
     groups: Groups,
     demands: SecondaryMap<Value, Demand>,
+    /// Where its readers want each value.
+    sites: SecondaryMap<Value, Vec<Site>>,
 }
 
 impl Grouper<'_> {
@@ -84,19 +97,30 @@ impl Grouper<'_> {
 
     fn step(&mut self, value: Value, depth: usize) {
         let node = &self.program.nodes[value];
+        let mut sites = self.sites.remove(value).unwrap_or_default();
         let root = match node.op {
-            Op::Map(_) | Op::Reduce(_) | Op::Filter(_) | Op::Project(_) => {
-                let root = self
-                    .join_reader(value, depth)
-                    .unwrap_or_else(|stored| self.start(value, depth, stored));
+            Op::Map(_) | Op::Shift(_) | Op::Reduce(_) | Op::Filter(_) | Op::Project(_) => {
+                let root = self.join_reader(value, depth, &sites).unwrap_or_else(|stored| {
+                    sites = vec![Site::new()];
+                    self.start(value, depth, stored)
+                });
                 self.groups.roots.insert(value, root);
                 Some(root)
             }
             _ => None,
         };
+        if let Op::Shift(shift) = node.op {
+            sites.iter_mut().for_each(|site| site.push(shift));
+        }
         let gathers = node.op.access(node.shape).contains(&Access::Gathered);
         for &operand in &node.operands {
             self.demand(operand, root.filter(|_| !gathers).ok_or(Stored::Gathered));
+            let wanted = self.sites.entry(operand).expect("a live value").or_default();
+            for site in &sites {
+                if wanted.len() <= MOST_SITES && !wanted.contains(site) {
+                    wanted.push(site.clone());
+                }
+            }
         }
     }
 
@@ -106,25 +130,40 @@ impl Grouper<'_> {
             Op::Reduce(_) => self.program.nodes[node.operands[0]].shape,
             _ => node.shape,
         };
-        let core = (!matches!(node.op, Op::Map(_))).then_some(value);
-        self.groups
-            .groups
-            .insert(value, Group { stored, domain, core, coverage: None, depth, operations: 1 });
+        let core = (!matches!(node.op, Op::Map(_) | Op::Shift(_))).then_some(value);
+        self.groups.groups.insert(
+            value,
+            Group {
+                stored,
+                domain,
+                core,
+                coverage: None,
+                is_junction: false,
+                depth,
+                operations: 1,
+            },
+        );
         value
     }
 
-    fn join_reader(&mut self, value: Value, depth: usize) -> Demand {
+    fn join_reader(&mut self, value: Value, depth: usize, sites: &[Site]) -> Demand {
         let node = &self.program.nodes[value];
         let root = self.demands.get(value).copied().unwrap_or(Err(Stored::Leaves))?;
         let group = &mut self.groups.groups[root];
         // Arithmetic on scalars is cheaper to repeat than to launch.
         let is_scalar_map = node.shape == SCALAR && matches!(node.op, Op::Map(_));
+        let is_recomputed = match node.op {
+            Op::Project(_) => sites.iter().any(|site| !site.is_empty()),
+            Op::Map(Arithmetic::Exp | Arithmetic::Ln) => sites.len() > 1,
+            _ => sites.len() > MOST_SITES,
+        };
         let refusals = [
             (!self.merge, Stored::FusionOff),
             (matches!(node.op, Op::Reduce(_) | Op::Filter(_)), Stored::NotElementwise),
             (group.depth != depth, Stored::ReadInLoop),
             (node.shape != group.domain && !is_scalar_map, Stored::Broadcast),
-            (group.operations >= MOST_OPERATIONS, Stored::TooLarge),
+            (is_recomputed, Stored::Recomputed),
+            (group.operations + sites.len() > MOST_OPERATIONS, Stored::TooLarge),
         ];
         if let Some(&(_, reason)) = refusals.iter().find(|(applies, _)| *applies) {
             return Err(reason);
@@ -133,13 +172,22 @@ impl Grouper<'_> {
             let rides =
                 |ones, core| group.coverage.is_none() && is_coverage_of(self.program, ones, core);
             (group.core, group.coverage) = match group.core {
+                None if group.is_junction => return Err(Stored::Junction),
                 None => (Some(value), None),
                 Some(core) if rides(value, core) => (Some(core), Some(value)),
                 Some(core) if rides(core, value) => (Some(value), Some(core)),
+                // As one's epilogue the arithmetic would make it wait for the other. They are kept
+                // apart on one stream too, so that streams never change a kernel or its rounding.
+                Some(core) if core != root && group.coverage.is_none() => {
+                    (group.core, group.is_junction) = (None, true);
+                    self.start(core, depth, Stored::Junction);
+                    self.groups.roots.insert(core, core);
+                    return Err(Stored::Junction);
+                }
                 Some(_) => return Err(Stored::CoreTaken),
             };
         }
-        group.operations += 1;
+        group.operations += sites.len();
         Ok(root)
     }
 }

@@ -1,4 +1,4 @@
-//! Turns the graph into kernels: elementwise chains, alone or feeding a reduction or a filter or
+//! Turns the graph into kernels: elementwise chains and stencils, alone or feeding a reduction or a filter or
 //! finishing a projector. `groups` decides what goes together, and `emit` writes the kernels.
 
 mod emit;

@@ -2,11 +2,11 @@
 //! vectorised loop over cache.
 
 use multiversion::multiversion;
-use ndarray::{ArrayView3, ArrayViewMut3, Axis, ShapeBuilder, Slice};
+use ndarray::{ArrayView3, ArrayViewMut3, ShapeBuilder};
 
 use crate::data::{Shape, elements};
 use crate::graph::{Arithmetic, Value};
-use crate::plan::{Expr, Kernel, Plan, Subset};
+use crate::plan::{Expr, Kernel, Output, Plan, Site, Subset};
 
 /// A box of a kernel's domain. Its elements are listed with `axes` from slowest to fastest, and
 /// `origin` and `shape` are in that order.
@@ -17,46 +17,56 @@ pub(super) struct Tile {
     pub shape: Shape,
 }
 
-/// The arena without the array that a kernel writes.
+/// The arena without the arrays that a kernel writes.
 pub(super) struct Operands<'a> {
     pub plan: &'a Plan,
-    before: &'a [f32],
-    after: &'a [f32],
-    after_start: usize,
+    /// The pieces between those arrays, each with its first index in the arena.
+    pieces: Vec<(usize, &'a [f32])>,
     counters: &'a [usize],
 }
 
 /// What a kernel has for a tile besides its operands.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Given<'a> {
-    /// What the result's buffer still holds, for an update in place.
-    pub old: Option<ArrayView3<'a, f32>>,
+pub(super) struct Given<'a, 'b> {
+    /// What the stored outputs' buffers still hold, for an update in place.
+    pub old: &'a [ArrayViewMut3<'b, f32>],
     pub projected: &'a [f32],
     pub coverage: &'a [f32],
 }
 
 impl<'a> Operands<'a> {
+    /// Also returns the kernel's outputs.
     pub fn around(
         plan: &'a Plan,
-        arena: &'a mut [f32],
-        result: Value,
+        mut arena: &'a mut [f32],
+        kernel: &Kernel,
         counters: &'a [usize],
-    ) -> (Self, ArrayViewMut3<'a, f32>) {
-        let (start, layout) = (plan.offset(result) as usize / 4, plan.layout(result));
-        let (before, rest) = arena.split_at_mut(start);
-        let (floats, after) = rest.split_at_mut(layout.span());
-        let result = ArrayViewMut3::from_shape(layout.shape.strides(layout.strides()), floats)
-            .expect("a layout fits its span");
-        (Self { plan, before, after, after_start: start + layout.span(), counters }, result)
+    ) -> (Self, Vec<ArrayViewMut3<'a, f32>>) {
+        let mut by_address: Vec<(usize, Value)> = kernel.results().enumerate().collect();
+        by_address.sort_by_key(|&(_, value)| plan.offset(value));
+        let (mut pieces, mut outputs, mut reached) = (Vec::new(), Vec::new(), 0);
+        for (index, value) in by_address {
+            let (start, layout) = (plan.offset(value) as usize / 4, plan.layout(value));
+            let (before, floats) = arena
+                .split_off_mut(..start - reached + layout.span())
+                .expect("inside the arena")
+                .split_at_mut(start - reached);
+            pieces.push((reached, &*before));
+            let output = ArrayViewMut3::from_shape(layout.shape.strides(layout.strides()), floats);
+            outputs.push((index, output.expect("a layout fits its span")));
+            reached = start + layout.span();
+        }
+        pieces.push((reached, arena));
+        outputs.sort_by_key(|&(index, _)| index);
+        (Self { plan, pieces, counters }, outputs.into_iter().map(|(_, output)| output).collect())
     }
 
-    /// An array's memory, unless it is the result's.
+    /// An array's memory, unless it is an output's.
     pub fn floats(&self, value: Value) -> Option<&'a [f32]> {
         let (start, span) = (self.plan.offset(value) as usize / 4, self.plan.layout(value).span());
-        match start.checked_sub(self.after_start) {
-            Some(start) => Some(&self.after[start..start + span]),
-            None => (start != self.before.len()).then(|| &self.before[start..start + span]),
-        }
+        self.pieces
+            .iter()
+            .find_map(|&(first, piece)| piece.get(start.checked_sub(first)?..)?.get(..span))
     }
 
     /// The view in a slot of the current subset.
@@ -67,35 +77,30 @@ impl<'a> Operands<'a> {
         (view >= 0.0).then_some(view as usize)
     }
 
-    /// The elements of a tile.
-    pub fn evaluate(&self, kernel: &Kernel, tile: Tile, given: Given<'_>) -> Vec<f32> {
+    /// Every expression's values over a tile.
+    pub fn evaluate(&self, kernel: &Kernel, tile: Tile, given: Given<'_, '_>) -> Vec<Vec<f32>> {
         let length = elements(tile.shape);
         let mut registers: Vec<Vec<f32>> = Vec::with_capacity(kernel.exprs.len());
         for expr in &kernel.exprs {
-            let filled = |fill: &dyn Fn(ArrayViewMut3<'_, f32>)| {
-                let mut register = vec![0.0; length];
-                fill(
-                    ArrayViewMut3::from_shape(tile.shape, &mut register)
-                        .expect("sized for the tile"),
-                );
-                register
-            };
             let register = match expr {
                 &Expr::Constant(number) => vec![number; length],
                 Expr::Projected => given.projected.to_vec(),
                 Expr::Coverage => given.coverage.to_vec(),
-                &Expr::Coordinate(axis) => filled(&|into| {
-                    each_plane(tile, axis, into, |index, mut plane| plane.fill(index as f32))
-                }),
-                &Expr::Load(value) => filled(&|mut into| match self.floats(value) {
-                    Some(floats) => self.load(value, floats, tile, into),
-                    None => {
-                        into.assign(&given.old.expect("only pointwise kernels update in place"))
-                    }
-                }),
-                Expr::Select(value, subset) => {
-                    filled(&|into| self.select(*value, subset, tile, into))
+                Expr::Coordinate(axis, site) => tile.along(*axis, site, |index| index as f32),
+                Expr::Inside(shift, site) => {
+                    tile.along(shift.axis, site, |index| f32::from(shift.is_inside(index)))
                 }
+                Expr::Load(value, site) if self.floats(*value).is_some() => {
+                    self.gather(*value, tile, site, None)
+                }
+                Expr::Load(value, _) => {
+                    let is_its_buffer = |output: &Output| {
+                        self.plan.offset(output.value) == self.plan.offset(*value)
+                    };
+                    let index = kernel.split_outputs().1.iter().position(is_its_buffer);
+                    flatten(given.old[index.expect("only stored outputs update in place")].view())
+                }
+                Expr::Select(value, subset, site) => self.gather(*value, tile, site, Some(subset)),
                 Expr::Map(arithmetic, operands) => {
                     let operands: Vec<&[f32]> =
                         operands.iter().map(|&operand| &registers[operand][..]).collect();
@@ -106,53 +111,75 @@ impl<'a> Operands<'a> {
             };
             registers.push(register);
         }
-        registers.pop().expect("a kernel computes something")
+        registers
     }
 
-    fn load(&self, value: Value, floats: &[f32], tile: Tile, mut into: ArrayViewMut3<'_, f32>) {
-        let strides = self.plan.layout(value).strides();
-        let strides = tile.axes.map(|axis| strides[axis]);
-        let start: usize = (0..3).map(|position| tile.origin[position] * strides[position]).sum();
-        match strides {
-            [0, 0, 0] => into.fill(floats[0]),
-            _ => into.assign(
-                &ArrayView3::from_shape(tile.shape.strides(strides), &floats[start..])
-                    .expect("a tile lies in its domain"),
-            ),
-        }
-    }
+    /// An array's elements at a site. With a subset, the first axis counts its slots.
+    fn gather(&self, value: Value, tile: Tile, site: &Site, subset: Option<&Subset>) -> Vec<f32> {
+        let (floats, strides) =
+            (self.floats(value).expect("it is not an output"), self.plan.layout(value).strides());
+        let offset = |position: usize, index: usize| {
+            let (axis, index) = (tile.axes[position], tile.index(position, index, site));
+            let selected =
+                subset.filter(|_| axis == 0).map_or(Some(index), |subset| self.view(subset, index));
+            Some(strides[axis] * selected?)
+        };
+        let (line, stride) = (tile.shape[2], strides[tile.axes[2]]);
+        // Most lines are one run of memory, or one number.
+        let is_plain = site.iter().all(|shift| shift.axis != tile.axes[2])
+            && (tile.axes[2] != 0 || subset.is_none());
+        let inner: Vec<Option<usize>> =
+            (0..if is_plain { 1 } else { line }).map(|index| offset(2, index)).collect();
 
-    fn select(&self, value: Value, subset: &Subset, tile: Tile, into: ArrayViewMut3<'_, f32>) {
-        let (floats, position) =
-            (self.floats(value).expect("gathered arrays are not updated"), position_of(tile, 0));
-        each_plane(tile, 0, into, |slot, plane| {
-            if let Some(view) = self.view(subset, slot) {
-                let mut tile = tile;
-                (tile.origin[position], tile.shape[position]) = (view, 1);
-                self.load(value, floats, tile, plane);
+        let mut register = Vec::with_capacity(elements(tile.shape));
+        for (outer, middle) in ndarray::indices((tile.shape[0], tile.shape[1])) {
+            let start = offset(0, outer)
+                .zip(offset(1, middle))
+                .map(|(outer, middle)| &floats[outer + middle..]);
+            match (start, inner[0].filter(|_| is_plain), stride) {
+                (None, ..) => register.resize(register.len() + line, 0.0),
+                (Some(floats), Some(first), 0) => {
+                    register.resize(register.len() + line, floats[first])
+                }
+                (Some(floats), Some(first), 1) => {
+                    register.extend_from_slice(&floats[first..first + line])
+                }
+                (Some(floats), Some(first), _) => {
+                    register.extend(floats[first..].iter().step_by(stride).take(line))
+                }
+                (Some(floats), None, _) => register
+                    .extend(inner.iter().map(|offset| offset.map_or(0.0, |offset| floats[offset]))),
             }
-        });
+        }
+        register
     }
 }
 
-fn position_of(tile: Tile, axis: usize) -> usize {
-    tile.axes.iter().position(|&other| other == axis).expect("a permutation")
+impl Tile {
+    /// The domain's index, at a site, of the tile's `index` at one position.
+    fn index(&self, position: usize, index: usize, site: &Site) -> usize {
+        let shifts = site.iter().filter(|shift| shift.axis == self.axes[position]);
+        shifts.fold(self.origin[position] + index, |index, shift| shift.source(index))
+    }
+
+    /// A function of the index on one axis, over the tile.
+    fn along(&self, axis: usize, site: &Site, number: impl Fn(usize) -> f32) -> Vec<f32> {
+        let position = self.axes.iter().position(|&other| other == axis).expect("a permutation");
+        let numbers: Vec<f32> = (0..self.shape[position])
+            .map(|index| number(self.index(position, index, site)))
+            .collect();
+        let strides = [0, 1, 2].map(|other| usize::from(other == position));
+        flatten(
+            ArrayView3::from_shape(self.shape.strides(strides), &numbers)
+                .expect("one for each index"),
+        )
+    }
 }
 
-/// Visits a tile's planes across one of the domain's axes, with their indices on it.
-fn each_plane(
-    tile: Tile,
-    axis: usize,
-    mut into: ArrayViewMut3<'_, f32>,
-    visit: impl Fn(usize, ArrayViewMut3<'_, f32>),
-) {
-    let position = position_of(tile, axis);
-    for index in 0..tile.shape[position] {
-        visit(
-            tile.origin[position] + index,
-            into.slice_axis_mut(Axis(position), Slice::from(index..=index)),
-        );
-    }
+fn flatten(tile: ArrayView3<'_, f32>) -> Vec<f32> {
+    let mut register = vec![0.0; tile.len()];
+    ArrayViewMut3::from_shape(tile.dim(), &mut register).expect("sized for the tile").assign(&tile);
+    register
 }
 
 #[multiversion(targets("x86_64+avx2+fma"))]

@@ -1,14 +1,14 @@
-//! The four kinds of kernel on the CPU, each spread over all cores by tiles of its result.
+//! The kinds of kernel on the CPU, each spread over all cores by tiles of its domain.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ndarray::{Array3, ArrayView3, ArrayViewMut3, Axis, Zip};
+use ndarray::{Array3, ArrayView1, ArrayView3, ArrayViewMut3, Axis, Zip, concatenate};
 use realfft::RealFftPlanner;
 use realfft::num_complex::Complex32;
 
 use super::elements::{Given, Operands, Tile};
 use super::projector::Projector;
-use crate::data::elements;
+use crate::data::{Shape, elements};
 use crate::graph::{Direction, Reduction};
 use crate::plan::{Core, Kernel, Order, Project, spectra};
 use crate::runtime::Progress;
@@ -16,113 +16,63 @@ use crate::runtime::Progress;
 /// A tile's registers should stay in the first two levels of cache.
 const TILE: usize = 4096;
 
-/// Makes one tile of the result.
-type Visit<'a> = dyn Fn(Tile, ArrayViewMut3<'_, f32>) + Sync + 'a;
+type Views<'a> = Vec<ArrayViewMut3<'a, f32>>;
+/// Computes a tile's expressions, given what its stored outputs still hold.
+type Compute<'a> = dyn Fn(Tile, &[ArrayViewMut3<'_, f32>]) -> Vec<Vec<f32>> + Sync + 'a;
 
 pub(super) fn run(
     kernel: &Kernel,
     operands: &Operands<'_>,
-    result: ArrayViewMut3<'_, f32>,
+    outputs: Views<'_>,
     progress: &Progress<'_>,
 ) {
-    let tiler = Tiler { result, progress, work: kernel.work() };
+    let sweep = |order: Order, whole_lines, kept: Shape, compute: &Compute<'_>| {
+        let kept = order.axes().map(|axis| kept[axis] > 1);
+        Sweep { kernel, whole_lines, kept, compute, progress, done: AtomicUsize::new(0) }
+            .run(order, outputs);
+    };
+    let elementwise: &Compute<'_> =
+        &|tile, old| operands.evaluate(kernel, tile, Given { old, ..Given::default() });
     match &kernel.core {
-        Core::Map => {
-            tiler.run(operands.plan.layout(kernel.result).order, false, TILE, &|tile, into| {
-                store(
-                    &operands.evaluate(
-                        kernel,
-                        tile,
-                        Given { old: Some(into.view()), ..Given::default() },
-                    ),
-                    into,
-                );
-            })
+        Core::Map => sweep(
+            operands.plan.layout(kernel.outputs[0].value).order,
+            false,
+            kernel.domain,
+            elementwise,
+        ),
+        &Core::Reduce { shape, .. } => {
+            sweep(operands.plan.walking_order(kernel), false, shape, elementwise)
         }
-        &Core::Reduce { reduction, .. } => reduce(kernel, reduction, operands, tiler),
-        Core::Filter { taps, .. } => filter(kernel, taps, operands, tiler),
-        Core::Project(projector) => project(kernel, projector, operands, tiler),
-    }
-}
-
-fn store(elements: &[f32], mut into: ArrayViewMut3<'_, f32>) {
-    let elements = ArrayView3::from_shape(into.dim(), elements).expect("sized for the tile");
-    into.assign(&elements);
-}
-
-struct Tiler<'a, 'b> {
-    result: ArrayViewMut3<'a, f32>,
-    progress: &'a Progress<'b>,
-    work: f64,
-}
-
-impl Tiler<'_, '_> {
-    /// Halves the result until its tiles have at most `most` elements, or are `whole_lines`.
-    fn run(self, order: Order, whole_lines: bool, most: usize, visit: &Visit<'_>) {
-        const REPORTS: usize = 64;
-        let (axes, total, done) = (order.axes(), self.result.len(), AtomicUsize::new(0));
-        let result = self.result.permuted_axes(axes);
-        let whole = Tile { axes, origin: [0; 3], shape: result.dim().into() };
-        split(whole, result, 3 - usize::from(whole_lines), most, &|tile, into| {
-            visit(tile, into);
-            let before = done.fetch_add(elements(tile.shape), Ordering::Relaxed);
-            let reports =
-                (before + elements(tile.shape)) * REPORTS / total - before * REPORTS / total;
-            if reports > 0 {
-                self.progress.add(self.work * reports as f64 / REPORTS as f64);
-            }
-        });
-    }
-}
-
-/// Cuts a tile across the slowest of `positions` that can be cut.
-fn halve(tile: Tile, mut positions: impl Iterator<Item = usize>) -> Option<(usize, Tile, Tile)> {
-    let position = positions.find(|&position| tile.shape[position] > 1)?;
-    let (mut first, mut second) = (tile, tile);
-    first.shape[position] /= 2;
-    second.origin[position] += first.shape[position];
-    second.shape[position] -= first.shape[position];
-    Some((position, first, second))
-}
-
-fn split(
-    tile: Tile,
-    into: ArrayViewMut3<'_, f32>,
-    positions: usize,
-    most: usize,
-    visit: &Visit<'_>,
-) {
-    match halve(tile, 0..positions).filter(|_| elements(tile.shape) > most) {
-        None => visit(tile, into),
-        Some((position, first, second)) => {
-            let (front, back) = into.split_at(Axis(position), first.shape[position]);
-            rayon::join(
-                || split(first, front, positions, most, visit),
-                || split(second, back, positions, most, visit),
-            );
+        Core::Filter { taps, .. } => {
+            sweep(Order::RowMajor, true, kernel.domain, &filter(kernel, taps, operands))
+        }
+        Core::Project(projector) => {
+            let forward = projector.projection.direction == Direction::Forward;
+            let order = if forward { Order::RowsFastest } else { Order::ZFastest };
+            sweep(order, true, kernel.domain, &project(kernel, projector, operands));
         }
     }
 }
 
-fn project(kernel: &Kernel, project: &Project, operands: &Operands<'_>, tiler: Tiler<'_, '_>) {
+fn project(
+    kernel: &Kernel,
+    project: &Project,
+    operands: &Operands<'_>,
+) -> impl Fn(Tile, &[ArrayViewMut3<'_, f32>]) -> Vec<Vec<f32>> + Sync {
     let projector = Projector::new(project, operands);
-    let forward = project.projection.direction == Direction::Forward;
-    tiler.run(
-        if forward { Order::RowsFastest } else { Order::ZFastest },
-        true,
-        TILE,
-        &|tile, into| {
-            let mut projected = vec![0.0; into.len()];
-            let mut coverage = vec![0.0; if kernel.uses_coverage() { into.len() } else { 0 }];
-            projector.apply(tile, &mut projected, &mut coverage);
-            let given =
-                Given { old: Some(into.view()), projected: &projected, coverage: &coverage };
-            store(&operands.evaluate(kernel, tile, given), into);
-        },
-    );
+    move |tile, old| {
+        let mut projected = vec![0.0; elements(tile.shape)];
+        let mut coverage = vec![0.0; if kernel.uses_coverage() { projected.len() } else { 0 }];
+        projector.apply(tile, &mut projected, &mut coverage);
+        operands.evaluate(kernel, tile, Given { old, projected: &projected, coverage: &coverage })
+    }
 }
 
-fn filter(kernel: &Kernel, taps: &[f32], operands: &Operands<'_>, tiler: Tiler<'_, '_>) {
+fn filter(
+    kernel: &Kernel,
+    taps: &[f32],
+    operands: &Operands<'_>,
+) -> impl Fn(Tile, &[ArrayViewMut3<'_, f32>]) -> Vec<Vec<f32>> + Sync {
     let columns = kernel.domain[2];
     let size = (2 * columns).next_power_of_two();
     let response: Vec<Complex32> = spectra::spectrum(taps, 0, size)
@@ -131,10 +81,10 @@ fn filter(kernel: &Kernel, taps: &[f32], operands: &Operands<'_>, tiler: Tiler<'
         .collect();
     let mut planner = RealFftPlanner::new();
     let (forward, inverse) = (planner.plan_fft_forward(size), planner.plan_fft_inverse(size));
-    tiler.run(Order::RowMajor, true, TILE, &|tile, into| {
-        let mut rows = operands.evaluate(kernel, tile, Given::default());
+    move |tile, _| {
+        let mut registers = operands.evaluate(kernel, tile, Given::default());
         let (mut signal, mut spectrum) = (forward.make_input_vec(), forward.make_output_vec());
-        for row in rows.chunks_exact_mut(columns) {
+        for row in registers[kernel.outputs[0].expr].chunks_exact_mut(columns) {
             signal[..columns].copy_from_slice(row);
             signal[columns..].fill(0.0);
             forward.process(&mut signal, &mut spectrum).expect("sized by the transform");
@@ -144,47 +94,104 @@ fn filter(kernel: &Kernel, taps: &[f32], operands: &Operands<'_>, tiler: Tiler<'
             inverse.process(&mut spectrum, &mut signal).expect("sized by the transform");
             row.copy_from_slice(&signal[..columns]);
         }
-        store(&rows, into);
-    });
-}
-
-fn reduce(kernel: &Kernel, reduction: Reduction, operands: &Operands<'_>, tiler: Tiler<'_, '_>) {
-    let order = operands.plan.walking_order(kernel);
-    let (shape, domain) =
-        (operands.plan.layout(kernel.result).shape, order.axes().map(|axis| kernel.domain[axis]));
-    let reduced: Vec<usize> =
-        (0..3).filter(|&position| shape[order.axes()[position]] == 1).collect();
-    tiler.run(order, false, TILE / 16, &|mut tile, mut into| {
-        reduced.iter().for_each(|&position| tile.shape[position] = domain[position]);
-        into.zip_mut_with(
-            &totals(kernel, reduction, operands, tile, &reduced),
-            |result, &total| *result = total as f32,
-        );
-    });
-}
-
-/// Reduces a tile over some positions. The halves depend on its shape alone, not on the threads.
-fn totals(
-    kernel: &Kernel,
-    reduction: Reduction,
-    operands: &Operands<'_>,
-    tile: Tile,
-    reduced: &[usize],
-) -> Array3<f64> {
-    if let Some((_, first, second)) =
-        halve(tile, reduced.iter().copied()).filter(|_| elements(tile.shape) > TILE)
-    {
-        let half = |tile| totals(kernel, reduction, operands, tile, reduced);
-        let (first, second) = rayon::join(|| half(first), || half(second));
-        return Zip::from(&first).and(&second).map_collect(|&a, &b| reduction.combine(a, b));
+        registers
     }
-    let terms = operands.evaluate(kernel, tile, Given::default());
-    let terms =
-        ArrayView3::from_shape(tile.shape, &terms).expect("sized for the tile").mapv(f64::from);
-    reduced.iter().rev().fold(terms, |terms, &position| {
-        let total = |lane: ndarray::ArrayView1<'_, f64>| {
-            lane.fold(reduction.identity(), |a, &b| reduction.combine(a, b))
+}
+
+/// Halves a domain into tiles, stores their outputs and combines their totals. The halves depend on
+/// the shapes alone, so the order of a sum does not depend on the threads.
+struct Sweep<'a, 'b> {
+    kernel: &'a Kernel,
+    whole_lines: bool,
+    /// For each position of a tile, whether the totals keep it.
+    kept: [bool; 3],
+    compute: &'a Compute<'a>,
+    progress: &'a Progress<'b>,
+    done: AtomicUsize,
+}
+
+impl Sweep<'_, '_> {
+    fn run(&self, order: Order, outputs: Views<'_>) {
+        let axes = order.axes();
+        let mut totals: Views<'_> =
+            outputs.into_iter().map(|output| output.permuted_axes(axes)).collect();
+        let stored = totals.split_off(self.reductions().count());
+        let whole = Tile { axes, origin: [0; 3], shape: axes.map(|axis| self.kernel.domain[axis]) };
+        for (into, total) in totals.iter_mut().zip(self.split(whole, stored)) {
+            into.zip_mut_with(&total, |result, &total| *result = total as f32);
+        }
+    }
+
+    fn reductions(&self) -> impl Iterator<Item = Reduction> + '_ {
+        self.kernel.outputs.iter().filter_map(|output| output.reduction)
+    }
+
+    /// The slowest position that can be cut. Many totals are divided before their terms are.
+    fn cut(&self, tile: Tile) -> Option<usize> {
+        let totals: usize = (0..3)
+            .filter(|&position| self.kept[position])
+            .map(|position| tile.shape[position])
+            .product();
+        let positions =
+            (0..3 - usize::from(self.whole_lines)).filter(|&position| tile.shape[position] > 1);
+        let wanted = positions.clone().find(|&position| self.kept[position] == (totals > TILE / 4));
+        wanted.or(positions.min()).filter(|_| elements(tile.shape) > TILE)
+    }
+
+    fn split(&self, tile: Tile, stored: Views<'_>) -> Vec<Array3<f64>> {
+        let Some(position) = self.cut(tile) else { return self.visit(tile, stored) };
+        let (mut first, mut second) = (tile, tile);
+        first.shape[position] /= 2;
+        second.origin[position] += first.shape[position];
+        second.shape[position] -= first.shape[position];
+        let (front, back) = stored
+            .into_iter()
+            .map(|view| view.split_at(Axis(position), first.shape[position]))
+            .unzip();
+        let (front, back) = rayon::join(|| self.split(first, front), || self.split(second, back));
+        let combine = |(reduction, (a, b)): (Reduction, (&Array3<f64>, &Array3<f64>))| match self
+            .kept[position]
+        {
+            true => concatenate![Axis(position), *a, *b],
+            false => Zip::from(a).and(b).map_collect(|&a, &b| reduction.combine(a, b)),
         };
-        terms.map_axis(Axis(position), total).insert_axis(Axis(position))
-    })
+        self.reductions().zip(front.iter().zip(&back)).map(combine).collect()
+    }
+
+    fn visit(&self, tile: Tile, mut stored: Views<'_>) -> Vec<Array3<f64>> {
+        let registers = (self.compute)(tile, &stored);
+        let register = |expr: usize| {
+            ArrayView3::from_shape(tile.shape, &registers[expr]).expect("sized for the tile")
+        };
+        let (totals, outputs) = self.kernel.split_outputs();
+        stored
+            .iter_mut()
+            .zip(outputs)
+            .for_each(|(into, output)| into.assign(&register(output.expr)));
+        self.report(elements(tile.shape));
+
+        let reduce = |(reduction, expr): (Reduction, usize)| {
+            let total = |lane: ArrayView1<'_, f64>| {
+                lane.fold(reduction.identity(), |a, &b| reduction.combine(a, b))
+            };
+            let reduced = (0..3)
+                .rev()
+                .filter(|&position| !self.kept[position] && tile.shape[position] > 1)
+                .map(Axis);
+            reduced.fold(register(expr).mapv(f64::from), |terms, axis| {
+                terms.map_axis(axis, total).insert_axis(axis)
+            })
+        };
+        self.reductions().zip(totals.iter().map(|total| total.expr)).map(reduce).collect()
+    }
+
+    fn report(&self, finished: usize) {
+        const REPORTS: usize = 64;
+        let (before, total) =
+            (self.done.fetch_add(finished, Ordering::Relaxed), elements(self.kernel.domain));
+        let reports = (before + finished) * REPORTS / total - before * REPORTS / total;
+        if reports > 0 {
+            self.progress.add(self.kernel.work() * reports as f64 / REPORTS as f64);
+        }
+    }
 }

@@ -2,98 +2,107 @@
 //! a batch of trips as one CUDA graph, and learns of progress from events that it does not wait for.
 
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::sync::Arc;
-use std::time::Duration;
 
-use cudarc::driver::{CudaEvent, CudaStream, sys};
 use cudarc::nvrtc::Ptx;
 use rayon::prelude::*;
 
+use super::clock::Clock;
 use super::handles::{Arena, Call, Replay};
-use super::staging::Staging;
+use super::staging::{Copy, Staging};
+use super::streams::Streams;
 use super::{During, Gpu, nvrtc};
 use crate::codegen;
 use crate::error::{Error, Result};
-use crate::graph::Value;
-use crate::plan::{Kernel, Plan};
-use crate::runtime::{Backend, Progress, Read, Write};
+use crate::plan::{Plan, Step};
+use crate::runtime::{Backend, Mode, Progress, Read, Span, Write};
 
-/// Progress is marked after about a millisecond's work.
-const MARK_EVERY: f64 = 1e9;
-
-/// The arena is dropped first, which waits for the stream before any module is unloaded.
+/// The streams are dropped first, which waits for all work before anything is freed.
 pub(crate) struct Cuda {
+    streams: Streams,
     arena: Arena,
     staging: Staging,
-    /// By the loop's first kernel and the number of trips.
-    replays: HashMap<(Value, usize), Replay>,
-    /// By the kernel's result.
-    calls: HashMap<Value, Vec<Call>>,
-    stream: Arc<CudaStream>,
+    /// By the loop's first step and the number of trips.
+    replays: HashMap<(usize, usize), Replay>,
+    /// By step.
+    calls: HashMap<usize, Vec<Call>>,
     clock: Clock,
-}
-
-/// The events of queued work.
-#[derive(Default)]
-struct Clock {
-    /// The start of the current run of kernels, and earlier runs that copies have ended.
-    running: Option<CudaEvent>,
-    spans: Vec<(CudaEvent, CudaEvent)>,
-    /// Events, each with the work done since the one before, and the work queued since the last.
-    marks: VecDeque<(CudaEvent, f64)>,
-    unmarked: f64,
+    profiled: bool,
 }
 
 impl Cuda {
     pub fn load(gpu: &Gpu, plan: &Plan) -> Result<Self> {
-        let stream = gpu.context.new_stream().during("creating a stream")?;
-        let arena = Arena::new(&stream, plan.arena_bytes)?;
-        if cfg!(debug_assertions) {
-            // A read of padding or of an unwritten array then shows in the tests.
-            arena.fill(0, f32::NAN.to_bits(), plan.arena_bytes / 4)?;
-        }
-        let (staging, calls) = (Staging::new(&stream, plan)?, compile(gpu, plan, &arena)?);
-        Ok(Self { arena, staging, replays: HashMap::new(), calls, stream, clock: Clock::default() })
+        let streams = Streams::new(&gpu.context, plan)?;
+        let arena = Arena::new(streams.get(0), plan.arena_bytes)?;
+        Ok(Self {
+            staging: Staging::new(&gpu.context, plan)?,
+            replays: HashMap::new(),
+            calls: compile(gpu, plan, &arena)?,
+            clock: Clock::new(streams.get(0))?,
+            profiled: false,
+            streams,
+            arena,
+        })
     }
 
-    fn event(&self) -> Result<CudaEvent> {
-        self.stream
-            .record_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT))
-            .during("recording an event")
+    /// Orders a step on its stream. Time spent waiting is not the step's.
+    fn enter(&mut self, step: &Step) -> Result<()> {
+        if !step.waits.is_empty() {
+            self.clock.stop(step.stream)?;
+        }
+        self.streams.enter(step)
     }
 
-    fn start_clock(&mut self) -> Result<()> {
-        if self.clock.running.is_none() {
-            self.clock.running = Some(self.event()?);
-        }
-        Ok(())
+    fn copy<'a>(&'a mut self, plan: &Plan, step: &'a Step) -> (&'a mut Staging, Copy<'a>) {
+        let (offset, shape) = step.copied(plan);
+        let stream = self.streams.get(step.stream);
+        (
+            &mut self.staging,
+            Copy { step, stream, arena: &self.arena, offset, shape, clock: &mut self.clock },
+        )
     }
 
-    fn stop_clock(&mut self) -> Result<()> {
-        if let Some(start) = self.clock.running.take() {
-            self.clock.spans.push((start, self.event()?));
+    fn join(&mut self) -> Result<()> {
+        if self.streams.count() > 1 {
+            self.clock.stop_all()?;
         }
-        Ok(())
+        self.streams.join()
     }
 
-    /// Notes queued work, and reports what has finished meanwhile.
-    fn mark(&mut self, work: f64, progress: &Progress<'_>) -> Result<()> {
-        self.clock.unmarked += work;
-        if self.clock.unmarked >= MARK_EVERY {
-            let mark = (self.event()?, std::mem::take(&mut self.clock.unmarked));
-            self.clock.marks.push_back(mark);
+    /// Some trips of a loop as one graph. A trip starts when the one before has ended on all streams.
+    fn record(
+        streams: &Streams,
+        calls: &HashMap<usize, Vec<Call>>,
+        body: &[&Step],
+        trips: usize,
+    ) -> Result<Replay> {
+        let (mut replay, mut ends) = (Replay::new(streams.get(0))?, Vec::new());
+        for trip in 0..trips as i32 {
+            let (mut nodes, mut tails) = (HashMap::new(), HashMap::new());
+            for step in body {
+                let mut after: Vec<_> = step
+                    .waits
+                    .iter()
+                    .map(|wait| nodes[wait])
+                    .chain(tails.get(&step.stream).copied())
+                    .collect();
+                if after.is_empty() {
+                    after.clone_from(&ends);
+                }
+                for call in &calls[&step.id] {
+                    after = vec![replay.add(call, trip, &after)?];
+                }
+                nodes.insert(step.id, after[0]);
+                tails.insert(step.stream, after[0]);
+            }
+            ends = tails.into_values().collect();
         }
-        while let Some((_, work)) = self.clock.marks.pop_front_if(|(event, _)| event.is_complete())
-        {
-            progress.add(work);
-        }
-        Ok(())
+        replay.instantiate()
     }
 }
 
-fn compile(gpu: &Gpu, plan: &Plan, arena: &Arena) -> Result<HashMap<Value, Vec<Call>>> {
+fn compile(gpu: &Gpu, plan: &Plan, arena: &Arena) -> Result<HashMap<usize, Vec<Call>>> {
     let codes = codegen::generate(plan);
     let sources: HashSet<&str> = codes.iter().map(|(_, code)| code.source.as_str()).collect();
     let cubins =
@@ -105,8 +114,8 @@ fn compile(gpu: &Gpu, plan: &Plan, arena: &Arena) -> Result<HashMap<Value, Vec<C
             gpu.context.load_module(Ptx::from_binary(cubin)).during("loading a kernel")?,
         );
     }
-    let mut calls: HashMap<Value, Vec<Call>> = HashMap::new();
-    for (result, code) in &codes {
+    let mut calls: HashMap<usize, Vec<Call>> = HashMap::new();
+    for (step, code) in &codes {
         for entry in &code.entries {
             let blocks = i32::try_from(entry.blocks).map_err(|_| {
                 Error::Device(format!(
@@ -114,7 +123,7 @@ fn compile(gpu: &Gpu, plan: &Plan, arena: &Arena) -> Result<HashMap<Value, Vec<C
                     entry.name
                 ))
             })?;
-            calls.entry(*result).or_default().push(Call {
+            calls.entry(*step).or_default().push(Call {
                 function: modules[code.source.as_str()]
                     .load_function(&entry.name)
                     .during("loading a kernel")?,
@@ -133,72 +142,91 @@ fn compile(gpu: &Gpu, plan: &Plan, arena: &Arena) -> Result<HashMap<Value, Vec<C
 }
 
 impl Backend for Cuda {
-    fn begin(&mut self) -> Result<()> {
-        self.clock = Clock::default();
-        self.stream.context().bind_to_thread().during("selecting the device")
+    fn begin(&mut self, mode: Mode) -> Result<()> {
+        // A failed run may have left work behind.
+        self.streams.synchronize()?;
+        self.streams.join()?;
+        if mode.poisoned {
+            self.arena.fill(0, f32::NAN.to_bits(), self.arena.bytes() / 4)?;
+        }
+        (self.clock, self.profiled) = (Clock::new(self.streams.get(0))?, mode.profiled);
+        self.streams.fork()
     }
 
-    fn upload(&mut self, plan: &Plan, to: Value, read: &mut Read<'_>) -> Result<()> {
-        self.stop_clock()?;
-        self.staging.upload(&self.arena, plan.offset(to), plan.layout(to).shape, read)
+    fn upload(&mut self, plan: &Plan, step: &Step, read: &mut Read<'_>) -> Result<()> {
+        // The kernels queued so far may end while the host is still reading.
+        self.clock.stop_all()?;
+        self.enter(step)?;
+        let (staging, copy) = self.copy(plan, step);
+        staging.upload(copy, read)?;
+        self.streams.leave(step)
     }
 
-    fn download(&mut self, plan: &Plan, from: Value, write: &mut Write<'_>) -> Result<()> {
-        self.staging.download(&self.arena, plan.offset(from), plan.layout(from).shape, write)
-    }
-
-    fn launch(&mut self, _: &Plan, kernel: &Kernel, progress: &Progress<'_>) -> Result<()> {
-        self.start_clock()?;
-        self.calls[&kernel.result].iter().try_for_each(|call| call.launch(&self.stream))?;
-        self.mark(kernel.work(), progress)
-    }
-
-    fn set_counter(&mut self, depth: usize, trip: usize) -> Result<()> {
-        self.arena.fill(4 * depth as u64, trip as u32, 1)
-    }
-
-    fn repeat(
+    fn download(
         &mut self,
-        _: &Plan,
-        body: &[&Kernel],
+        plan: &Plan,
+        step: &Step,
+        write: &mut Write<'_>,
+        progress: &Progress<'_>,
+    ) -> Result<()> {
+        self.clock.stop_all()?;
+        self.enter(step)?;
+        self.clock.follow(self.streams.get(step.stream), progress)?;
+        let (staging, copy) = self.copy(plan, step);
+        staging.download(copy, write)?;
+        self.streams.leave(step)
+    }
+
+    fn launch(&mut self, _: &Plan, step: &Step, progress: &Progress<'_>) -> Result<()> {
+        self.enter(step)?;
+        let stream = self.streams.get(step.stream);
+        self.clock.start(step, step.stream, stream)?;
+        self.calls[&step.id].iter().try_for_each(|call| call.launch(stream))?;
+        if self.profiled {
+            self.clock.stop(step.stream)?;
+        }
+        self.streams.leave(step)?;
+        self.clock.mark(stream, step.kernel().work(), progress)
+    }
+
+    fn start_trip(&mut self, depth: usize, trip: usize) -> Result<()> {
+        self.join()?;
+        self.arena.fill(4 * depth as u64, trip as u32, 1)?;
+        self.streams.fork()
+    }
+
+    fn end_loop(&mut self) -> Result<()> {
+        self.join()?;
+        self.streams.fork()
+    }
+
+    fn replay(
+        &mut self,
+        body: &[&Step],
         depth: usize,
         trips: Range<usize>,
         progress: &Progress<'_>,
-    ) -> Result<()> {
-        self.start_clock()?;
-        self.set_counter(depth, trips.start)?;
-        let replay = match self.replays.entry((body[0].result, trips.len())) {
+    ) -> Result<bool> {
+        if self.profiled {
+            return Ok(false);
+        }
+        self.start_trip(depth, trips.start)?;
+        let replay = match self.replays.entry((body[0].id, trips.len())) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let calls = body.iter().flat_map(|kernel| &self.calls[&kernel.result]);
-                let batch = (0..trips.len() as i32)
-                    .flat_map(|trip| calls.clone().map(move |call| (call, trip)));
-                new.insert(Replay::new(&self.stream, batch)?)
+                new.insert(Self::record(&self.streams, &self.calls, body, trips.len())?)
             }
         };
+        self.clock.start(body[0], 0, self.streams.get(0))?;
         replay.launch()?;
-        self.mark(
-            trips.len() as f64 * body.iter().map(|kernel| kernel.work()).sum::<f64>(),
-            progress,
-        )
+        let work: f64 = body.iter().map(|step| step.kernel().work()).sum();
+        self.clock.mark(self.streams.get(0), trips.len() as f64 * work, progress)?;
+        Ok(true)
     }
 
-    fn finish(&mut self, progress: &Progress<'_>) -> Result<Duration> {
-        self.stop_clock()?;
-        let clock = std::mem::take(&mut self.clock);
-        for (event, work) in clock.marks {
-            event.synchronize().during("running kernels")?;
-            progress.add(work);
-        }
-        self.stream.synchronize().during("running kernels")?;
-        if clock.unmarked > 0.0 {
-            progress.add(clock.unmarked);
-        }
-        let span = |(start, end): &(CudaEvent, CudaEvent)| {
-            Ok(Duration::from_secs_f32(
-                start.elapsed_ms(end).during("timing kernels")?.max(0.0) / 1e3,
-            ))
-        };
-        clock.spans.iter().map(span).sum()
+    fn finish(&mut self, progress: &Progress<'_>) -> Result<Vec<Span>> {
+        self.clock.stop_all()?;
+        self.streams.synchronize()?;
+        self.clock.finish(progress)
     }
 }

@@ -1,6 +1,7 @@
 //! Owning wrappers around the driver calls that cudarc offers only raw.
 //!
-//! Each keeps its stream, and waits for it before freeing what queued work may still use.
+//! Each waits for its own stream or event before freeing what queued work may still use. Work on
+//! a plan's other streams has ended by then: the backend drops those first.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -43,6 +44,10 @@ impl Arena {
         Ok(Self { stream: stream.clone(), address, bytes })
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     pub fn address(&self, offset: u64, bytes: u64) -> sys::CUdeviceptr {
         assert!(offset + bytes <= self.bytes, "a plan stays inside its arena");
         self.address + offset
@@ -68,7 +73,6 @@ impl Drop for Arena {
 
 /// Page-locked host memory, with an event that marks the end of its last copy.
 pub(super) struct Pinned {
-    stream: Arc<CudaStream>,
     floats: *mut f32,
     length: usize,
     copied: CudaEvent,
@@ -78,14 +82,14 @@ pub(super) struct Pinned {
 unsafe impl Send for Pinned {}
 
 impl Pinned {
-    pub fn new(stream: &Arc<CudaStream>, length: usize) -> Result<Self> {
-        let copied = stream.context().new_event(None).during("creating an event")?;
+    pub fn new(context: &Arc<CudaContext>, length: usize) -> Result<Self> {
+        let copied = context.new_event(None).during("creating an event")?;
         // SAFETY: the memory is zeroed below, before anything reads it.
         let floats: *mut f32 =
             unsafe { result::malloc_host(4 * length, 0) }.during("pinning host memory")?.cast();
         // SAFETY: it was just allocated with this length.
         unsafe { floats.write_bytes(0, length) };
-        Ok(Self { stream: stream.clone(), floats, length, copied })
+        Ok(Self { floats, length, copied })
     }
 
     /// The first `length` floats, once the last copy is done with them.
@@ -98,27 +102,39 @@ impl Pinned {
     }
 
     /// Queues a copy of the first `length` floats into the arena.
-    pub fn send(&mut self, length: usize, arena: &Arena, offset: u64) -> Result<()> {
-        let (address, stream) = (arena.address(offset, 4 * length as u64), self.stream.cu_stream());
+    pub fn send(
+        &mut self,
+        stream: &CudaStream,
+        length: usize,
+        arena: &Arena,
+        offset: u64,
+    ) -> Result<()> {
+        let address = arena.address(offset, 4 * length as u64);
         // SAFETY: both ranges are checked, and `floats` and `drop` wait for the copy.
-        unsafe { result::memcpy_htod_async(address, self.floats(length)?, stream) }
+        unsafe { result::memcpy_htod_async(address, self.floats(length)?, stream.cu_stream()) }
             .during("copying to the device")?;
-        self.copied.record(&self.stream).during("recording an event")
+        self.copied.record(stream).during("recording an event")
     }
 
     /// Queues a copy from the arena into the first `length` floats.
-    pub fn receive(&mut self, length: usize, arena: &Arena, offset: u64) -> Result<()> {
-        let (address, stream) = (arena.address(offset, 4 * length as u64), self.stream.cu_stream());
+    pub fn receive(
+        &mut self,
+        stream: &CudaStream,
+        length: usize,
+        arena: &Arena,
+        offset: u64,
+    ) -> Result<()> {
+        let address = arena.address(offset, 4 * length as u64);
         // SAFETY: as in `send`.
-        unsafe { result::memcpy_dtoh_async(self.floats(length)?, address, stream) }
+        unsafe { result::memcpy_dtoh_async(self.floats(length)?, address, stream.cu_stream()) }
             .during("copying from the device")?;
-        self.copied.record(&self.stream).during("recording an event")
+        self.copied.record(stream).during("recording an event")
     }
 }
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        let _ = self.stream.synchronize();
+        let _ = self.copied.synchronize();
         // SAFETY: the memory is freed only here, and no copy is in flight.
         let _ = unsafe { result::free_host(self.floats.cast()) };
     }
@@ -163,7 +179,7 @@ fn erase<T>(value: &T) -> *mut c_void {
     std::ptr::from_ref(value).cast_mut().cast()
 }
 
-/// A CUDA graph of calls in a row.
+/// A CUDA graph of calls.
 ///
 /// It is built node by node: a stream capture would break whenever another thread synchronised
 /// the device.
@@ -177,26 +193,24 @@ pub(super) struct Replay {
 unsafe impl Send for Replay {}
 
 impl Replay {
-    /// Each call comes with the number to add to its innermost loop's counter.
-    pub fn new<'a>(
-        stream: &Arc<CudaStream>,
-        calls: impl Iterator<Item = (&'a Call, i32)>,
-    ) -> Result<Self> {
+    pub fn new(stream: &Arc<CudaStream>) -> Result<Self> {
         let mut replay = Self { stream: stream.clone(), graph: null_mut(), executable: null_mut() };
         // SAFETY: the pointer is valid for writes.
         unsafe { sys::cuGraphCreate(&mut replay.graph, 0) }.result().during("creating a graph")?;
-        let mut previous = Vec::new();
-        for (call, trip) in calls {
-            previous = vec![replay.add(call, trip, &previous)?];
-        }
-        // SAFETY: the graph is live, and the pointer is valid for writes.
-        unsafe { sys::cuGraphInstantiateWithFlags(&mut replay.executable, replay.graph, 0) }
-            .result()
-            .during("instantiating a graph")?;
         Ok(replay)
     }
 
-    fn add(
+    /// Ends the building.
+    pub fn instantiate(mut self) -> Result<Self> {
+        // SAFETY: the graph is live, and the pointer is valid for writes.
+        unsafe { sys::cuGraphInstantiateWithFlags(&mut self.executable, self.graph, 0) }
+            .result()
+            .during("instantiating a graph")?;
+        Ok(self)
+    }
+
+    /// `trip` is added to the counter of the call's innermost loop. `after` are nodes of this graph.
+    pub fn add(
         &mut self,
         call: &Call,
         trip: i32,

@@ -2,10 +2,12 @@
 //! calls.
 
 mod backend;
+mod clock;
 mod gpu;
 mod handles;
 mod nvrtc;
 mod staging;
+mod streams;
 
 pub(super) use backend::Cuda;
 pub(super) use gpu::{Gpu, count, driver_version};

@@ -5,13 +5,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use cudarc::driver::CudaStream;
+use cudarc::driver::{CudaContext, CudaStream};
 use ndarray::{ArrayView3, ArrayViewMut3};
 
+use super::clock::Clock;
 use super::handles::{Arena, Pinned};
 use crate::data::{Region, Shape, elements};
 use crate::error::Result;
-use crate::plan::Plan;
+use crate::plan::{Plan, Step};
 use crate::runtime::{Read, SLAB, Write};
 
 const BUFFERS: usize = 3;
@@ -20,21 +21,39 @@ pub(super) struct Staging {
     ring: Vec<Pinned>,
 }
 
+/// One step's copy: where it goes, and what times it.
+pub(super) struct Copy<'a> {
+    pub step: &'a Step,
+    pub stream: &'a Arc<CudaStream>,
+    pub arena: &'a Arena,
+    pub offset: u64,
+    pub shape: Shape,
+    pub clock: &'a mut Clock,
+}
+
+/// `Pinned::send` or `Pinned::receive`.
+type Transfer = fn(&mut Pinned, &CudaStream, usize, &Arena, u64) -> Result<()>;
+
+impl Copy<'_> {
+    fn queue(&mut self, transfer: Transfer, buffer: &mut Pinned, slab: Region) -> Result<()> {
+        let start = self.offset + 4 * (slab.origin[0] * slab.shape[1] * slab.shape[2]) as u64;
+        self.clock.start(self.step, self.step.stream, self.stream)?;
+        transfer(buffer, self.stream, elements(slab.shape), self.arena, start)?;
+        self.clock.stop(self.step.stream)
+    }
+}
+
 impl Staging {
-    pub fn new(stream: &Arc<CudaStream>, plan: &Plan) -> Result<Self> {
+    pub fn new(context: &Arc<CudaContext>, plan: &Plan) -> Result<Self> {
         let slabs = plan.copied_shapes().flat_map(|shape| Region::slabs(shape, SLAB).next());
         let length = slabs.map(|slab| elements(slab.shape)).max().unwrap_or(1);
-        Ok(Self { ring: (0..BUFFERS).map(|_| Pinned::new(stream, length)).collect::<Result<_>>()? })
+        Ok(Self {
+            ring: (0..BUFFERS).map(|_| Pinned::new(context, length)).collect::<Result<_>>()?,
+        })
     }
 
-    pub fn upload(
-        &mut self,
-        arena: &Arena,
-        offset: u64,
-        shape: Shape,
-        read: &mut Read<'_>,
-    ) -> Result<()> {
-        for slab in Region::slabs(shape, SLAB) {
+    pub fn upload(&mut self, mut copy: Copy<'_>, read: &mut Read<'_>) -> Result<()> {
+        for slab in Region::slabs(copy.shape, SLAB) {
             self.ring.rotate_left(1);
             let (buffer, length) = (&mut self.ring[0], elements(slab.shape));
             read(
@@ -42,23 +61,17 @@ impl Staging {
                 ArrayViewMut3::from_shape(slab.shape, buffer.floats(length)?)
                     .expect("sized for the slab"),
             )?;
-            buffer.send(length, arena, start(offset, slab))?;
+            copy.queue(Pinned::send, buffer, slab)?;
         }
         Ok(())
     }
 
-    pub fn download(
-        &mut self,
-        arena: &Arena,
-        offset: u64,
-        shape: Shape,
-        write: &mut Write<'_>,
-    ) -> Result<()> {
-        let mut slabs = Region::slabs(shape, SLAB).zip((0..BUFFERS).cycle());
+    pub fn download(&mut self, mut copy: Copy<'_>, write: &mut Write<'_>) -> Result<()> {
+        let mut slabs = Region::slabs(copy.shape, SLAB).zip((0..BUFFERS).cycle());
         let mut in_flight = VecDeque::new();
         loop {
             for (slab, buffer) in slabs.by_ref().take(BUFFERS - in_flight.len()) {
-                self.ring[buffer].receive(elements(slab.shape), arena, start(offset, slab))?;
+                copy.queue(Pinned::receive, &mut self.ring[buffer], slab)?;
                 in_flight.push_back((slab, buffer));
             }
             let Some((slab, buffer)) = in_flight.pop_front() else { return Ok(()) };
@@ -66,9 +79,4 @@ impl Staging {
             write(slab, ArrayView3::from_shape(slab.shape, floats).expect("sized for the slab"))?;
         }
     }
-}
-
-/// Where a slab of whole planes starts, in an array at `offset`.
-fn start(offset: u64, slab: Region) -> u64 {
-    offset + 4 * (slab.origin[0] * slab.shape[1] * slab.shape[2]) as u64
 }

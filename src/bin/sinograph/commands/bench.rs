@@ -9,12 +9,10 @@ use clap::Args;
 use serde_json::json;
 use sinograph::algorithms::{Fbp, Sart};
 use sinograph::ndarray::{Array3, Zip};
-use sinograph::{
-    Angle, Bindings, Detector, Device, Graph, Grid, Projector, Scan, Target, Tensor, Timings,
-};
+use sinograph::{Angle, Bindings, Detector, Device, Graph, Grid, Projector, Scan, Tensor, Timings};
 
 use crate::console::{Failure, Outcome, print};
-use crate::device::{DeviceOptions, plan};
+use crate::device::DeviceOptions;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -22,7 +20,8 @@ pub struct Arguments {
     #[arg(value_parser = workload)]
     workload: Workload,
     /// Run only the jobs that start with these words
-    #[arg(long, value_name = "JOB,..", value_delimiter = ',', value_parser = ["fp", "bp", "fdk", "sirt", "ossart", "sart", "adjoint"])]
+    #[arg(long, value_name = "JOB,..", value_delimiter = ',')]
+    #[arg(value_parser = ["fp", "bp", "fdk", "sirt", "ossart", "sart", "adjoint"])]
     only: Vec<String>,
     #[command(flatten)]
     device: DeviceOptions,
@@ -83,7 +82,7 @@ const JOBS: [(&str, Job); 9] = [
 
 pub fn run(arguments: Arguments) -> Outcome {
     let device = arguments.device.open()?;
-    let bench = Bench::new(arguments.workload, arguments.device.target(&device)?, device)?;
+    let bench = Bench::new(arguments.workload, arguments.device, device)?;
     let updates = bench.volume.len() as f64 * bench.workload.scan.shape()[0] as f64;
     for (name, job) in JOBS {
         let kind = name.split(' ').next().unwrap_or(name);
@@ -111,14 +110,14 @@ pub fn run(arguments: Arguments) -> Outcome {
 struct Bench {
     workload: Workload,
     device: Device,
-    target: Target,
+    options: DeviceOptions,
     volume: Array3<f32>,
     projections: Array3<f32>,
 }
 
 impl Bench {
     /// The data is a centered, textured ball and its projections.
-    fn new(workload: Workload, target: Target, device: Device) -> Outcome<Self> {
+    fn new(workload: Workload, options: DeviceOptions, device: Device) -> Outcome<Self> {
         let shape = workload.grid.shape();
         let (needed, available) =
             (16 * shape.iter().product::<usize>() as u64, Device::cpu().memory()?.0);
@@ -138,7 +137,7 @@ impl Bench {
                 <[usize; 3]>::from(index).into_iter().zip(shape).map(along).sum::<f32>().sqrt();
             *voxel = if radius < 0.78 { 1.0 + 0.3 * (40.0 * radius).cos() } else { 0.0 };
         });
-        let bench = Self { workload, device, target, volume, projections: Array3::zeros([0; 3]) };
+        let bench = Self { workload, device, options, volume, projections: Array3::zeros([0; 3]) };
         Ok(Self { projections: bench.apply(FORWARD, &bench.volume, 1)?.0, ..bench })
     }
 
@@ -154,8 +153,10 @@ impl Bench {
             g.input("in", input.dim().into()),
         )?;
         g.output("out", result);
-        let (mut loaded, mut output) =
-            (self.device.load(&plan(&g, &self.target)?)?, Array3::zeros(result.shape()));
+        let (mut loaded, mut output) = (
+            self.device.load(&self.options.compile(&g, &self.options.target(&self.device)?)?)?,
+            Array3::zeros(result.shape()),
+        );
         let timings = (0..runs).map(|_| {
             loaded.run_with(Bindings::new().input("in", input).output("out", &mut output))
         });

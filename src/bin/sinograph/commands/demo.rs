@@ -7,10 +7,10 @@ use glam::DVec3;
 use sinograph::algorithms::{Sart, correct};
 use sinograph::io::Preview;
 use sinograph::ndarray::{Array3, Zip};
-use sinograph::{Angle, Bindings, Detector, Graph, Grid, Region, Scan, Sink};
+use sinograph::{Angle, Bindings, Detector, Graph, Grid, LoadedPlan, Region, Scan, Sink};
 
 use crate::console::{Outcome, print, run_with_progress};
-use crate::device::{DeviceOptions, plan};
+use crate::device::DeviceOptions;
 
 const SIZE: usize = 96;
 const VIEWS: usize = 120;
@@ -60,13 +60,14 @@ pub fn run(arguments: Arguments) -> Outcome {
     );
 
     let device = arguments.device.open()?;
-    let plan = plan(&g, &arguments.device.target(&device)?)?;
+    let plan = arguments.device.compile(&g, &arguments.device.target(&device)?)?;
     print(format!(
         "{VIEWS} noisy cone-beam views of {SIZE} x {SIZE}, {ITERATIONS} iterations of OS-SART\n{}",
         plan.summary()
     ))?;
     let (counts, mut volume) = (simulate(&scan), Array3::zeros(grid.shape()));
     let timings = run_with_progress(
+        LoadedPlan::run_with,
         &mut device.load(&plan)?,
         Bindings::new().input("counts", &counts).output("volume", &mut volume),
     )?;

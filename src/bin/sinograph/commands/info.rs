@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::{Value, json};
 use sinograph::io::{Images, ScanFile, Values};
-use sinograph::{Beam, Source};
+use sinograph::{Beam, Orbit, Source};
 
 use crate::console::{Outcome, print, warn};
 
@@ -35,6 +35,13 @@ pub fn run(arguments: Arguments) -> Outcome {
     let count = |images: sinograph::Result<Option<&Images>>| {
         images.ok().flatten().map_or(0, |images| images.shape()[0])
     };
+    let (values, white_level) = match file.values() {
+        Ok(Values::LineIntegrals) => (Some("line-integrals"), None),
+        Ok(Values::CountsWithWhiteLevel(level)) => (Some("counts"), Some(level)),
+        other => (other.ok().map(|_| "counts"), None),
+    };
+    let degrees =
+        |orbit: &Orbit| Vec::from_iter(orbit.angles.iter().map(|angle| angle.to_degrees()));
     let mut facts = json!({
         "beam": if scan.beam() == Beam::Cone { "cone" } else { "parallel" },
         "views": views,
@@ -42,14 +49,14 @@ pub fn run(arguments: Arguments) -> Outcome {
         "columns": columns,
         "flats": count(file.flats()),
         "darks": count(file.darks()),
-        "values": file.values().ok().map(|values| if values == Values::LineIntegrals { "line-integrals" } else { "counts" }),
-        "white_level": if let Ok(Values::CountsWithWhiteLevel(level)) = file.values() { Some(level) } else { None },
+        "values": values,
+        "white_level": white_level,
         "source_to_axis_mm": orbit.and_then(|orbit| orbit.source_to_axis_mm),
         "source_to_detector_mm": orbit.and_then(|orbit| orbit.source_to_detector_mm),
         "pixel_mm": orbit.map(|orbit| orbit.detector.pixel_mm),
         "center_row": orbit.map(|orbit| orbit.detector.center_row),
         "center_column": orbit.map(|orbit| orbit.detector.center_column),
-        "angles_deg": orbit.map(|orbit| orbit.angles.iter().map(|angle| angle.to_degrees()).collect::<Vec<_>>()),
+        "angles_deg": orbit.map(degrees),
         "volume_shape": grid.shape(),
         "voxel_mm": grid.voxel_mm(),
         "volume_center_mm": grid.center_mm(),

@@ -3,7 +3,7 @@
 use clap::{Args, ValueEnum};
 
 use crate::console::{Outcome, print};
-use crate::device::{DeviceOptions, plan};
+use crate::device::DeviceOptions;
 use crate::job::JobOptions;
 
 #[derive(Args)]
@@ -20,13 +20,19 @@ pub struct Arguments {
 enum Format {
     Text,
     Json,
+    Dot,
+    Html,
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
     let file = arguments.job.open()?;
-    let plan = plan(&arguments.job.job(&file)?.graph, &arguments.device.target_to_inspect()?)?;
+    let plan = arguments
+        .device
+        .compile(&arguments.job.job(&file)?.graph, &arguments.device.target_to_inspect()?)?;
     match arguments.format {
         Format::Text => print(plan),
         Format::Json => print(plan.to_json()),
+        Format::Dot => print(plan.to_dot()),
+        Format::Html => print(plan.to_html()),
     }
 }

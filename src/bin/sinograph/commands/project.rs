@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use sinograph::io::{Images, OutputFile};
-use sinograph::{Bindings, Error, Graph, Projector, Shape, Source, Tensor};
+use sinograph::{Bindings, Error, Graph, LoadedPlan, Projector, Shape, Source, Tensor};
 
 use crate::console::{Failure, Outcome, note, run_with_progress};
-use crate::device::{DeviceOptions, plan};
+use crate::device::DeviceOptions;
 use crate::job::ScanOptions;
 
 #[derive(Args)]
@@ -62,8 +62,10 @@ fn run(
         .map_err(Failure::from_argument)?;
 
     let device = arguments.device.open()?;
-    let mut loaded = device.load(&plan(&graph, &arguments.device.target(&device)?)?)?;
+    let mut loaded =
+        device.load(&arguments.device.compile(&graph, &arguments.device.target(&device)?)?)?;
     run_with_progress(
+        LoadedPlan::run_with,
         &mut loaded,
         Bindings::new().input("input", input).output("output", &mut output),
     )?;

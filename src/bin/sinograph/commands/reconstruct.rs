@@ -1,7 +1,5 @@
 //! `sinograph reconstruct`
 
-use std::fs::File;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -9,12 +7,12 @@ use clap::Args;
 use serde_json::json;
 use sinograph::io::{OutputFile, Preview};
 use sinograph::ndarray::{Array3, ArrayView3};
-use sinograph::{Bindings, Error, Region, Shape, Sink};
-use tempfile::NamedTempFile;
+use sinograph::{Bindings, Error, LoadedPlan, Profile, Region, Shape, Sink};
 
 use crate::console::{Failure, Outcome, note, run_with_progress, warn};
-use crate::device::{DeviceOptions, plan};
+use crate::device::DeviceOptions;
 use crate::job::{JobOptions, MENDED, OUTSIDE, VOLUME};
+use crate::json_file::JsonFile;
 
 /// Noise and a slightly wrong flat put up to about this share on rays through air.
 const MOST_OUTSIDE: f32 = 0.02;
@@ -29,6 +27,9 @@ pub struct Arguments {
     /// Write the run's figures to this JSON file
     #[arg(long, value_name = "FILE.json")]
     report: Option<PathBuf>,
+    /// Time every step, print a table, and write a trace for Perfetto to this file
+    #[arg(long, value_name = "TRACE.json")]
+    profile: Option<PathBuf>,
     /// Replace existing output
     #[arg(long)]
     overwrite: bool,
@@ -60,18 +61,26 @@ impl Sink for Volume {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let Arguments { job: options, output, report, overwrite, device: device_options } = arguments;
+    let Arguments { job: options, output, report, profile, overwrite, device: device_options } =
+        arguments;
     let start = Instant::now();
     let file = options.open()?;
     file.projections()?;
     let (job, grid) = (options.job(&file)?, file.grid()?);
     let volume_file =
         OutputFile::create(&output, grid.shape(), overwrite).map_err(Failure::from_argument)?;
-    let report = report.map(|path| Report::create(path, overwrite)).transpose()?;
+    if report.is_some() && report == profile {
+        return Err(Failure::Usage(
+            "--report and --profile name one file; give each its own".into(),
+        ));
+    }
+    let [report, trace] = [report, profile]
+        .map(|path| path.map(|path| JsonFile::create(path, overwrite)).transpose());
+    let (report, trace) = (report?, trace?);
     let opened = start.elapsed();
 
     let device = device_options.open()?;
-    let plan = plan(&job.graph, &device_options.target(&device)?)?;
+    let plan = device_options.compile(&job.graph, &device_options.target(&device)?)?;
     let preview_path = preview_path(&output);
     let mut volume =
         Volume { file: volume_file, preview: Preview::create(&preview_path, &grid, overwrite)? };
@@ -87,7 +96,13 @@ pub fn run(arguments: Arguments) -> Outcome {
         .fold(Bindings::new(), |bindings, &(name, images)| bindings.input(name, images));
     let bindings =
         scalars.iter_mut().fold(bindings, |bindings, (name, number)| bindings.output(name, number));
-    let timings = run_with_progress(&mut loaded, bindings.output(VOLUME, &mut volume))?;
+    let bindings = bindings.output(VOLUME, &mut volume);
+    let (timings, profile) = if trace.is_some() {
+        let profile = run_with_progress(LoadedPlan::profile, &mut loaded, bindings)?;
+        (profile.timings, Some(profile))
+    } else {
+        (run_with_progress(LoadedPlan::run_with, &mut loaded, bindings)?, None)
+    };
     let ran = start.elapsed();
     volume.file.finish()?;
     volume.preview.finish()?;
@@ -104,6 +119,10 @@ pub fn run(arguments: Arguments) -> Outcome {
         preview_path.display(),
         total.as_secs_f64()
     ));
+    if let Some((trace, profile)) = trace.zip(profile.as_ref()) {
+        note(profile);
+        trace.finish(&profile.to_trace_json())?;
+    }
     let figures = json!({
         "device": device.to_string(),
         "algorithm": options.algorithm_name(),
@@ -112,6 +131,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         "center_column": file.scan().orbit().map(|orbit| orbit.detector.center_column),
         "streams": plan.streams(),
         "peak_device_bytes": plan.peak_device_bytes(),
+        "profile": profile.as_ref().map(totals),
         "mended_pixels": scalar(MENDED) as u64,
         "warnings": ([file.warnings(), plan.warnings(), &findings].concat()),
         "seconds": {
@@ -121,7 +141,20 @@ pub fn run(arguments: Arguments) -> Outcome {
             "write": (timings.write + total - ran).as_secs_f64(),
         },
     });
-    report.map_or(Ok(()), |report| report.finish(&figures))
+    report.map_or(Ok(()), |report| report.finish(&format!("{figures:#}")))
+}
+
+fn totals(profile: &Profile) -> serde_json::Value {
+    let kernels = profile.kernels.iter().map(|kernel| {
+        let (launches, seconds) = (kernel.launches, kernel.time.as_secs_f64());
+        json!({"step": kernel.step, "name": kernel.name, "launches": launches, "seconds": seconds})
+    });
+    json!({
+        "kernels": kernels.collect::<Vec<_>>(),
+        "uploaded_bytes": profile.uploaded_bytes,
+        "downloaded_bytes": profile.downloaded_bytes,
+        "busy_share": profile.busy_share,
+    })
 }
 
 /// `walnut.png` for both `walnut.tif` and `walnut/`.
@@ -144,43 +177,4 @@ fn findings(mended: f32, outside: f32) -> Vec<String> {
         )
     });
     mended.into_iter().chain(truncated).collect()
-}
-
-/// Checked before the run, so that a bad path does not waste it.
-struct Report {
-    path: PathBuf,
-}
-
-impl Report {
-    fn create(path: PathBuf, overwrite: bool) -> Outcome<Self> {
-        if path.extension().is_none_or(|ending| !ending.eq_ignore_ascii_case("json")) {
-            return Err(Failure::Usage(format!(
-                "{}: the report must end in .json",
-                path.display()
-            )));
-        } else if path.exists() && !overwrite {
-            let message = "this already exists; choose another name, or pass --overwrite";
-            return Err(Error::file(path, message).into());
-        }
-        let report = Self { path };
-        report.write(|_| Ok(()))?;
-        Ok(report)
-    }
-
-    fn finish(self, figures: &serde_json::Value) -> Outcome {
-        self.write(|mut file| {
-            writeln!(file, "{figures:#}")?;
-            Ok(file.persist(&self.path).map(drop)?)
-        })
-    }
-
-    /// Hands over a temporary file beside the report.
-    fn write(&self, fill: impl FnOnce(NamedTempFile) -> io::Result<()>) -> Outcome {
-        let folder = self.path.parent().unwrap_or(Path::new(""));
-        let file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path));
-        file.and_then(fill).map_err(|error| {
-            let message = format!("cannot write here ({}); choose another folder", error.kind());
-            Error::file(&self.path, message).into()
-        })
-    }
 }

@@ -15,15 +15,21 @@ pub(super) struct Life {
     dies: usize,
     /// Whether its last step is done with each element by the time it writes that index.
     dies_in_place: bool,
+    /// How many steps or loops read it.
+    pub readers: usize,
 }
 
 impl Life {
-    /// Whether some step touches both, so that different buffers may not overlap.
+    pub fn span(&self) -> (usize, usize) {
+        (self.born, self.dies)
+    }
+
+    /// Whether some step touches both.
     pub fn meets(&self, other: &Life) -> bool {
         self.born <= other.dies && other.born <= self.dies
     }
 
-    /// Whether they cannot be the very same buffer either.
+    /// Whether they cannot share a buffer.
     pub fn conflicts(&self, other: &Life) -> bool {
         let hands_over = |old: &Life, new: &Life| old.dies_in_place && old.dies == new.born;
         self.meets(other) && !hands_over(self, other) && !hands_over(other, self)
@@ -35,8 +41,7 @@ pub(super) struct Lives {
     /// In the order of definition.
     pub in_order: Vec<(Value, Life)>,
     pub carries: Vec<Carry>,
-    /// How deeply loops nest.
-    pub deepest: usize,
+
     /// Each value's place in `in_order`, and the depth of its definition.
     places: SecondaryMap<Value, (usize, usize)>,
     /// For each open loop, the values of the block around it that it reads.
@@ -51,9 +56,16 @@ impl Lives {
         lives
     }
 
+    pub fn of(&self, value: Value) -> Life {
+        self.in_order[self.places[value].0].1
+    }
+
     fn define(&mut self, value: Value) {
         self.places.insert(value, (self.in_order.len(), self.open.len()));
-        self.in_order.push((value, Life { born: self.now, dies: self.now, dies_in_place: false }));
+        self.in_order.push((
+            value,
+            Life { born: self.now, dies: self.now, dies_in_place: false, readers: 0 },
+        ));
     }
 
     fn read(&mut self, value: Value, in_place: bool) {
@@ -63,6 +75,7 @@ impl Lives {
             None => {
                 let life = &mut self.in_order[place].1;
                 life.dies_in_place = in_place && (life.dies < self.now || life.dies_in_place);
+                life.readers += usize::from(life.dies < self.now);
                 life.dies = self.now;
             }
         }
@@ -76,18 +89,22 @@ impl Lives {
                 Statement::Step(Action::Download { from, .. }) => self.read(*from, false),
                 Statement::Step(Action::Launch(kernel)) => {
                     for read in kernel.reads() {
-                        let same_places =
-                            draft.layouts[read.value].matches(&draft.layouts[kernel.result]);
-                        self.read(read.value, read.pointwise && same_places);
+                        let is_whole = draft.layouts[read.value].shape == kernel.domain;
+                        // A total may be written while other threads still read.
+                        let only_stores = kernel
+                            .split_outputs()
+                            .0
+                            .iter()
+                            .all(|total| draft.layouts[total.value].shape != kernel.domain);
+                        self.read(read.value, read.pointwise && is_whole && only_stores);
                     }
-                    self.define(kernel.result);
-                    kernel.scratch().into_iter().for_each(|scratch| self.define(scratch));
+                    kernel.results().chain(kernel.scratch()).for_each(|value| self.define(value));
                 }
                 Statement::Loop(inner) => {
                     self.carries.extend(&inner.carries);
                     inner.carries.iter().for_each(|carry| self.read(carry.initial, false));
                     self.open.push(Vec::new());
-                    self.deepest = self.deepest.max(self.open.len());
+
                     inner.carries.iter().for_each(|carry| self.define(carry.current));
                     self.block(&inner.body, draft);
 

@@ -1,0 +1,39 @@
+//! Shifts along an axis, from which stencils are built.
+
+/// What a [shift](crate::Tensor::shift) finds beyond an array's ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Boundary {
+    /// Zeros.
+    Zero,
+    /// The nearest element.
+    Clamp,
+    /// The elements of the other end.
+    Wrap,
+}
+
+/// Element `i` of the result is element `i + by` of the operand, on an axis of `extent`.
+/// `by` is no longer than the axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shift {
+    pub axis: usize,
+    pub extent: usize,
+    pub by: isize,
+    pub boundary: Boundary,
+}
+
+impl Shift {
+    /// Whether `index` is taken from within the axis.
+    pub fn is_inside(&self, index: usize) -> bool {
+        index.checked_add_signed(self.by).is_some_and(|from| from < self.extent)
+    }
+
+    /// Where `index` is taken from. Under `Boundary::Zero`, an index that is safe to read.
+    pub fn source(&self, index: usize) -> usize {
+        let (from, extent) = (index as isize + self.by, self.extent as isize);
+        match self.boundary {
+            Boundary::Wrap => from.rem_euclid(extent) as usize,
+            Boundary::Zero | Boundary::Clamp => from.clamp(0, extent - 1) as usize,
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! A plan as a Graphviz graph: data in solid arrows, waits in dashed ones, and a colour a stream.
+
+use std::collections::HashMap;
+
+use petgraph::dot::Dot;
+use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
+
+use super::flatten;
+use crate::plan::Plan;
+
+const LABEL_LENGTH: usize = 60;
+const WAIT: &str = "wait";
+
+impl Plan {
+    /// The schedule in Graphviz's DOT language.
+    pub fn to_dot(&self) -> String {
+        let (steps, _) = flatten(self);
+        let (mut graph, mut writers) = (DiGraph::<String, String>::new(), HashMap::new());
+        for (step, loops) in &steps {
+            let mut text = self.describe(&step.action);
+            if let Some((end, _)) = text.char_indices().nth(LABEL_LENGTH) {
+                text.replace_range(end.., "...");
+            }
+            let trips: String = loops.iter().map(|trips| format!(" x{trips}")).collect();
+            let node = graph
+                .add_node(format!("step {}, stream {}{trips}\n{text}\n", step.id, step.stream));
+            for buffer in step.action.reads().into_iter().map(|value| self.arrays[value].buffer) {
+                let (writer, name) = (writers[&buffer], format!("b{buffer}"));
+                if graph.edges_connecting(writer, node).all(|edge| *edge.weight() != name) {
+                    graph.add_edge(writer, node, name);
+                }
+            }
+            for &wait in &step.waits {
+                graph.add_edge(NodeIndex::new(wait), node, WAIT.into());
+            }
+            writers.extend(
+                step.action.results().into_iter().map(|value| (self.arrays[value].buffer, node)),
+            );
+        }
+        let edge = |_, edge: EdgeReference<'_, String>| {
+            if edge.weight() == WAIT { "style=dashed color=red" } else { "" }.into()
+        };
+        let node = |_, (node, _): (NodeIndex, _)| {
+            let colour = steps[node.index()].0.stream % 8 + 1;
+            format!("shape=box style=filled colorscheme=pastel28 fillcolor={colour}")
+        };
+        Dot::with_attr_getters(&graph, &[], &edge, &node).to_string()
+    }
+}

@@ -1,0 +1,53 @@
+//! A plan as JSON.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value as Json, json};
+
+use super::{LoopSpan, family, flatten};
+use crate::graph::Value;
+use crate::plan::{Buffer, Plan, Step};
+
+impl Plan {
+    /// The schedule as JSON. Its `steps` are a flat list that holds a loop's body once.
+    pub fn to_json(&self) -> String {
+        format!("{:#}", self.json())
+    }
+
+    pub(super) fn json(&self) -> Json {
+        let (steps, loops) = flatten(self);
+        let buffer = |&Buffer { offset, bytes, life: [first, last] }| json!({"offset": offset, "bytes": bytes, "first_step": first, "last_step": last});
+        let repeat = |&LoopSpan { steps: [first, last], trips, depth }| json!({"trips": trips, "depth": depth, "first_step": first, "last_step": last});
+        json!({
+            "device": self.target.kind().to_string(),
+            "streams": self.streams(),
+            "peak_device_bytes": self.arena_bytes,
+            "live_device_bytes": self.live_bytes,
+            "stream_cost_bytes": self.stream_cost_bytes(),
+            "warnings": self.warnings,
+            "buffers": Json::from_iter(self.buffers.iter().map(buffer)),
+            "loops": Json::from_iter(loops.iter().map(repeat)),
+            "steps": Json::from_iter(steps.iter().map(|(step, loops)| self.step_json(step, loops))),
+        })
+    }
+
+    fn step_json(&self, step: &Step, loops: &[usize]) -> Json {
+        let buffers = |values: Vec<Value>| {
+            BTreeSet::from_iter(values.iter().map(|&value| self.arrays[value].buffer))
+        };
+        let outputs = step.action.kernel().into_iter().flat_map(|kernel| &kernel.outputs);
+        let (kind, name) = step.action.title();
+        json!({
+            "kind": kind,
+            "name": name,
+            "family": family(step),
+            "stream": step.stream,
+            "waits": step.waits,
+            "loops": loops,
+            "reads": buffers(step.action.reads()),
+            "writes": buffers(step.action.writes()),
+            "text": self.describe(&step.action),
+            "stored_because": Json::from_iter(outputs.map(|output| output.stored.reason())),
+        })
+    }
+}

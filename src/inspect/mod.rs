@@ -1,0 +1,113 @@
+//! A plan for people and their tools: as text, JSON, DOT and HTML, and dumped pass by pass.
+//! Users' names are escaped in each.
+
+mod dot;
+mod html;
+mod json;
+mod text;
+
+use std::fs;
+use std::path::Path;
+
+use crate::codegen;
+use crate::error::{Error, Result};
+use crate::geometry::Family;
+use crate::graph::{Block, Statement};
+use crate::plan::{Core, Plan, Step};
+
+impl Plan {
+    /// Writes into a folder the graph after each pass (if [`keep_stages`](crate::Options::keep_stages)
+    /// was set), the plan in every format, and each kernel's CUDA source. It replaces the files of
+    /// an earlier dump and leaves any others.
+    pub fn dump_to(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let folder = folder.as_ref();
+        let stages = self
+            .stages
+            .iter()
+            .enumerate()
+            .map(|(index, (pass, text))| (format!("pass-{index}-{pass}.txt"), text.clone()));
+        let formats = [
+            ("txt", format!("{self}\n")),
+            ("json", self.to_json()),
+            ("dot", self.to_dot()),
+            ("html", self.to_html()),
+        ];
+        let plans = formats.map(|(ending, text)| (format!("plan.{ending}"), text));
+        let kernels = codegen::generate(self)
+            .into_iter()
+            .map(|(step, code)| (format!("step-{step}.cu"), code.source));
+
+        let write = || {
+            fs::create_dir_all(folder)?;
+            for entry in folder.read_dir()? {
+                let entry = entry?;
+                if entry.file_name().to_str().is_some_and(is_numbered_dump) {
+                    fs::remove_file(entry.path())?;
+                }
+            }
+            stages
+                .chain(plans)
+                .chain(kernels)
+                .try_for_each(|(name, text)| fs::write(folder.join(name), text))
+        };
+        write().map_err(|error| {
+            Error::file(folder, format!("cannot write the dump ({error}); choose another folder"))
+        })
+    }
+}
+
+/// Stale ones would pass for part of the new plan.
+fn is_numbered_dump(name: &str) -> bool {
+    let is_number = |text: &str| text.parse::<usize>().is_ok();
+    match name.split(['-', '.']).collect::<Vec<_>>()[..] {
+        ["pass", number, _, "txt"] | ["step", number, "cu"] => is_number(number),
+        _ => false,
+    }
+}
+
+/// A loop's first and last step, its trips and its depth.
+struct LoopSpan {
+    steps: [usize; 2],
+    trips: usize,
+    depth: usize,
+}
+
+/// Each step with the trips of the loops around it, and the loops that have steps.
+fn flatten(plan: &Plan) -> (Vec<(&Step, Vec<usize>)>, Vec<LoopSpan>) {
+    fn walk<'a>(
+        block: &'a Block<Step>,
+        around: &[usize],
+        steps: &mut Vec<(&'a Step, Vec<usize>)>,
+        loops: &mut Vec<LoopSpan>,
+    ) {
+        for statement in block {
+            match statement {
+                Statement::Step(step) => steps.push((step, around.to_vec())),
+                Statement::Loop(inner) => {
+                    let first = steps.len();
+                    walk(&inner.body, &[around, &[inner.trips]].concat(), steps, loops);
+                    if steps.len() > first {
+                        loops.push(LoopSpan {
+                            steps: [first, steps.len() - 1],
+                            trips: inner.trips,
+                            depth: around.len(),
+                        });
+                    }
+                }
+            }
+        }
+    }
+    let (mut steps, mut loops) = (Vec::new(), Vec::new());
+    walk(&plan.body, &[], &mut steps, &mut loops);
+    (steps, loops)
+}
+
+/// A projector's family of kernels.
+fn family(step: &Step) -> Option<&'static str> {
+    let Core::Project(project) = &step.action.kernel()?.core else { return None };
+    Some(match project.projection.system.family {
+        Family::General => "general",
+        Family::Upright(_) => "upright",
+        Family::Slicewise => "slicewise",
+    })
+}

@@ -1,0 +1,150 @@
+//! Decides which arrays share a buffer.
+//!
+//! Arrays whose lives do not overlap merge: a carry's values always, then the two ends of a copy
+//! of a loop's state, which removes it, then a kernel's result with an operand that dies there.
+
+mod lives;
+
+use std::collections::{BTreeMap, HashMap};
+
+use petgraph::unionfind::UnionFind;
+use slotmap::SecondaryMap;
+
+use super::Draft;
+use crate::graph::{Block, Statement, Value, steps};
+use crate::plan::{Action, Array, Expr, Kernel, Stored};
+use lives::{Life, Lives};
+
+/// With `concurrent` set, an operand that other steps read is not updated in place: that would
+/// have to wait for them.
+pub(super) fn run(
+    draft: &mut Draft,
+    in_place: bool,
+    concurrent: bool,
+) -> SecondaryMap<Value, Array> {
+    let lives = Lives::new(draft);
+    let mut sharing = Sharing::new(&lives);
+    for carry in &lives.carries {
+        for value in [carry.initial, carry.next, carry.last] {
+            sharing.merge(carry.current, value);
+        }
+    }
+    let kernels: Vec<&Kernel> = steps(&draft.body).into_iter().filter_map(Action::kernel).collect();
+    let mut pairs: Vec<(Value, Value)> =
+        kernels.iter().rev().filter_map(|kernel| carried_copy(kernel)).collect();
+    for kernel in kernels.iter().filter(|_| in_place) {
+        let operands =
+            kernel.loads().filter(|&operand| !concurrent || lives.of(operand).readers == 1);
+        pairs.extend(operands.flat_map(|operand| {
+            kernel.split_outputs().1.iter().map(move |output| (operand, output.value))
+        }));
+    }
+    for (operand, result) in pairs {
+        if draft.layouts[operand].matches(&draft.layouts[result])
+            && sharing.can_merge(operand, result)
+        {
+            sharing.merge(operand, result);
+        }
+    }
+    remove_copies(&mut draft.body, &sharing, &mut HashMap::new());
+
+    let mut numbers = HashMap::new();
+    let array = |&(value, _): &(Value, Life)| {
+        let next = numbers.len();
+        (
+            value,
+            Array {
+                layout: draft.layouts[value],
+                buffer: *numbers.entry(sharing.class(value)).or_insert(next),
+            },
+        )
+    };
+    lives.in_order.iter().map(array).collect()
+}
+
+/// The two ends of a copy that the `carries` pass made.
+fn carried_copy(kernel: &Kernel) -> Option<(Value, Value)> {
+    let output = kernel.outputs[0];
+    kernel
+        .loads()
+        .next()
+        .filter(|_| output.stored == Stored::Carried)
+        .map(|from| (from, output.value))
+}
+
+/// Only loops and other such copies read what these copies make.
+fn remove_copies(
+    block: &mut Block<Action>,
+    sharing: &Sharing,
+    originals: &mut HashMap<Value, Value>,
+) {
+    block.retain_mut(|statement| match statement {
+        Statement::Loop(inner) => {
+            remove_copies(&mut inner.body, sharing, originals);
+            for value in
+                inner.carries.iter_mut().flat_map(|carry| [&mut carry.initial, &mut carry.next])
+            {
+                *value = *originals.get(value).unwrap_or(value);
+            }
+            true
+        }
+        Statement::Step(Action::Launch(kernel)) => {
+            let Some((from, to)) = carried_copy(kernel) else { return true };
+            let from = *originals.get(&from).unwrap_or(&from);
+            kernel.exprs = vec![Expr::Load(from, Vec::new())];
+            let is_needless = sharing.class(from) == sharing.class(to);
+            originals.extend(is_needless.then_some((to, from)));
+            !is_needless
+        }
+        Statement::Step(_) => true,
+    });
+}
+
+/// Classes of arrays that share a buffer.
+struct Sharing {
+    index: SecondaryMap<Value, usize>,
+    classes: UnionFind<usize>,
+    /// At a class's representative, its members' lives by their birth and death.
+    lives: Vec<BTreeMap<(usize, usize), Life>>,
+}
+
+impl Sharing {
+    fn new(lives: &Lives) -> Self {
+        Self {
+            index: lives.in_order.iter().map(|&(value, _)| value).zip(0..).collect(),
+            classes: UnionFind::new(lives.in_order.len()),
+            lives: lives.in_order.iter().map(|&(_, life)| [(life.span(), life)].into()).collect(),
+        }
+    }
+
+    fn class(&self, value: Value) -> usize {
+        self.classes.find(self.index[value])
+    }
+
+    /// The classes of two values, the one with fewer members first.
+    fn by_size(&self, a: Value, b: Value) -> [usize; 2] {
+        let mut classes = [self.class(a), self.class(b)];
+        classes.sort_by_key(|&class| self.lives[class].len());
+        classes
+    }
+
+    /// A class's lives follow one another, so only the last few born before a life ends can meet it.
+    fn can_merge(&self, a: Value, b: Value) -> bool {
+        let [few, many] = self.by_size(a, b).map(|class| &self.lives[class]);
+        few.values().all(|life| {
+            let earlier = many.range(..=(life.span().1, usize::MAX)).rev().map(|(_, other)| other);
+            !earlier.take_while(|other| other.meets(life)).any(|other| other.conflicts(life))
+        })
+    }
+
+    fn merge(&mut self, a: Value, b: Value) {
+        let [few, many] = self.by_size(a, b);
+        if self.classes.union(few, many) {
+            let (moved, mut all) =
+                (std::mem::take(&mut self.lives[few]), std::mem::take(&mut self.lives[many]));
+            all.extend(moved);
+            let class = self.class(a);
+            self.lives[class] = all;
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! The compiler's settings.
+
+use crate::error::{Result, require};
+
+const MOST_STREAMS: usize = 32;
+
+/// How to compile.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options {
+    pub(super) streams: usize,
+    pub(super) keep_stages: bool,
+    disabled: Vec<String>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { streams: 1, keep_stages: false, disabled: Vec::new() }
+    }
+}
+
+impl Options {
+    /// The passes that can be switched off.
+    pub const OPTIONAL_PASSES: &'static [&'static str] =
+        &["simplify", "hoist", "fuse", "siblings", "schedule", "in-place"];
+
+    /// Allows up to this many streams, from 1, the default, to 32. The result keeps its bits.
+    pub fn streams(self, streams: usize) -> Self {
+        Self { streams, ..self }
+    }
+
+    /// Switches off one of the [optional passes](Self::OPTIONAL_PASSES). The plan gets slower or
+    /// larger and computes the same. `siblings` goes off with `fuse`.
+    pub fn disable_pass(mut self, name: &str) -> Self {
+        self.disabled.push(name.into());
+        self
+    }
+
+    /// Keeps the graph's text after each pass, for [`Plan::dump_to`](crate::Plan::dump_to).
+    pub fn keep_stages(self, keep_stages: bool) -> Self {
+        Self { keep_stages, ..self }
+    }
+
+    pub(super) fn runs(&self, pass: &str) -> bool {
+        !self.disabled.iter().any(|name| name == pass || name == "fuse" && pass == "siblings")
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        let (streams, optional) = (self.streams, Self::OPTIONAL_PASSES);
+        require!(
+            (1..=MOST_STREAMS).contains(&streams),
+            "a plan can have 1 to {MOST_STREAMS} streams, not {streams}"
+        );
+        for name in &self.disabled {
+            require!(
+                optional.contains(&name.as_str()),
+                "there is no optional pass {name:?}; there are {optional:?}"
+            );
+        }
+        Ok(())
+    }
+}

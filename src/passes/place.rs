@@ -1,0 +1,174 @@
+//! Gives every buffer an offset in one arena: largest first, each in the tightest gap.
+//!
+//! Two buffers may overlap only if every use of one ends before the other's first use starts, in
+//! any order that the streams allow. That is why streams cost memory.
+
+use std::cmp::Reverse;
+
+use slotmap::SecondaryMap;
+
+use super::streams::Clock;
+use crate::graph::{Block, Statement, Value, steps};
+use crate::plan::{Array, Buffer, Step};
+
+/// Keeps every buffer on whole cache lines.
+const ALIGNMENT: u64 = 256;
+
+pub(super) struct Memory {
+    pub buffers: Vec<Buffer>,
+    pub arena_bytes: u64,
+    pub live_bytes: u64,
+}
+
+/// `starts` says for each step what has ended before it.
+pub(super) fn run(
+    body: &Block<Step>,
+    arrays: &SecondaryMap<Value, Array>,
+    starts: &[Clock],
+) -> Memory {
+    let count = arrays.values().map(|array| array.buffer + 1).max().unwrap_or(0);
+    let now = Clock(vec![0; starts[0].0.len()]);
+    let mut lives = Lives { arrays, buffers: vec![None; count], open: Vec::new(), deepest: 0, now };
+    lives.block(body);
+    let (mut buffers, ends): (Vec<Buffer>, Vec<Clock>) = lives
+        .buffers
+        .into_iter()
+        .map(|life| life.expect("every buffer is written"))
+        .map(|life| (life.buffer, life.end))
+        .unzip();
+
+    let counters = (4 * lives.deepest as u64).next_multiple_of(ALIGNMENT);
+    let conflicts = conflicts(&buffers, &ends, starts);
+    place(&mut buffers, &conflicts, counters);
+    let arena_bytes = buffers.iter().map(end).fold(counters, u64::max);
+    Memory { live_bytes: most_alive(&buffers, steps(body).len()), buffers, arena_bytes }
+}
+
+#[derive(Clone)]
+struct Life {
+    buffer: Buffer,
+    /// Covers all its uses.
+    end: Clock,
+    /// The depth of loops at its first write.
+    depth: usize,
+}
+
+struct Lives<'a> {
+    arrays: &'a SecondaryMap<Value, Array>,
+    buffers: Vec<Option<Life>>,
+    /// For each open loop, the buffers of the block around it that it touches. They live to its end.
+    open: Vec<Vec<usize>>,
+    deepest: usize,
+    /// Covers all steps so far.
+    now: Clock,
+}
+
+impl Lives<'_> {
+    fn block(&mut self, block: &Block<Step>) {
+        for statement in block {
+            match statement {
+                Statement::Step(step) => self.step(step),
+                Statement::Loop(inner) => {
+                    self.open.push(Vec::new());
+                    self.deepest = self.deepest.max(self.open.len());
+                    inner.carries.iter().for_each(|carry| {
+                        self.hold_through_loops(self.arrays[carry.current].buffer)
+                    });
+                    self.block(&inner.body);
+                    for buffer in self.open.pop().expect("pushed above") {
+                        let life = self.buffers[buffer].as_mut().expect("written before the loop");
+                        life.end = self.now.clone();
+                        life.buffer.life[1] =
+                            self.now.0.iter().max().expect("there is a stream") - 1;
+                    }
+                }
+            }
+        }
+    }
+
+    fn step(&mut self, step: &Step) {
+        self.now.0[step.stream] = step.id + 1;
+        for value in step.action.reads().into_iter().chain(step.action.writes()) {
+            let Array { layout, buffer } = self.arrays[value];
+            let life = self.buffers[buffer].get_or_insert_with(|| Life {
+                buffer: Buffer { offset: 0, bytes: layout.bytes(), life: [step.id; 2] },
+                end: Clock(vec![0; self.now.0.len()]),
+                depth: self.open.len(),
+            });
+            (life.end.0[step.stream], life.buffer.life[1]) = (step.id + 1, step.id);
+            self.hold_through_loops(buffer);
+        }
+    }
+
+    fn hold_through_loops(&mut self, buffer: usize) {
+        let depth = self.buffers[buffer].as_ref().expect("written before it is used").depth;
+        if let Some(held) = self.open.get_mut(depth) {
+            held.push(buffer);
+        }
+    }
+}
+
+/// For each buffer, those that it may not overlap.
+fn conflicts(buffers: &[Buffer], ends: &[Clock], starts: &[Clock]) -> Vec<Vec<usize>> {
+    // What has ended before every step from here on. A buffer that this covers is done with.
+    let mut settled = starts.to_vec();
+    for step in (1..settled.len()).rev() {
+        let later = settled[step].clone();
+        settled[step - 1].0.iter_mut().zip(later.0).for_each(|(own, later)| *own = later.min(*own));
+    }
+    let mut by_birth: Vec<usize> = (0..buffers.len()).collect();
+    by_birth.sort_by_key(|&index| buffers[index].life[0]);
+
+    let (mut conflicts, mut unsettled) = (vec![Vec::new(); buffers.len()], Vec::<usize>::new());
+    for index in by_birth {
+        let birth = buffers[index].life[0];
+        unsettled.retain(|&other| !settled[birth].covers(&ends[other]));
+        for &other in unsettled.iter().filter(|&&other| !starts[birth].covers(&ends[other])) {
+            conflicts[index].push(other);
+            conflicts[other].push(index);
+        }
+        unsettled.push(index);
+    }
+    conflicts
+}
+
+fn end(buffer: &Buffer) -> u64 {
+    (buffer.offset + buffer.bytes).next_multiple_of(ALIGNMENT)
+}
+
+fn place(buffers: &mut [Buffer], conflicts: &[Vec<usize>], start: u64) {
+    let mut order: Vec<usize> = (0..buffers.len()).collect();
+    order.sort_by_key(|&index| Reverse(buffers[index].bytes));
+    let mut is_placed = vec![false; buffers.len()];
+    for index in order {
+        let mut neighbours: Vec<Buffer> = conflicts[index]
+            .iter()
+            .filter(|&&other| is_placed[other])
+            .map(|&other| buffers[other])
+            .collect();
+        neighbours.sort_by_key(|buffer| buffer.offset);
+
+        let (mut free, mut gaps) = (start, Vec::new());
+        for neighbour in &neighbours {
+            if neighbour.offset >= free + buffers[index].bytes {
+                gaps.push((neighbour.offset - free, free));
+            }
+            free = free.max(end(neighbour));
+        }
+        buffers[index].offset = gaps.into_iter().min().map_or(free, |(_, offset)| offset);
+        is_placed[index] = true;
+    }
+}
+
+fn most_alive(buffers: &[Buffer], steps: usize) -> u64 {
+    let mut changes = vec![0i64; steps + 1];
+    for &Buffer { bytes, life: [first, last], .. } in buffers {
+        changes[first] += bytes as i64;
+        changes[last + 1] -= bytes as i64;
+    }
+    let alive = changes.iter().scan(0, |alive, change| {
+        *alive += change;
+        Some(*alive as u64)
+    });
+    alive.max().unwrap_or(0)
+}

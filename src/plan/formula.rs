@@ -1,0 +1,102 @@
+//! A step as one line of text.
+
+use super::{Action, Core, Expr, Host, Kernel, Output, Site};
+use crate::graph::{Arithmetic, Value};
+
+/// Gives an array its name.
+type Namer<'a> = &'a dyn Fn(Value) -> String;
+
+impl Action {
+    pub fn describe(&self, name: Namer<'_>) -> String {
+        match self {
+            Action::Upload { from: Host::Input(input), to } => {
+                format!("{} = upload {input:?}", name(*to))
+            }
+            Action::Upload { from: Host::Table(table, _), to } => {
+                format!("{} = upload {table}", name(*to))
+            }
+            Action::Launch(kernel) => formula(kernel, name),
+            Action::Download { from, output } => {
+                format!("download {output:?} from {}", name(*from))
+            }
+        }
+    }
+}
+
+/// An equation for each output. What is used twice is named after `where`.
+fn formula(kernel: &Kernel, name: Namer<'_>) -> String {
+    let mut uses = vec![0; kernel.exprs.len()];
+    kernel.outputs.iter().for_each(|output| uses[output.expr] += 1);
+    for expr in &kernel.exprs {
+        if let Expr::Map(_, operands) = expr {
+            operands.iter().for_each(|&operand| uses[operand] += 1);
+        }
+    }
+    let (mut texts, mut named) = (Vec::new(), Vec::new());
+    for (expr, uses) in kernel.exprs.iter().zip(uses) {
+        let text = expression(kernel, expr, &texts, name);
+        if uses > 1 && text.contains('(') {
+            texts.push(format!("t{}", named.len()));
+            named.push(format!("t{} = {}", named.len(), unbracket(&text)));
+        } else {
+            texts.push(text);
+        }
+    }
+    let equation = |output: &Output| {
+        let (result, element) = (name(output.value), unbracket(&texts[output.expr]));
+        match (output.reduction, &kernel.core) {
+            (Some(reduction), _) => format!("{result} = {}({element})", reduction.name()),
+            (None, Core::Filter { .. }) => format!("{result} = filter({element})"),
+            (None, _) => format!("{result} = {element}"),
+        }
+    };
+    let equations = kernel.outputs.iter().map(equation).collect::<Vec<_>>().join("; ");
+    if named.is_empty() { equations } else { format!("{equations} where {}", named.join(", ")) }
+}
+
+fn expression(kernel: &Kernel, expr: &Expr, earlier: &[String], name: Namer<'_>) -> String {
+    let projected = |operand: Option<&str>| {
+        let Core::Project(project) = &kernel.core else {
+            unreachable!("only projectors have these")
+        };
+        let subset =
+            project.subset.as_ref().map_or(String::new(), |subset| format!("[i{}]", subset.depth));
+        format!("{}{subset}({})", kernel.name(), operand.unwrap_or(&name(project.source)))
+    };
+    match expr {
+        Expr::Constant(number) => number.to_string(),
+        Expr::Coordinate(axis, site) => format!("index{axis}{}", at(site)),
+        Expr::Load(value, site) => format!("{}{}", name(*value), at(site)),
+        Expr::Select(value, subset, site) => {
+            format!("{}[i{}]{}", name(*value), subset.depth, at(site))
+        }
+        Expr::Inside(shift, site) => format!("inside{}", at(&[&site[..], &[*shift]].concat())),
+        Expr::Projected => projected(None),
+        Expr::Coverage => projected(Some("1")),
+        Expr::Map(arithmetic, operands) => {
+            let operands: Vec<&str> =
+                operands.iter().map(|&operand| earlier[operand].as_str()).collect();
+            let symbol = match arithmetic {
+                Arithmetic::Add => " + ",
+                Arithmetic::Sub => " - ",
+                Arithmetic::Mul => " * ",
+                Arithmetic::Div => " / ",
+                _ => {
+                    let arguments: Vec<&str> = operands.into_iter().map(unbracket).collect();
+                    return format!("{}({})", arithmetic.name(), arguments.join(", "));
+                }
+            };
+            format!("({})", operands.join(symbol))
+        }
+    }
+}
+
+/// Such as `@z+1@x-1`, with the axes named as a volume's.
+fn at(site: &Site) -> String {
+    site.iter().map(|shift| format!("@{}{:+}", ["z", "y", "x"][shift.axis], shift.by)).collect()
+}
+
+/// Only an infix expression starts with a bracket, and it ends with the matching one.
+fn unbracket(text: &str) -> &str {
+    text.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')).unwrap_or(text)
+}

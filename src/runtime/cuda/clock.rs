@@ -1,0 +1,132 @@
+//! Times queued work and follows its progress, through events that the host does not wait for.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use cudarc::driver::{CudaEvent, CudaStream, sys};
+
+use super::During;
+use crate::error::Result;
+use crate::plan::Step;
+use crate::runtime::{Progress, Span};
+
+/// Progress is marked after about a millisecond's work.
+const MARK_EVERY: f64 = 1e9;
+
+/// A span that has started.
+struct Open {
+    span: Span,
+    stream: Arc<CudaStream>,
+    start: CudaEvent,
+}
+
+pub(super) struct Clock {
+    origin: CudaEvent,
+    /// By stream.
+    open: HashMap<usize, Open>,
+    /// With their last event, until the device has reached it.
+    closed: VecDeque<(Open, CudaEvent)>,
+    spans: Vec<Span>,
+    /// The end of each stream's last span.
+    reached: HashMap<usize, Duration>,
+    /// Events, each with the work done since the one before, and the work queued since the last.
+    marks: VecDeque<(CudaEvent, f64)>,
+    unmarked: f64,
+}
+
+fn event(stream: &CudaStream) -> Result<CudaEvent> {
+    stream.record_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT)).during("recording an event")
+}
+
+impl Clock {
+    pub fn new(stream: &CudaStream) -> Result<Self> {
+        let (open, closed, spans, reached, marks) = Default::default();
+        Ok(Self { origin: event(stream)?, open, closed, spans, reached, marks, unmarked: 0.0 })
+    }
+
+    /// Starts a span on a stream, unless it has one open.
+    pub fn start(&mut self, step: &Step, number: usize, stream: &Arc<CudaStream>) -> Result<()> {
+        if let Entry::Vacant(idle) = self.open.entry(number) {
+            let is_copy = step.action.copied().is_some();
+            let span = Span {
+                step: step.id,
+                stream: number,
+                is_copy,
+                start: Duration::ZERO,
+                end: Duration::ZERO,
+            };
+            idle.insert(Open { span, stream: stream.clone(), start: event(stream)? });
+        }
+        Ok(())
+    }
+
+    pub fn stop(&mut self, stream: usize) -> Result<()> {
+        if let Some(open) = self.open.remove(&stream) {
+            let end = event(&open.stream)?;
+            self.closed.push_back((open, end));
+        }
+        self.collect()
+    }
+
+    /// Reads the spans that have ended, which frees their events.
+    fn collect(&mut self) -> Result<()> {
+        let between = |from: &CudaEvent, to: &CudaEvent| {
+            let ms = from.elapsed_ms(to).during("timing steps");
+            ms.map(|ms| Duration::from_secs_f64(f64::from(ms.max(0.0)) / 1e3))
+        };
+        while let Some((open, end)) = self.closed.pop_front_if(|(_, end)| end.is_complete()) {
+            // Times are f32, and rounding must not make a stream's spans overlap.
+            let reached = self.reached.entry(open.span.stream).or_default();
+            let start = between(&self.origin, &open.start)?.max(*reached);
+            *reached = start + between(&open.start, &end)?;
+            self.spans.push(Span { start, end: *reached, ..open.span });
+        }
+        Ok(())
+    }
+
+    /// Notes queued work, and reports what has finished meanwhile.
+    pub fn mark(&mut self, stream: &CudaStream, work: f64, progress: &Progress<'_>) -> Result<()> {
+        self.unmarked += work;
+        if self.unmarked >= MARK_EVERY {
+            self.marks.push_back((event(stream)?, std::mem::take(&mut self.unmarked)));
+        }
+        self.report(progress);
+        Ok(())
+    }
+
+    fn report(&mut self, progress: &Progress<'_>) {
+        while let Some((_, work)) = self.marks.pop_front_if(|(event, _)| event.is_complete()) {
+            progress.add(work);
+        }
+    }
+
+    /// Reports progress until a stream has caught up or no marks are left. It polls, because the
+    /// next mark may be on another stream, which this one need not wait for.
+    pub fn follow(&mut self, stream: &CudaStream, progress: &Progress<'_>) -> Result<()> {
+        let caught_up = event(stream)?;
+        while !self.marks.is_empty() && !caught_up.try_is_complete().during("running the plan")? {
+            std::thread::sleep(Duration::from_micros(100));
+            self.report(progress);
+        }
+        Ok(())
+    }
+
+    pub fn stop_all(&mut self) -> Result<()> {
+        self.open
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .try_for_each(|stream| self.stop(stream))
+    }
+
+    /// The spans, once the device is idle.
+    pub fn finish(&mut self, progress: &Progress<'_>) -> Result<Vec<Span>> {
+        self.collect()?;
+        self.report(progress);
+        progress.add(std::mem::take(&mut self.unmarked));
+        Ok(std::mem::take(&mut self.spans))
+    }
+}

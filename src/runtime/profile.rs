@@ -1,0 +1,167 @@
+//! When a run's steps were on the device, and what that adds up to.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::Timings;
+use crate::data::Bytes;
+use crate::graph::steps;
+use crate::plan::{Action, Plan};
+
+/// A time during which a stream was at work, from the run's start. Unless the run is profiled, a
+/// kernel's span goes on over the kernels that follow it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Span {
+    pub step: usize,
+    pub stream: usize,
+    pub is_copy: bool,
+    pub start: Duration,
+    pub end: Duration,
+}
+
+/// The time that at least one of the spans covers.
+pub(super) fn covered<'a>(spans: impl Iterator<Item = &'a Span>) -> Duration {
+    let mut spans: Vec<&Span> = spans.collect();
+    spans.sort_by_key(|span| span.start);
+    let add = |(total, reached): (Duration, Duration), span: &&Span| {
+        (total + span.end.saturating_sub(span.start.max(reached)), reached.max(span.end))
+    };
+    spans.iter().fold(Default::default(), add).0
+}
+
+/// What [`LoadedPlan::profile`](crate::LoadedPlan::profile) measured. It prints as a table.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The run's totals.
+    pub timings: Timings,
+    /// Each kernel that ran, the slowest first.
+    pub kernels: Vec<KernelTime>,
+    /// The bytes copied to the device.
+    pub uploaded_bytes: u64,
+    /// The bytes copied from it.
+    pub downloaded_bytes: u64,
+    /// The share of the run, from 0 to 1, in which the device ran a kernel or a copy.
+    pub busy_share: f64,
+    spans: Vec<Span>,
+    /// Each step's kind, name and text.
+    steps: Vec<[String; 3]>,
+}
+
+/// One kernel's part of a [`Profile`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KernelTime {
+    /// Its step's number in the plan.
+    pub step: usize,
+    /// What kind of kernel it is.
+    pub name: String,
+    /// How often it ran.
+    pub launches: u64,
+    /// How long that took in all.
+    pub time: Duration,
+}
+
+impl Profile {
+    pub(super) fn new(plan: &Plan, timings: Timings, spans: Vec<Span>) -> Self {
+        let actions: Vec<&Action> = steps(&plan.body).iter().map(|step| &step.action).collect();
+        let mut kernels = BTreeMap::new();
+        for &Span { step, start, end, .. } in spans.iter().filter(|span| !span.is_copy) {
+            let unused = || KernelTime {
+                step,
+                name: actions[step].title().1.into(),
+                launches: 0,
+                time: Duration::ZERO,
+            };
+            let kernel = kernels.entry(step).or_insert_with(unused);
+            (kernel.launches, kernel.time) = (kernel.launches + 1, kernel.time + (end - start));
+        }
+        let mut kernels: Vec<KernelTime> = kernels.into_values().collect();
+        kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.time));
+
+        let bytes = |kind: &str| {
+            let copied = actions
+                .iter()
+                .filter(|action| action.title().0 == kind)
+                .filter_map(|action| action.copied());
+            copied.map(|value| plan.layout(value).bytes()).sum()
+        };
+        let describe = |action: &&Action| {
+            [action.title().0.into(), action.title().1.into(), plan.describe(action)]
+        };
+        Self {
+            timings,
+            kernels,
+            uploaded_bytes: bytes("upload"),
+            downloaded_bytes: bytes("download"),
+            busy_share: covered(spans.iter()).div_duration_f64(timings.total),
+            steps: actions.iter().map(describe).collect(),
+            spans,
+        }
+    }
+
+    /// A trace in Chrome's JSON format, which Perfetto opens: a track for each stream.
+    pub fn to_trace_json(&self) -> String {
+        let streams = self.spans.iter().map(|span| span.stream + 1).max().unwrap_or(0);
+        let track = |stream| json!({"ph": "M", "name": "thread_name", "pid": 1, "tid": stream + 1, "args": {"name": format!("stream {stream}")}});
+        let slice = |span: &Span| {
+            let [kind, name, text] = &self.steps[span.step];
+            let [start, length] =
+                [span.start, span.end - span.start].map(|time| time.as_nanos() as f64 / 1e3);
+            let name = if span.is_copy { format!("{kind} {name}") } else { name.clone() };
+            json!({"ph": "X", "name": name, "cat": kind, "pid": 1, "tid": span.stream + 1,
+                "ts": start, "dur": length, "args": {"step": span.step, "text": text}})
+        };
+        let events: Vec<_> = (0..streams).map(track).chain(self.spans.iter().map(slice)).collect();
+        json!({"displayTimeUnit": "ms", "traceEvents": events}).to_string()
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "step  kernel         launches    total ms     mean ms")?;
+        for KernelTime { step, name, launches, time } in &self.kernels {
+            let ms = time.as_secs_f64() * 1e3;
+            writeln!(
+                f,
+                "{step:>4}  {name:<13}{launches:>10}{ms:>12.3}{:>12.3}",
+                ms / *launches as f64
+            )?;
+        }
+        writeln!(
+            f,
+            "copied {} to the device and {} from it",
+            Bytes(self.uploaded_bytes),
+            Bytes(self.downloaded_bytes)
+        )?;
+        write!(
+            f,
+            "the device was busy for {:.1}% of {:.3} s",
+            100.0 * self.busy_share,
+            self.timings.total.as_secs_f64()
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlapping_spans_count_once() {
+        let span = |(start, end)| Span {
+            step: 0,
+            stream: 0,
+            is_copy: false,
+            start: Duration::from_secs(start),
+            end: Duration::from_secs(end),
+        };
+        assert_eq!(
+            covered([(8, 9), (1, 5), (2, 3), (4, 6)].map(span).iter()),
+            Duration::from_secs(6)
+        );
+    }
+}
