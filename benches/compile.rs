@@ -6,17 +6,17 @@ use sinograph::{
     Angle, Boundary, Detector, DeviceKind, Graph, Options, Result, Scan, Target, compile,
 };
 
-/// Rounds of ten operations. Each has two projectors, a stencil and a reduction, and reads the two
-/// rounds before it, so fusion leaves several kernels and buffers of each.
+/// Rounds of ten operations. Each has a fork of projectors, a stencil and a reduction, and reads
+/// the two rounds before it, so fusion leaves several kernels and buffers of each.
 fn graph(scan: &Scan, operations: usize) -> Result<Graph> {
     let g = Graph::new();
     let a = g.projector(scan, &scan.default_grid()?);
-    let b = g.input("b", a.range());
+
     let (mut older, mut x) = (g.input("older", a.domain()), g.input("x", a.domain()));
     for _ in 0..operations / 10 {
         let difference = x.shift(2, 1, Boundary::Clamp) - older;
-        let next = a.back(b - a.forward(x)) + difference / difference.dot(x);
-        (older, x) = (x, next.abs());
+        let next = a.back(a.forward(older) - a.forward(x)) + difference / difference.dot(x);
+        (older, x) = (x, next);
     }
     g.output("x", x);
     Ok(g)
