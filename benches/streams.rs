@@ -1,4 +1,5 @@
-//! What streams gain in a loop whose kernels are too small to fill a GPU: `cargo bench --bench streams`.
+//! What streams gain in a loop whose kernels are too small to fill a GPU:
+//! `cargo bench --bench streams`.
 
 use sinograph::ndarray::Array3;
 use sinograph::{Angle, Bindings, Detector, Device, Graph, Options, Result, Scan, compile};

@@ -16,8 +16,14 @@ impl Plan {
 
     pub(super) fn json(&self) -> Json {
         let (steps, loops) = flatten(self);
-        let buffer = |&Buffer { offset, bytes, life: [first, last] }| json!({"offset": offset, "bytes": bytes, "first_step": first, "last_step": last});
-        let repeat = |&LoopSpan { steps: [first, last], trips, depth }| json!({"trips": trips, "depth": depth, "first_step": first, "last_step": last});
+        let buffer = |&Buffer { offset, bytes, life: [first, last] }| {
+            json!({"offset": offset, "bytes": bytes,
+                "first_step": first, "last_step": last})
+        };
+        let repeat = |&LoopSpan { steps: [first, last], trips, depth }| {
+            json!({"trips": trips, "depth": depth,
+                "first_step": first, "last_step": last})
+        };
         json!({
             "device": self.target.kind().to_string(),
             "streams": self.streams(),

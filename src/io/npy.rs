@@ -71,7 +71,8 @@ fn numbers<T>(
                 $($kind => {
                     let mut data = reader.data::<$stored>().in_file(path)?;
                     data.seek_to(first as u64).in_file(path)?;
-                    data.take(count).map(|number| Ok(convert(number? as f64))).collect::<io::Result<_>>().in_file(path)
+                    let numbers = data.take(count).map(|number| Ok(convert(number? as f64)));
+                    numbers.collect::<io::Result<_>>().in_file(path)
                 })+
             }
         };

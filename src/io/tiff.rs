@@ -97,7 +97,9 @@ impl Tiff {
                 match decoded {
                     DecodingResult::F32(pixels) => pixels,
                     DecodingResult::F16(pixels) => pixels.into_iter().map(f32::from).collect(),
-                    $(DecodingResult::$kind(pixels) => pixels.into_iter().map(|pixel| pixel as f32).collect(),)+
+                    $(DecodingResult::$kind(pixels) => {
+                        pixels.into_iter().map(|pixel| pixel as f32).collect()
+                    })+
                 }
             };
         }

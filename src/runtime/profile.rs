@@ -106,7 +106,10 @@ impl Profile {
     /// A trace in Chrome's JSON format, which Perfetto opens: a track for each stream.
     pub fn to_trace_json(&self) -> String {
         let streams = self.spans.iter().map(|span| span.stream + 1).max().unwrap_or(0);
-        let track = |stream| json!({"ph": "M", "name": "thread_name", "pid": 1, "tid": stream + 1, "args": {"name": format!("stream {stream}")}});
+        let track = |stream| {
+            json!({"ph": "M", "name": "thread_name", "pid": 1, "tid": stream + 1,
+                "args": {"name": format!("stream {stream}")}})
+        };
         let slice = |span: &Span| {
             let [kind, name, text] = &self.steps[span.step];
             let [start, length] =

@@ -199,7 +199,8 @@ fn one_view_of_one_slice_gives_the_chords_for_even_and_odd_widths() {
     }
 }
 
-/// CUDA's grids end at 65,535 blocks on two of their axes, and its textures at 65,536 texels or 2,048 layers.
+/// CUDA's grids end at 65,535 blocks on two of their axes, and its
+/// textures at 65,536 texels or 2,048 layers.
 #[test]
 fn no_axis_falls_off_a_hardware_limit() {
     const MANY: usize = 70_001;

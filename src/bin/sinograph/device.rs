@@ -14,7 +14,8 @@ pub struct DeviceOptions {
     #[arg(long, default_value = "auto", value_parser = choice)]
     device: Choice,
     /// Run independent steps on up to this many streams
-    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u8).range(1..=32))]
+    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=32))]
     streams: u8,
     /// The most device memory to use, such as 8GiB [default: what is free]
     #[arg(long, value_name = "SIZE", value_parser = size)]

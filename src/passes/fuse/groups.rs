@@ -1,10 +1,11 @@
 //! Decides which values share a kernel.
 //!
 //! Going backwards, a value joins its readers' kernel if they all have the same one, so nothing
-//! is computed twice. Otherwise it is stored, and starts a kernel. Only a stencil repeats
-//! work: cheap arithmetic beneath a shift is computed at each site that reads it.
-//! Constants, coordinates and
-//! subset selections cost nothing to repeat: every kernel that wants one has its own.
+//! is computed twice. Otherwise it is stored, and starts a kernel. Only a stencil repeats work:
+//! cheap arithmetic beneath a shift is computed at each site that reads it.
+//!
+//! Constants, coordinates and subset selections cost nothing to repeat: every kernel that wants
+//! one has its own.
 
 use slotmap::SecondaryMap;
 

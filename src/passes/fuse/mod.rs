@@ -1,5 +1,6 @@
-//! Turns the graph into kernels: elementwise chains and stencils, alone or feeding a reduction or a filter or
-//! finishing a projector. `groups` decides what goes together, and `emit` writes the kernels.
+//! Turns the graph into kernels: elementwise chains and stencils, alone or feeding a reduction or
+//! a filter or finishing a projector. `groups` decides what goes together, and `emit` writes the
+//! kernels.
 
 mod emit;
 mod groups;
