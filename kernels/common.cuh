@@ -43,6 +43,18 @@ INLINE int wrapped(int index, int extent) {
 
 INLINE float clamp(float value, float low, float high) { return fminf(fmaxf(value, low), high); }
 
+// Unlike fmaxf and fminf these pass NaN on, so that a clamp cannot hide a run that has gone wrong.
+INLINE float greater(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+#else
+    return a > b || a != a ? a : b;
+#endif
+}
+
+INLINE float lesser(float a, float b) { return -greater(-a, -b); }
+
 // One instruction, for arguments that are not subnormal.
 INLINE float fast_sqrt(float x) {
     asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));

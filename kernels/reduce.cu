@@ -19,8 +19,10 @@ struct Totals {
 
     template <typename Terms>
     INLINE void add(const Terms& terms) {
-        for (int k = 0; k < TOTALS; ++k)
-            at[k] = MAXIMA >> k & 1 ? fmax(at[k], double(terms.at[k])) : at[k] + terms.at[k];
+        for (int k = 0; k < TOTALS; ++k) {
+            // A maximum is one of its f32 terms, so narrowing it loses nothing.
+            at[k] = MAXIMA >> k & 1 ? greater(at[k], terms.at[k]) : at[k] + terms.at[k];
+        }
     }
 };
 

@@ -138,7 +138,7 @@ pub(crate) fn check_bindings<'a>(
 }
 
 /// One core cannot keep up with the bus to a GPU.
-fn copy(from: ArrayView3<'_, f32>, mut into: ArrayViewMut3<'_, f32>) {
+pub(crate) fn copy(from: ArrayView3<'_, f32>, mut into: ArrayViewMut3<'_, f32>) {
     Zip::from(into.outer_iter_mut())
         .and(from.outer_iter())
         .par_for_each(|mut into, from| into.assign(&from));

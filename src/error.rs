@@ -40,6 +40,21 @@ pub enum Error {
     /// The plan checker found a fault, which is a bug in the compiler.
     #[error("the plan is wrong, which is a bug in Sinograph; please report it: {0}")]
     Plan(String),
+    /// A callback has cancelled the run.
+    #[error("the run was cancelled")]
+    Cancelled,
+    /// A solver's state is no longer finite.
+    #[error(
+        "the solver turned NaN or infinite in iteration {iteration}; check the data's scale and the solver's parameters"
+    )]
+    #[non_exhaustive]
+    NotFinite {
+        /// The first such iteration, counted from 1.
+        iteration: usize,
+    },
+    /// A saved state does not belong to this run.
+    #[error("cannot resume from this state: {0}")]
+    Resume(String),
     /// A plan needs more memory than its device has.
     #[error(
         "the plan needs {} of device memory, but only {} is available; \

@@ -42,13 +42,17 @@ pub mod io;
 mod passes;
 mod plan;
 mod runtime;
+mod state;
 
 pub use data::{Region, Shape, Sink, Source};
 pub use error::{Error, Result};
-pub use geometry::{Angle, Beam, Detector, Grid, Orbit, Scan};
-pub use graph::{Boundary, Carried, Graph, Operand, OrderedSubsets, Projector, Tensor};
+pub use geometry::{Angle, Beam, Detector, Grid, Orbit, Scan, SubsetOrder};
+pub use graph::{
+    Boundary, Carried, CustomKernel, Graph, Iteration, Operand, OrderedSubsets, Projector, Tensor,
+};
 /// The version of `ndarray` whose arrays this crate takes and returns.
 pub use ndarray;
 pub use passes::{Options, compile};
 pub use plan::{DeviceKind, Plan, Target};
 pub use runtime::{Bindings, Device, KernelTime, Library, LoadedPlan, Profile, Timings};
+pub use state::{Report, State};

@@ -1,24 +1,67 @@
 //! Ready-made algorithms. They use only the public DSL, so each is also an example to copy.
+//!
+//! ```
+//! use sinograph::algorithms::{FistaTv, Metric, Problem};
+//! use sinograph::{Angle, Detector, Graph, Scan};
+//!
+//! let scan = Scan::parallel(Detector::new(4, 64, [1.0; 2]), Angle::degrees(180.0).split(30))?;
+//! let g = Graph::new();
+//! let a = g.projector(&scan, &scan.default_grid()?);
+//! let problem = Problem::new(&a, g.input("projections", a.range()))
+//!     .metrics([Metric::Residual])
+//!     .tolerance(1e-3);
+//! g.output("volume", FistaTv::new(100).solve(&problem)?);
+//! # Ok::<(), sinograph::Error>(())
+//! ```
 
 mod fbp;
+mod krylov;
+mod metrics;
+mod mlem;
+mod pocs;
 mod preprocess;
+mod problem;
+mod proximal;
 mod sart;
 mod truncation;
+mod tv;
 
-pub use fbp::{Fbp, Filter};
+pub use fbp::{Fbp, Filter, Weighting};
+pub use krylov::Krylov;
+pub use metrics::Metric;
+pub use mlem::Mlem;
+pub use pocs::{AsdPocs, SartTv};
 pub use preprocess::{Corrected, correct};
+pub use problem::Problem;
+pub use proximal::{FistaTv, PdhgTv, default_tv_regularization};
 pub use sart::Sart;
 pub use truncation::share_outside_volume;
 
-use crate::{Error, Projector, Result, Tensor};
+use crate::error::require;
+use crate::{Result, Shape, Tensor};
 
 /// Broadcasting would let a wrong shape through.
-fn check_projections(a: &Projector<'_>, projections: Tensor<'_>) -> Result<()> {
-    let (given, range) = (projections.shape(), a.range());
-    match given == range {
-        true => Ok(()),
-        false => Err(Error::Invalid(format!(
-            "the projections have the shape {given:?}, but the scan has {range:?}"
-        ))),
-    }
+fn check_shape(what: &str, tensor: Tensor<'_>, expected: Shape) -> Result<()> {
+    let given = tensor.shape();
+    require!(given == expected, "{what} must have the shape {expected:?}, not {given:?}");
+    Ok(())
+}
+
+fn check_not_negative(what: &str, number: f32) -> Result<()> {
+    require!(number >= 0.0 && number.is_finite(), "{what} must be zero or more, not {number}");
+    Ok(())
+}
+
+fn check_fraction(what: &str, number: f32) -> Result<()> {
+    require!(number > 0.0 && number <= 1.0, "{what} must be above 0 and at most 1, not {number}");
+    Ok(())
+}
+
+/// A parameter as a loop's name has it. Checkpoints hold these names, so they must not change.
+fn or_default(parameter: Option<f32>) -> String {
+    parameter.map_or("default".into(), |number| number.to_string())
+}
+
+fn mean(tensor: Tensor<'_>) -> Tensor<'_> {
+    tensor.sum() / tensor.shape().iter().product::<usize>() as f32
 }

@@ -13,6 +13,9 @@ pub struct Corrected<'g> {
     pub line_integrals: Tensor<'g>,
     /// How many pixels had no usable value.
     pub mended: Tensor<'g>,
+    /// The inverse of each line integral's variance under Poisson noise, up to a factor: the counts
+    /// above the dark level, over those of the mean open beam. A mended pixel has next to none.
+    pub weights: Tensor<'g>,
 }
 
 /// Flat and dark correction with the logarithm. `flats` and `darks` are stacks of images, which
@@ -32,5 +35,6 @@ pub fn correct<'g>(counts: Tensor<'g>, flats: Tensor<'g>, darks: Tensor<'g>) -> 
         mended: beam
             .choose(counts.less(dark + LEAST_TRANSMISSION * beam).max(counts.equal(dark)), 1.0)
             .sum(),
+        weights: beam.choose((counts - dark).max(0.0).div_or_zero(super::mean(beam)), 0.0),
     }
 }

@@ -1,17 +1,19 @@
 //! SIRT, SART and OS-SART, which differ only in how many views a subset has.
 
-use crate::{Error, Projector, Result, Tensor};
+use super::{Problem, check_fraction};
+use crate::error::require;
+use crate::{Result, SubsetOrder, Tensor};
 
-/// The SART family. It starts from zeros, and for each subset in turn adds the backprojection of
-/// the misfit per unit of ray length, averaged over the views that see each voxel.
+/// The SART family. For each subset in turn it adds the backprojection of the misfit per unit of
+/// ray length, averaged over the views that see each voxel.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Sart {
-    iterations: usize,
+    pub(super) iterations: usize,
     subset_size: usize,
-    relaxation: f32,
+    order: SubsetOrder,
+    pub(super) relaxation: f32,
     relaxation_decay: f32,
-    allow_negative: bool,
 }
 
 impl Sart {
@@ -20,9 +22,9 @@ impl Sart {
         Self {
             iterations,
             subset_size: 1,
+            order: SubsetOrder::Spread,
             relaxation: 1.0,
             relaxation_decay: 1.0,
-            allow_negative: false,
         }
     }
 
@@ -36,6 +38,11 @@ impl Sart {
         Self { subset_size, ..self }
     }
 
+    /// The order of the subsets; spread by default.
+    pub fn order(self, order: SubsetOrder) -> Self {
+        Self { order, ..self }
+    }
+
     /// Scales each update. It must lie between 0 and 2, and is 1 by default.
     pub fn relaxation(self, relaxation: f32) -> Self {
         Self { relaxation, ..self }
@@ -46,45 +53,48 @@ impl Sart {
         Self { relaxation_decay, ..self }
     }
 
-    /// Lifts the clamp that keeps the volume non-negative.
-    pub fn allow_negative(self, allow_negative: bool) -> Self {
-        Self { allow_negative, ..self }
-    }
-
-    /// Adds the solver to the projector's graph, and returns the volume.
-    #[track_caller]
-    pub fn reconstruct<'g>(
-        &self,
-        a: &Projector<'g>,
-        line_integrals: Tensor<'g>,
-    ) -> Result<Tensor<'g>> {
-        self.check(a, line_integrals)?;
-        let (g, subsets) = (a.graph(), a.subsets_of(self.subset_size));
-        let voxel = a.grid().voxel_mm()[1].min(a.grid().voxel_mm()[2]) as f32;
-        let start = (g.zeros(a.domain()), g.scalar(self.relaxation));
-        let (volume, _) = g.repeat(self.iterations, start, |(x, relaxation)| {
-            let x = subsets.fold(x, |s, x| {
-                // One over the ray's length, but fading to zero for a ray that only grazes the volume.
-                let length = s.row_sums();
-                let weight = length / length.max(voxel) / length.max(voxel);
-                let misfit = relaxation * weight * (s.select(line_integrals) - s.forward(x));
-                // The floor fades the update of a voxel that lands beyond the detector's edge.
-                let x = x + s.back(misfit) / s.column_sums().max(0.5);
-                if self.allow_negative { x } else { x.max(0.0) }
-            });
-            (x, relaxation * self.relaxation_decay)
-        });
-        Ok(volume)
-    }
-
-    fn check(&self, a: &Projector<'_>, line_integrals: Tensor<'_>) -> Result<()> {
-        let Self { relaxation, relaxation_decay: decay, .. } = *self;
-        Err(Error::Invalid(if !(relaxation > 0.0 && relaxation < 2.0) {
-            format!("the relaxation must lie between 0 and 2, not {relaxation}")
-        } else if !(decay > 0.0 && decay <= 1.0) {
-            format!("the relaxation's decay must be above 0 and at most 1, not {decay}")
-        } else {
-            return super::check_projections(a, line_integrals);
+    /// Adds the solver to the problem's graph, and returns the volume.
+    pub fn solve<'g>(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
+        let name = self.describe(problem)?;
+        let start =
+            (problem.clamp(problem.start_or_zeros()), problem.graph().scalar(self.relaxation));
+        Ok(problem.iterate(&name, self.iterations, start, |x, relaxation| {
+            self.sweep(problem, x, relaxation)
         }))
+    }
+
+    /// One iteration. It returns the volume and the next relaxation.
+    pub(super) fn sweep<'g>(
+        &self,
+        problem: &Problem<'g>,
+        x: Tensor<'g>,
+        relaxation: Tensor<'g>,
+    ) -> (Tensor<'g>, Tensor<'g>) {
+        let (a, b) = (&problem.a, problem.b());
+        let voxel = a.grid().voxel_mm()[1].min(a.grid().voxel_mm()[2]) as f32;
+        let heaviest = problem.weights_of(a).maximum();
+        let x = a.subsets_of(self.subset_size).ordered(self.order).fold(x, |s, x| {
+            // One over the ray's length, but fading to zero for a ray that only grazes the volume.
+            let length = s.row_sums();
+            let weight = length / length.max(voxel) / length.max(voxel)
+                * problem.weights_of(s).div_or_zero(heaviest);
+            let misfit = relaxation * weight * (s.select(b) - s.forward(x));
+            // The floor fades the update of a voxel that lands beyond the detector's edge.
+            problem.clamp(x + s.back(misfit) / s.column_sums().max(0.5))
+        });
+        (x, relaxation * self.relaxation_decay)
+    }
+
+    /// Checks the parameters, and puts them into words.
+    pub(super) fn describe(&self, problem: &Problem<'_>) -> Result<String> {
+        let Self { order, relaxation, relaxation_decay: decay, .. } = *self;
+        require!(
+            relaxation > 0.0 && relaxation < 2.0,
+            "the relaxation must lie between 0 and 2, not {relaxation}"
+        );
+        check_fraction("the relaxation's decay", decay)?;
+        problem.check()?;
+        let size = self.subset_size.min(problem.a.range()[0]);
+        Ok(format!("sart, subsets of {size} {order}, relaxation {relaxation}, decay {decay}"))
     }
 }

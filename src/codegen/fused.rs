@@ -29,7 +29,7 @@ impl<'a> Fused<'a> {
     pub fn new(plan: &'a Plan, kernel: &'a Kernel, depth: usize) -> Self {
         let mut named = Vec::new();
         match &kernel.core {
-            Core::Map => {}
+            Core::Map | Core::Custom { .. } => {}
             Core::Reduce { partials, .. } => {
                 named.extend(partials.map(|partials| ("partials", partials, true)))
             }
@@ -152,13 +152,15 @@ fn pattern(arithmetic: Arithmetic) -> &'static str {
         Arithmetic::Sqrt => "sqrtf($a)",
         Arithmetic::Exp => "expf($a)",
         Arithmetic::Ln => "logf($a)",
+        Arithmetic::Sin => "sinf($a)",
+        Arithmetic::Atan => "atanf($a)",
         Arithmetic::Add => "$a + $b",
         Arithmetic::Sub => "$a - $b",
         Arithmetic::Mul => "$a * $b",
         Arithmetic::Div => "$a / $b",
         Arithmetic::DivOrZero => "$b == 0.0f ? 0.0f : $a / $b",
-        Arithmetic::Min => "fminf($a, $b)",
-        Arithmetic::Max => "fmaxf($a, $b)",
+        Arithmetic::Min => "lesser($a, $b)",
+        Arithmetic::Max => "greater($a, $b)",
         Arithmetic::Less => "$a < $b",
         Arithmetic::LessOrEqual => "$a <= $b",
         Arithmetic::Equal => "$a == $b",

@@ -2,15 +2,16 @@
 //!
 //! Each kernel is a module of its own, with its sizes baked in: constants, then the helpers, the
 //! generated `struct Fused`, a template from `kernels/`, and the entry points. No text of the
-//! user's gets into it.
+//! user's gets into it. A user's own kernel is a module apart.
 
+mod custom;
 mod fused;
 mod projectors;
 mod templates;
 
 use std::fmt::{Display, Write};
 
-use crate::data::elements;
+use crate::data::{Shape, elements};
 use crate::graph::{Statement, Value};
 use crate::plan::{Core, Kernel, Plan, Step};
 
@@ -22,19 +23,30 @@ macro_rules! kernel_file {
 }
 use kernel_file;
 
-/// One kernel's module. Its entry points all take the loop counters' address, a number to add to
-/// the innermost counter, and then the address of each of `arguments`.
+/// One kernel's module.
 pub(crate) struct Code {
     pub source: String,
-    pub arguments: Vec<Value>,
+    /// Those of every entry point.
+    pub arguments: Vec<Argument>,
     /// Launched in this order.
     pub entries: Vec<Entry>,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Argument {
+    /// The address of the loops' counters.
+    Counters,
+    /// An `int` to add to the innermost counter.
+    Trip,
+    Array(Value),
+    Int(i32),
+}
+
+/// Its sizes are along CUDA's `(z, y, x)`.
 pub(crate) struct Entry {
     pub name: String,
-    pub blocks: usize,
-    pub threads: usize,
+    pub blocks: Shape,
+    pub threads: Shape,
 }
 
 /// A template with its tile sizes chosen.
@@ -113,6 +125,7 @@ fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
         &Core::Reduce { shape, parts, .. } => templates::reduce(plan, kernel, shape, parts),
         Core::Filter { .. } => templates::filter(kernel),
         Core::Project(project) => projectors::choose(project),
+        Core::Custom { kernel: own, operands } => return custom::code(own, kernel, operands),
     };
     let fused = fused::Fused::new(plan, kernel, depth);
 
@@ -137,9 +150,12 @@ fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
             "\nextern \"C\" __global__ void {bounds} {name}{}",
             fused.entry_point(function)
         );
-        entries.push(Entry { name, blocks, threads: instance.threads });
+        entries.push(Entry { name, blocks: [1, 1, blocks], threads: [1, 1, instance.threads] });
     }
-    Code { source, arguments: fused.arguments().collect(), entries }
+    let arguments = [Argument::Counters, Argument::Trip]
+        .into_iter()
+        .chain(fused.arguments().map(Argument::Array));
+    Code { source, arguments: arguments.collect(), entries }
 }
 
 /// An exact C++ expression for a number.

@@ -1,5 +1,50 @@
 //! Ordered subsets of a scan's views.
 
+use std::fmt;
+
+/// The order in which a sweep visits the subsets. Every sweep takes the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SubsetOrder {
+    /// Each far from the ones just before it, which converges fastest.
+    #[default]
+    Spread,
+    /// As the views were taken.
+    Sequential,
+    /// Shuffled by this seed.
+    Random(u64),
+}
+
+impl fmt::Display for SubsetOrder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            SubsetOrder::Spread => write!(f, "spread"),
+            SubsetOrder::Sequential => write!(f, "sequential"),
+            SubsetOrder::Random(seed) => write!(f, "random {seed}"),
+        }
+    }
+}
+
+impl SubsetOrder {
+    /// Trips take the subsets in the order of this number.
+    fn rank(self, trip: u64) -> u64 {
+        /// 2^64 over the golden ratio.
+        const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+        match self {
+            SubsetOrder::Spread => trip.wrapping_mul(GOLDEN.wrapping_neg()),
+            SubsetOrder::Sequential => trip,
+            // SplitMix64, spelled out because a checkpoint relies on the order that a seed gives.
+            SubsetOrder::Random(seed) => {
+                let mix = |bits: u64, shift: u32, factor: u64| {
+                    (bits ^ bits >> shift).wrapping_mul(factor)
+                };
+                let bits = (trip + 1).wrapping_mul(GOLDEN).wrapping_add(seed);
+                mix(mix(mix(bits, 30, 0xBF58_476D_1CE4_E5B9), 27, 0x94D0_49BB_1331_11EB), 31, 1)
+            }
+        }
+    }
+}
+
 /// Interleaved subsets, in the order in which a sweep visits them.
 #[derive(Debug)]
 pub(crate) struct Subsets {
@@ -9,14 +54,11 @@ pub(crate) struct Subsets {
 }
 
 impl Subsets {
-    /// `ceil(views / size)` subsets. They are ranked like the multiples of the golden angle, so
-    /// each lies far from the ones just before it.
-    pub fn new(views: usize, size: usize) -> Self {
-        const GOLDEN: f64 = 0.381_966_011_250_105_1;
+    /// `ceil(views / size)` subsets.
+    pub fn new(views: usize, size: usize, order: SubsetOrder) -> Self {
         let count = views.div_ceil(size);
-        let turn = |trip: usize| (trip as f64 * GOLDEN).fract();
         let mut trips: Vec<usize> = (0..count).collect();
-        trips.sort_by(|&a, &b| turn(a).total_cmp(&turn(b)));
+        trips.sort_by_key(|&trip| order.rank(trip as u64));
         let mut order = vec![0; count];
         for (first_view, trip) in trips.into_iter().enumerate() {
             order[trip] = first_view;
@@ -46,7 +88,7 @@ mod tests {
     #[test]
     fn a_sweep_visits_each_view_once_in_subsets_of_nearly_equal_size() {
         for (views, size) in [(1, 1), (7, 3), (97, 16), (120, 1), (120, 16), (5, 9)] {
-            let subsets = Subsets::new(views, size);
+            let subsets = Subsets::new(views, size, SubsetOrder::Random(7));
             assert_eq!(subsets.count(), views.div_ceil(size));
             let mut seen = Vec::new();
             for trip in 0..subsets.count() {
@@ -60,9 +102,17 @@ mod tests {
     }
 
     #[test]
+    fn each_order_stays_what_it_was() {
+        let order = |order| Subsets::new(8, 1, order).order;
+        assert_eq!(order(SubsetOrder::Sequential), [0, 1, 2, 3, 4, 5, 6, 7]);
+        assert_eq!(order(SubsetOrder::Spread), [0, 3, 6, 1, 4, 7, 2, 5]);
+        assert_eq!(order(SubsetOrder::Random(0)), [6, 4, 0, 7, 1, 3, 2, 5]);
+    }
+
+    #[test]
     fn successive_subsets_are_far_apart() {
         for count in [8, 32, 120, 512, 1021] {
-            for pair in Subsets::new(count, 1).order.windows(2) {
+            for pair in Subsets::new(count, 1, SubsetOrder::Spread).order.windows(2) {
                 let gap = pair[0].abs_diff(pair[1]);
                 assert!(gap.min(count - gap) * 4 >= count, "{pair:?} of {count}");
             }

@@ -1,6 +1,6 @@
 //! Ordered steps and rolled loops: the skeleton that a graph and its plan share.
 
-use super::Value;
+use super::{Shared, Value, Watch};
 
 /// Statements in the order in which they run. A step is a value in a graph, an action in a plan.
 pub(crate) type Block<T> = Vec<Statement<T>>;
@@ -17,6 +17,8 @@ pub(crate) struct Loop<T> {
     pub trips: usize,
     pub counter: Value,
     pub carries: Vec<Carry>,
+    /// If it has one, passes keep all its carries, in order.
+    pub watch: Option<Shared<Watch>>,
     pub body: Block<T>,
 }
 
@@ -31,8 +33,8 @@ pub(crate) struct Carry {
 
 impl<T> Loop<T> {
     pub fn map_body<U>(self, map: impl FnOnce(Block<T>) -> Block<U>) -> Loop<U> {
-        let Loop { trips, counter, carries, body } = self;
-        Loop { trips, counter, carries, body: map(body) }
+        let Loop { trips, counter, carries, watch, body } = self;
+        Loop { trips, counter, carries, watch, body: map(body) }
     }
 }
 
@@ -43,6 +45,18 @@ pub(crate) fn steps<T>(block: &Block<T>) -> Vec<&T> {
         match statement {
             Statement::Step(step) => all.push(step),
             Statement::Loop(inner) => all.extend(steps(&inner.body)),
+        }
+    }
+    all
+}
+
+/// Every loop, the outer ones first.
+pub(crate) fn loops<T>(block: &Block<T>) -> Vec<&Loop<T>> {
+    let mut all = Vec::new();
+    for statement in block {
+        if let Statement::Loop(inner) = statement {
+            all.push(inner);
+            all.extend(loops(&inner.body));
         }
     }
     all

@@ -1,8 +1,10 @@
 //! The graph as data: SSA values and the order that defines them.
 
+use std::collections::{HashMap, HashSet};
+
 use slotmap::{SlotMap, new_key_type};
 
-use super::{Block, Op};
+use super::{Block, Carry, Loop, Op};
 use crate::data::Shape;
 
 new_key_type! {
@@ -26,6 +28,33 @@ pub(crate) struct Program {
     pub inputs: Vec<(String, Shape)>,
     pub outputs: Vec<(String, Value)>,
     pub warnings: Vec<String>,
+}
+
+impl Program {
+    /// The roots and all that they depend on. A carry is needed as a whole, and so is a watched loop.
+    pub fn needed_for(
+        &self,
+        roots: impl IntoIterator<Item = Value>,
+        loops: &[&Loop<Value>],
+    ) -> HashSet<Value> {
+        let mut carries: HashMap<Value, &[Carry]> = HashMap::new();
+        for inner in loops {
+            for carry in &inner.carries {
+                let own = std::slice::from_ref(carry);
+                let all = if inner.watch.is_some() { &inner.carries } else { own };
+                carries.extend([(carry.current, own), (carry.last, all)]);
+            }
+        }
+        let (mut needed, mut pending) = (HashSet::new(), Vec::from_iter(roots));
+        while let Some(value) = pending.pop() {
+            if needed.insert(value) {
+                pending.extend(&self.nodes[value].operands);
+                let carried = carries.get(&value).copied().into_iter().flatten();
+                pending.extend(carried.flat_map(|carry| [carry.initial, carry.next, carry.last]));
+            }
+        }
+        needed
+    }
 }
 
 impl Node {

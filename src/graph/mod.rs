@@ -2,6 +2,7 @@
 //! evaluator. Nothing here knows where data lives or which device will run it.
 
 mod block;
+mod custom;
 mod dsl;
 mod ir;
 mod op;
@@ -9,11 +10,14 @@ mod print;
 mod reference;
 mod shift;
 mod verify;
+mod watch;
 
-pub(crate) use block::{Block, Carry, Loop, Statement, map_steps, steps};
-pub use dsl::{Carried, Graph, Operand, OrderedSubsets, Projector, Tensor};
+pub(crate) use block::{Block, Carry, Loop, Statement, loops, map_steps, steps};
+pub use custom::CustomKernel;
+pub use dsl::{Carried, Graph, Iteration, Operand, OrderedSubsets, Projector, Tensor};
 pub(crate) use ir::{Node, Program, Value};
 pub(crate) use op::{Access, Arithmetic, Bits, Direction, Op, Projection, Reduction, Shared};
 pub use shift::Boundary;
 pub(crate) use shift::Shift;
 pub(crate) use verify::{check_scopes, verify};
+pub(crate) use watch::Watch;

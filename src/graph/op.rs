@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::Shift;
+use super::{CustomKernel, Shift};
 use crate::data::Shape;
 use crate::geometry::{Subsets, System};
 
@@ -31,6 +31,7 @@ pub(crate) enum Op {
     /// Convolves along the last axis with `2 * columns - 1` taps, centered.
     Filter(Shared<[f32]>),
     Project(Projection),
+    Custom(Shared<CustomKernel>),
 }
 
 /// Which part of an operand a tile of the result needs along one axis.
@@ -55,6 +56,7 @@ impl Op {
             Op::Shift(shift) => {
                 [0, 1, 2].map(|axis| if axis == shift.axis { Shifted } else { Same })
             }
+            Op::Custom(_) => [Shifted; 3],
             Op::Select(_) => [Gathered, Same, Same],
             Op::Filter(_) => [Same, Same, Whole],
             Op::Project(Projection { direction: Direction::Forward, .. }) => [Gathered; 3],
@@ -141,7 +143,8 @@ impl Reduction {
     pub fn combine(self, a: f64, b: f64) -> f64 {
         match self {
             Reduction::Sum => a + b,
-            Reduction::Maximum => a.max(b),
+            Reduction::Maximum if a > b || a.is_nan() => a,
+            Reduction::Maximum => b,
         }
     }
 }
@@ -192,13 +195,15 @@ arithmetic! {
     Sqrt "sqrt" (a) => a.sqrt();
     Exp "exp" (a) => a.exp();
     Ln "ln" (a) => a.ln();
+    Sin "sin" (a) => a.sin();
+    Atan "atan" (a) => a.atan();
     Add "add" (a, b) => a + b;
     Sub "sub" (a, b) => a - b;
     Mul "mul" (a, b) => a * b;
     Div "div" (a, b) => a / b;
     DivOrZero "div_or_zero" (a, b) => if b == 0.0 { 0.0 } else { a / b };
-    Min "min" (a, b) => a.min(b);
-    Max "max" (a, b) => a.max(b);
+    Min "min" (a, b) => if a < b || a.is_nan() { a } else { b };
+    Max "max" (a, b) => if a > b || a.is_nan() { a } else { b };
     Less "less" (a, b) => f32::from(a < b);
     LessOrEqual "less_or_equal" (a, b) => f32::from(a <= b);
     Equal "equal" (a, b) => f32::from(a == b);

@@ -46,6 +46,7 @@ impl Printer<'_> {
                 }
                 Statement::Loop(inner) => {
                     write!(f, "{indent}for {} in 0..{}", self.name(inner.counter), inner.trips)?;
+                    inner.watch.iter().try_for_each(|watch| write!(f, " as {:?}", watch.name))?;
                     for carry in &inner.carries {
                         write!(
                             f,
@@ -92,6 +93,7 @@ fn describe(op: &Op) -> String {
         Op::Shift(shift) => format!("shift {} by {} {:?}", shift.axis, shift.by, shift.boundary),
         Op::Select(_) => "select".into(),
         Op::Filter(_) => "filter".into(),
+        Op::Custom(kernel) => format!("custom {}", kernel.name),
         Op::Project(projection) => projection.direction.name().into(),
     }
 }

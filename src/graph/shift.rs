@@ -1,4 +1,4 @@
-//! Shifts along an axis, from which stencils are built.
+//! Shifts along an axis, from which stencils, padding and cropping are built.
 
 /// What a [shift](crate::Tensor::shift) finds beyond an array's ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -12,8 +12,8 @@ pub enum Boundary {
     Wrap,
 }
 
-/// Element `i` of the result is element `i + by` of the operand, on an axis of `extent`.
-/// `by` is no longer than the axis.
+/// Element `i` of the result is element `i + by` of the operand, whose axis has `extent`. The
+/// result's may be longer or shorter. Under `Boundary::Wrap` no index is over one turn outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Shift {
     pub axis: usize,

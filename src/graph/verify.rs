@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Block, Op, Program, Statement, Value, steps};
-use crate::data::Shape;
+use crate::data::{SCALAR, Shape};
 
 pub(crate) fn verify(program: &Program) -> Result<(), String> {
     let shape_of = |value: Value| program.nodes[value].shape;
@@ -35,7 +35,14 @@ fn is_well_formed(program: &Program, value: Value) -> bool {
             shapes.len() == arithmetic.arity()
                 && shapes.iter().all(|&from| broadcasts(from, node.shape))
         }
-        (Op::Shift(shift), &[from], 0) => from == node.shape && shift.extent == from[shift.axis],
+        (Op::Shift(shift), &[from], 0) => {
+            let mut source = node.shape;
+            source[shift.axis] = shift.extent;
+            from == source
+        }
+        (Op::Custom(_), &[first, ..], 0) => {
+            first == node.shape && shapes.iter().all(|&from| from == first || from == SCALAR)
+        }
         (Op::Reduce(_), &[terms], 0) => broadcasts(node.shape, terms),
         (Op::Select(subsets), &[[_, rows, columns]], 1) => {
             node.shape == [subsets.slots(), rows, columns]

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::family;
 use crate::data::Bytes;
-use crate::graph::{Block, Statement};
+use crate::graph::{Block, Loop, Statement};
 use crate::plan::{Plan, Step, total};
 
 impl Plan {
@@ -39,12 +39,30 @@ impl Plan {
             match statement {
                 Statement::Step(step) => self.write_step(f, step, &indent)?,
                 Statement::Loop(inner) => {
-                    writeln!(f, "{:10}{indent}for i{depth} in 0..{}", "", inner.trips)?;
+                    write!(f, "{:10}{indent}for i{depth} in 0..{}", "", inner.trips)?;
+                    writeln!(f, "{}", self.watched(inner))?;
                     self.write_block(f, &inner.body, depth + 1)?;
                 }
             }
         }
         Ok(())
+    }
+
+    /// The buffers that the host looks at after each trip.
+    fn watched(&self, inner: &Loop<Step>) -> String {
+        let Some(watch) = &inner.watch else { return String::new() };
+        let buffer = |carry: usize| self.arrays[inner.carries[carry].current].buffer;
+        let reports = watch
+            .reports
+            .iter()
+            .zip(watch.state + 1..)
+            .map(|(name, carry)| format!(", report b{} as {name:?}", buffer(carry)));
+        let until = watch.stop().map(|carry| format!(", until b{}", buffer(carry)));
+        [format!(", check b{}", buffer(watch.state))]
+            .into_iter()
+            .chain(reports)
+            .chain(until)
+            .collect()
     }
 
     fn write_step(&self, f: &mut fmt::Formatter<'_>, step: &Step, indent: &str) -> fmt::Result {

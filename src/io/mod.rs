@@ -1,7 +1,8 @@
-//! Scan descriptions, image stacks, volume files and previews.
+//! Scan descriptions, image stacks, volume files, previews and checkpoints.
 //! Files meet a plan only as [`Source`](crate::Source)s and [`Sink`](crate::Sink)s.
 
 mod angles;
+mod checkpoint;
 mod images;
 mod npy;
 mod output;
@@ -15,6 +16,7 @@ mod tiff;
 use std::fmt::Display;
 use std::path::Path;
 
+pub use checkpoint::Checkpoint;
 pub use images::Images;
 pub use output::OutputFile;
 pub use preview::Preview;

@@ -33,8 +33,11 @@ fn reader(path: &Path) -> Result<(Reader, (TypeChar, u64))> {
         DType::Plain(plain) => Some((plain.type_char(), plain.size_field())),
         _ => None,
     };
-    let Some(kind @ ((TypeChar::Int | TypeChar::Uint, 1 | 2 | 4 | 8) | (TypeChar::Float, 4 | 8))) =
-        kind
+    let Some(
+        kind @ ((TypeChar::Int | TypeChar::Uint, 1 | 2 | 4 | 8)
+        | (TypeChar::Float, 4 | 8)
+        | (TypeChar::Bool, 1)),
+    ) = kind
     else {
         return Err(Error::file(
             path,
@@ -66,19 +69,19 @@ fn numbers<T>(
 ) -> Result<Vec<T>> {
     let (reader, kind) = reader(path)?;
     macro_rules! read_as {
-        ($($kind:pat => $stored:ty),+) => {
+        ($($kind:pat => $stored:ty $(as $through:ty)?),+) => {
             match kind {
                 $($kind => {
                     let mut data = reader.data::<$stored>().in_file(path)?;
                     data.seek_to(first as u64).in_file(path)?;
-                    let numbers = data.take(count).map(|number| Ok(convert(number? as f64)));
+                    let numbers = data.take(count).map(|number| Ok(convert(number? $(as $through)? as f64)));
                     numbers.collect::<io::Result<_>>().in_file(path)
                 })+
             }
         };
     }
-    use TypeChar::{Int, Uint};
-    read_as!((Uint, 1) => u8, (Uint, 2) => u16, (Uint, 4) => u32, (Uint, _) => u64,
+    use TypeChar::{Bool, Int, Uint};
+    read_as!((Bool, _) => bool as u8, (Uint, 1) => u8, (Uint, 2) => u16, (Uint, 4) => u32, (Uint, _) => u64,
         (Int, 1) => i8, (Int, 2) => i16, (Int, 4) => i32, (Int, _) => i64, (_, 4) => f32, _ => f64)
 }
 

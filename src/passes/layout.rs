@@ -1,7 +1,7 @@
 //! Chooses each array's axis order.
 //!
-//! A projector must read its source in its own order, and copies to and from the host are
-//! row-major. Any kernel can read and write any order elementwise, so the rest is a matter of
+//! A projector must read its source in its own order, and copies to and from the host and
+//! users' kernels are row-major. Any other kernel can read and write any order elementwise, so the rest is a matter of
 //! speed: arrays that meet in a kernel or in a loop's state take one order, a projector's if one
 //! touches them. An array that is wanted in another order is converted once, where it is defined.
 
@@ -11,12 +11,12 @@ use petgraph::unionfind::UnionFind;
 use slotmap::SecondaryMap;
 
 use super::draft::{Draft, reads, results};
-use crate::graph::{Block, Direction, Statement, Value, steps};
+use crate::graph::{Block, Direction, Statement, Value, loops, steps};
 use crate::plan::{Action, Core, Expr, Kernel, Layout, Order, Stored};
 
 pub(super) fn run(mut draft: Draft) -> Draft {
     let preferred = preferred_orders(&draft);
-    let row_major = host_arrays(&draft.body);
+    let row_major = &host_arrays(&draft.body) | &custom_results(&draft.body);
     for (value, layout) in &mut draft.layouts {
         if !row_major.contains(&value) {
             layout.order = preferred[value];
@@ -54,6 +54,14 @@ fn host_arrays(body: &Block<Action>) -> HashSet<Value> {
     body.iter().flat_map(host).collect()
 }
 
+fn custom_results(body: &Block<Action>) -> HashSet<Value> {
+    let kernels = steps(body).into_iter().filter_map(Action::kernel);
+    kernels
+        .filter(|kernel| matches!(kernel.core, Core::Custom { .. }))
+        .flat_map(Kernel::results)
+        .collect()
+}
+
 /// The arrays that a kernel walks through in step.
 fn companions(kernel: &Kernel, draft: &Draft) -> Vec<Value> {
     let spans_domain = |expr: &Expr| match *expr {
@@ -68,26 +76,14 @@ fn companions(kernel: &Kernel, draft: &Draft) -> Vec<Value> {
     kernel.exprs.iter().filter_map(spans_domain).chain(stored.map(|output| output.value)).collect()
 }
 
-fn carried_states(block: &Block<Action>, states: &mut Vec<Vec<Value>>) {
-    for statement in block {
-        if let Statement::Loop(inner) = statement {
-            states.extend(
-                inner
-                    .carries
-                    .iter()
-                    .map(|carry| vec![carry.initial, carry.current, carry.next, carry.last]),
-            );
-            carried_states(&inner.body, states);
-        }
-    }
-}
-
 fn preferred_orders(draft: &Draft) -> SecondaryMap<Value, Order> {
     let index: SecondaryMap<Value, usize> = draft.layouts.keys().zip(0..).collect();
     let kernels: Vec<&Kernel> = steps(&draft.body).into_iter().filter_map(Action::kernel).collect();
     let mut meetings: Vec<Vec<Value>> =
         kernels.iter().map(|kernel| companions(kernel, draft)).collect();
-    carried_states(&draft.body, &mut meetings);
+    let carries = loops(&draft.body).into_iter().flat_map(|inner| &inner.carries);
+    meetings
+        .extend(carries.map(|carry| vec![carry.initial, carry.current, carry.next, carry.last]));
     let mut families = UnionFind::new(index.len());
     for pair in meetings.iter().flat_map(|meeting| meeting.windows(2)) {
         families.union(index[pair[0]], index[pair[1]]);
@@ -139,11 +135,15 @@ impl Converter {
                 Statement::Step(Action::Upload { .. }) => {}
                 Statement::Step(Action::Download { from, .. }) => self.want(from, Order::RowMajor),
                 Statement::Step(Action::Launch(kernel)) => {
-                    if let Core::Project(project) = &mut kernel.core {
-                        self.want(
+                    match &mut kernel.core {
+                        Core::Project(project) => self.want(
                             &mut project.source,
                             native_orders(project.projection.direction)[0],
-                        );
+                        ),
+                        Core::Custom { operands, .. } => operands
+                            .iter_mut()
+                            .for_each(|operand| self.want(operand, Order::RowMajor)),
+                        _ => {}
                     }
                     // Reading against the grain is as cheap as a conversion, but only once.
                     for expr in kernel.exprs.iter_mut().filter(|_| in_loop) {

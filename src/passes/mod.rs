@@ -38,7 +38,8 @@ pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Plan
 
     let fits = |plan: &Plan| plan.peak_device_bytes() <= target.memory_bytes();
     let mut needed = u64::MAX;
-    for options in [options, &options.clone().disable_pass("hoist")] {
+    let frugal = options.runs("hoist").then(|| options.clone().disable_pass("hoist"));
+    for options in [options].into_iter().chain(&frugal) {
         let mut compiler =
             Compiler { options, target, program: program.clone(), stages: Vec::new() };
         let draft = compiler.draft();

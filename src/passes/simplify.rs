@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use slotmap::SlotMap;
 
-use crate::graph::{Arithmetic, Bits, Block, Carry, Loop, Node, Op, Program, Statement, Value};
+use crate::graph::{Arithmetic, Bits, Block, Loop, Node, Op, Program, Statement, Value, loops};
 
 pub(super) fn run(program: &mut Program) {
     let mut simplifier =
@@ -16,7 +16,8 @@ pub(super) fn run(program: &mut Program) {
     for (_, value) in &mut program.outputs {
         *value = simplifier.resolve(*value);
     }
-    let live = live_values(program);
+    let outputs = program.outputs.iter().map(|&(_, value)| value);
+    let live = program.needed_for(outputs, &loops(&program.body));
     remove_dead(&mut program.body, &live);
 }
 
@@ -67,7 +68,7 @@ impl Simplifier<'_> {
         // A loop with no trips, or one that hands a value on untouched, leaves it as it was.
         inner.carries.retain_mut(|carry| {
             carry.initial = self.resolve(carry.initial);
-            let changes = inner.trips > 0 && carry.next != carry.current;
+            let changes = inner.trips > 0 && (carry.next != carry.current || inner.watch.is_some());
             if !changes {
                 self.replaced.extend([(carry.current, carry.initial), (carry.last, carry.initial)]);
             }
@@ -120,40 +121,6 @@ impl Simplifier<'_> {
         };
         (self.nodes[same].shape == node.shape).then_some(same)
     }
-}
-
-/// What the outputs depend on. A carry lives or dies as a whole.
-fn live_values(program: &Program) -> HashSet<Value> {
-    fn collect(block: &Block<Value>, carries: &mut HashMap<Value, Carry>) {
-        for statement in block {
-            if let Statement::Loop(inner) = statement {
-                carries.extend(
-                    inner
-                        .carries
-                        .iter()
-                        .flat_map(|&carry| [(carry.current, carry), (carry.last, carry)]),
-                );
-                collect(&inner.body, carries);
-            }
-        }
-    }
-    let mut carries = HashMap::new();
-    collect(&program.body, &mut carries);
-
-    let mut live = HashSet::new();
-    let mut pending: Vec<Value> = program.outputs.iter().map(|&(_, value)| value).collect();
-    while let Some(value) = pending.pop() {
-        if live.insert(value) {
-            pending.extend(&program.nodes[value].operands);
-            pending.extend(
-                carries
-                    .get(&value)
-                    .iter()
-                    .flat_map(|carry| [carry.initial, carry.next, carry.last]),
-            );
-        }
-    }
-    live
 }
 
 fn remove_dead(block: &mut Block<Value>, live: &HashSet<Value>) {

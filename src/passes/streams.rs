@@ -11,7 +11,7 @@
 use slotmap::SecondaryMap;
 
 use crate::graph::{Block, Statement, Value};
-use crate::plan::{Action, Array, Core, Host, Step};
+use crate::plan::{Action, Array, Host, Kernel, Step};
 
 /// For each stream, one more than the id of its last step that has ended.
 #[derive(Clone, Debug)]
@@ -129,16 +129,8 @@ impl Assigner<'_> {
     fn step(&mut self, action: Action, is_last: bool) -> Step {
         let id = self.done.len();
         let before = self.dependencies(id, &action);
-        let heavy = action
-            .kernel()
-            .filter(|kernel| matches!(kernel.core, Core::Project(_) | Core::Filter { .. }));
-        let stream = match heavy {
-            // Nothing could start sooner for it, and a stream of its own would cost memory.
-            None if is_last && action.kernel().is_some() => {
-                before.first().map_or(0, |&step| self.done[step].0)
-            }
-            _ => self.choose(&before, heavy.is_some()),
-        };
+        let heavy = action.kernel().filter(|kernel| kernel.is_heavy());
+        let stream = self.choose(&before, &action, is_last);
 
         let (lane, mut waits) = (&mut self.lanes[stream], Vec::new());
         for &step in &before {
@@ -163,7 +155,12 @@ impl Assigner<'_> {
         Step { id, stream, waits, action }
     }
 
-    fn choose(&self, before: &[usize], is_heavy: bool) -> usize {
+    fn choose(&self, before: &[usize], action: &Action, is_last: bool) -> usize {
+        let is_heavy = action.kernel().is_some_and(Kernel::is_heavy);
+        if is_last && !is_heavy && action.kernel().is_some() {
+            // Nothing could start sooner for it, and a stream of its own would cost memory.
+            return before.first().map_or(0, |&step| self.done[step].0);
+        }
         let streams = 0..self.lanes.len();
         // What every stream has passed is needed anyway.
         let least =

@@ -71,7 +71,13 @@ fn expression(kernel: &Kernel, expr: &Expr, earlier: &[String], name: Namer<'_>)
             format!("{}[i{}]{}", name(*value), subset.depth, at(site))
         }
         Expr::Inside(shift, site) => format!("inside{}", at(&[&site[..], &[*shift]].concat())),
-        Expr::Projected => projected(None),
+        Expr::Projected => match &kernel.core {
+            Core::Custom { operands, .. } => {
+                let operands: Vec<String> = operands.iter().map(|&operand| name(operand)).collect();
+                format!("{}({})", kernel.name(), operands.join(", "))
+            }
+            _ => projected(None),
+        },
         Expr::Coverage => projected(Some("1")),
         Expr::Map(arithmetic, operands) => {
             let operands: Vec<&str> =

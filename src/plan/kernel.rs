@@ -2,7 +2,9 @@
 
 use crate::data::{Shape, elements};
 use crate::geometry::Subsets;
-use crate::graph::{Arithmetic, Direction, Projection, Reduction, Shared, Shift, Value};
+use crate::graph::{
+    Arithmetic, CustomKernel, Direction, Projection, Reduction, Shared, Shift, Value,
+};
 
 /// Elementwise arithmetic around at most one heavier operation.
 #[derive(Clone, Debug)]
@@ -38,6 +40,8 @@ pub(crate) enum Core {
     Filter { taps: Shared<[f32]>, spectra: Value },
     /// Projects first; the elements are its epilogue.
     Project(Project),
+    /// A user's kernel over row-major arrays. Nothing is fused into it.
+    Custom { kernel: Shared<CustomKernel>, operands: Vec<Value> },
 }
 
 #[derive(Clone, Debug)]
@@ -67,7 +71,7 @@ pub(crate) enum Expr {
     Select(Value, Subset, Site),
     /// 1 where a shift from this site stays inside its axis, else 0.
     Inside(Shift, Site),
-    /// The projector's result.
+    /// The projector's or the user's kernel's result.
     Projected,
     /// What a backprojection would give for ones, computed beside it.
     Coverage,
@@ -85,6 +89,7 @@ pub(crate) enum Stored {
     Broadcast,
     Recomputed,
     NotElementwise,
+    Custom,
     CoreTaken,
     Junction,
     TooLarge,
@@ -103,6 +108,7 @@ impl Stored {
             Stored::Broadcast => "its reader would compute each element many times",
             Stored::Recomputed => "a stencil would compute it too often",
             Stored::NotElementwise => "a reduction or filter ends its kernel",
+            Stored::Custom => "a custom kernel makes or reads it",
             Stored::CoreTaken => "its reader already has a projector, reduction or filter",
             Stored::Junction => "its reader joins projectors that can run side by side",
             Stored::TooLarge => "its reader has reached the size limit",
@@ -149,6 +155,7 @@ impl Kernel {
         match &self.core {
             Core::Map | Core::Reduce { .. } => {}
             Core::Filter { spectra, .. } => reads.push(gathered(*spectra)),
+            Core::Custom { operands, .. } => reads.extend(operands.iter().copied().map(gathered)),
             Core::Project(project) => {
                 reads.extend([project.source, project.views].map(gathered));
                 reads.extend(project.subset.as_ref().map(|subset| gathered(subset.table)));
@@ -180,8 +187,9 @@ impl Kernel {
         self.exprs.iter().any(|expr| matches!(expr, Expr::Coverage))
     }
 
-    pub fn name(&self) -> &'static str {
+    pub fn name(&self) -> &str {
         match &self.core {
+            Core::Custom { kernel, .. } => &kernel.name,
             Core::Map => "map",
             Core::Reduce { .. } => "reduce",
             Core::Filter { .. } => "filter",
@@ -189,11 +197,16 @@ impl Kernel {
         }
     }
 
+    /// Whether it may be worth a stream of its own.
+    pub fn is_heavy(&self) -> bool {
+        !matches!(self.core, Core::Map | Core::Reduce { .. })
+    }
+
     /// Its cost in voxel updates, roughly. Progress is counted in this.
     pub fn work(&self) -> f64 {
         let per_element = match &self.core {
             Core::Map | Core::Reduce { .. } => 0.0,
-            Core::Filter { .. } => 16.0,
+            Core::Filter { .. } | Core::Custom { .. } => 16.0,
             Core::Project(Project { projection, .. }) => match projection.direction {
                 Direction::Forward => projection.system.grid.counts().truncate().max_element(),
                 Direction::Back | Direction::WeightedBack => projection.range()[0] as f64,

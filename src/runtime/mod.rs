@@ -1,21 +1,25 @@
 //! Runs plans: one walk over the steps, with a CPU and a CUDA backend beneath it.
 //! Nothing here knows how a plan was made.
 
+mod bindings;
 mod cpu;
 mod cuda;
 mod device;
+mod identity;
 mod loaded;
 mod profile;
 mod progress;
 mod shuffle;
 mod walk;
+mod watch;
 
 use std::ops::Range;
 
 use ndarray::{ArrayView3, ArrayViewMut3};
 
+pub use bindings::Bindings;
 pub use device::{Device, Library};
-pub use loaded::{Bindings, LoadedPlan, Timings};
+pub use loaded::{LoadedPlan, Timings};
 use profile::Span;
 pub use profile::{KernelTime, Profile};
 use progress::Progress;
@@ -72,6 +76,18 @@ trait Backend: Send {
         trips: Range<usize>,
         progress: &Progress<'_>,
     ) -> Result<bool>;
+
+    /// Starts copying scalars to the host, once all streams have met.
+    fn send_scalars(&mut self, offsets: &[u64]) -> Result<()>;
+
+    /// Waits for the oldest of those copies.
+    fn receive_scalars(&mut self, progress: &Progress<'_>) -> Result<Vec<f32>>;
+
+    /// Waits for all work, and copies from the arena.
+    fn read(&mut self, offset: u64, floats: &mut [f32]) -> Result<()>;
+
+    /// Waits for all work, and copies into the arena.
+    fn write(&mut self, offset: u64, floats: &[f32]) -> Result<()>;
 
     /// Waits for the run's end, and returns when the device was busy.
     fn finish(&mut self, progress: &Progress<'_>) -> Result<Vec<Span>>;

@@ -1,20 +1,26 @@
-//! The finished share of a run.
+//! The finished share of a run, and whether it is to go on.
 
+use std::ops::ControlFlow;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::data::{Shape, elements};
+use crate::error::{Error, Result};
 use crate::plan::{DeviceKind, Kernel, Plan, total};
+
+pub(super) type Listener<'a> = &'a (dyn Fn(f64) -> ControlFlow<()> + Sync);
 
 /// Counts finished work in voxel updates, from any thread.
 pub(super) struct Progress<'a> {
     total: f64,
     per_copied_element: f64,
     done: Mutex<f64>,
-    report: Option<&'a (dyn Fn(f64) + Sync)>,
+    report: Option<Listener<'a>>,
+    cancelled: AtomicBool,
 }
 
 impl<'a> Progress<'a> {
-    pub fn new(plan: &Plan, report: Option<&'a (dyn Fn(f64) + Sync)>) -> Self {
+    pub fn new(plan: &Plan, report: Option<Listener<'a>>) -> Self {
         // About what a device gets done in the time that a file takes for one number.
         let per_copied_element = match plan.target.kind() {
             DeviceKind::Cpu => 10.0,
@@ -22,14 +28,30 @@ impl<'a> Progress<'a> {
         };
         let copied: usize = plan.copied_shapes().map(elements).sum();
         let total = total(&plan.body, Kernel::work) + copied as f64 * per_copied_element;
-        Self { total, per_copied_element, done: Mutex::new(0.0), report }
+        Self {
+            total,
+            per_copied_element,
+            done: Mutex::new(0.0),
+            report,
+            cancelled: AtomicBool::new(false),
+        }
     }
 
     pub fn add(&self, work: f64) {
         if let (Some(report), Ok(mut done)) = (self.report, self.done.lock()) {
             *done += work;
-            report((*done / self.total).min(1.0));
+            if report((*done / self.total).min(1.0)).is_break() {
+                self.cancel();
+            }
         }
+    }
+
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.cancelled.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     pub fn add_copy(&self, shape: Shape) {

@@ -1,6 +1,6 @@
 //! What only a GPU can show.
 
-use sinograph::algorithms::{Fbp, Sart};
+use sinograph::algorithms::{Fbp, Problem, Sart};
 use sinograph::ndarray::{Array3, ArrayView3, ArrayViewMut3};
 use sinograph::{
     Angle, Bindings, Detector, Device, DeviceKind, Graph, Grid, Options, Region, Scan, Shape, Sink,
@@ -22,8 +22,8 @@ fn compare(name: &str, scan: &Scan, grid: &Grid) {
     g.output("forward", a.forward(x));
     g.output("adjoint", a.adjoint(y));
     g.output("back", a.back(y));
-    g.output("sart", Sart::new(2).reconstruct(&a, b).unwrap());
-    g.output("os-sart", Sart::new(2).subset_size(3).reconstruct(&a, b).unwrap());
+    g.output("sart", Sart::new(2).solve(&Problem::new(&a, b)).unwrap());
+    g.output("os-sart", Sart::new(2).subset_size(3).solve(&Problem::new(&a, b)).unwrap());
     if let Ok(volume) = Fbp::default().reconstruct(&a, b) {
         g.output("fbp", volume);
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
 use rayon::prelude::*;
-use sinograph::algorithms::{Fbp, Sart, correct};
+use sinograph::algorithms::{Fbp, Problem, Sart, correct};
 use sinograph::{Boundary, Device, Graph};
 
 use crate::support::geometries::{all, cone, cubes};
@@ -23,7 +23,10 @@ pub fn every_kind_of_kernel_compiles() {
         let g = Graph::new();
         let a = g.projector(&scan, &grid);
         let b = g.input("b", a.range());
-        g.output("sart", Sart::new(2).subset_size(2).reconstruct(&a, b).unwrap() + a.adjoint(b));
+        g.output(
+            "sart",
+            Sart::new(2).subset_size(2).solve(&Problem::new(&a, b)).unwrap() + a.adjoint(b),
+        );
         Fbp::default().reconstruct(&a, b).into_iter().for_each(|volume| g.output("fbp", volume));
         sources.extend(plan_of(&g).cuda_sources());
     }

@@ -16,7 +16,7 @@ const GEOMETRY: &str = "[geometry]\nbeam = \"cone\"\nsource_to_axis_mm = \
                         = [24, 28, 28]\n";
 
 /// The counts of a phantom, with two flats and a dark.
-fn scan_folder() -> TempDir {
+pub fn scan_folder() -> TempDir {
     let folder = tempdir().unwrap();
     let (dark, beam) =
         (100.0 + 10.0 * noise([1, 36, 40], 1), 1000.0 + 100.0 * noise([1, 36, 40], 2));
@@ -31,7 +31,7 @@ fn scan_folder() -> TempDir {
     folder
 }
 
-fn parse(text: &str) -> Value {
+pub fn parse(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
 }
 

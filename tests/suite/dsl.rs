@@ -1,7 +1,7 @@
 //! What the DSL records, and how it reports mistakes.
 
 use sinograph::ndarray::{Array3, array};
-use sinograph::{DeviceKind, Error, Graph, Options, Target, compile};
+use sinograph::{Boundary, DeviceKind, Error, Graph, Options, Target, compile};
 
 use crate::support::geometries::{cone, cubes};
 use crate::support::{evaluate, run};
@@ -123,4 +123,24 @@ fn each_operation_gives_its_textbook_value() {
             );
         }
     }
+}
+
+#[test]
+fn padding_and_cropping_are_numpys() {
+    let g = Graph::new();
+    let x = g.table(array![[[1.0, 2.0, 3.0]]].view());
+    g.output("zero", x.pad(2, [2, 1], Boundary::Zero));
+    g.output("clamp", x.pad(2, [2, 1], Boundary::Clamp));
+    g.output("wrap", x.pad(2, [3, 1], Boundary::Wrap));
+    g.output("rows", x.crop(2, 1..3).pad(1, [1, 0], Boundary::Zero));
+    for found in [run(&g, &[]), evaluate(&g, &[])] {
+        assert_eq!(found["zero"], array![[[0.0, 0.0, 1.0, 2.0, 3.0, 0.0]]]);
+        assert_eq!(found["clamp"], array![[[1.0, 1.0, 1.0, 2.0, 3.0, 3.0]]]);
+        assert_eq!(found["wrap"], array![[[1.0, 2.0, 3.0, 1.0, 2.0, 3.0, 1.0]]]);
+        assert_eq!(found["rows"], array![[[0.0, 0.0], [2.0, 3.0]]]);
+    }
+    check(|g| _ = g.zeros([2; 3]).crop(0, 1..3), &["cannot crop 1..3"]);
+    check(|g| _ = g.zeros([2; 3]).crop(0, 1..1), &["is empty"]);
+    check(|g| _ = g.zeros([2; 3]).pad(0, [3, 0], Boundary::Wrap), &["cannot be wrapped"]);
+    check(|g| _ = g.zeros([2; 3]).pad(0, [usize::MAX; 2], Boundary::Zero), &["passes the limit"]);
 }

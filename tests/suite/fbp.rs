@@ -1,12 +1,14 @@
 //! FBP and FDK against analytic phantoms.
 
-use sinograph::algorithms::{Fbp, Filter};
+use sinograph::algorithms::{Fbp, Filter, Weighting};
 use sinograph::ndarray::{Array3, s};
 use sinograph::{Angle, Detector, Graph, Grid, Scan};
 
 use crate::support::geometries::*;
 use crate::support::phantom::{Blobs, ball};
-use crate::support::{apply, assert_close, device, dot, evaluate, graph_of, noise, plan_of, run};
+use crate::support::{
+    apply, assert_close, device, dot, error, evaluate, graph_of, noise, plan_of, run,
+};
 
 fn fbp(scan: &Scan, grid: &Grid, projections: &Array3<f32>) -> Array3<f32> {
     apply(scan, grid, projections, &|a, b| Fbp::default().reconstruct(a, b).unwrap())
@@ -118,15 +120,139 @@ fn half_a_turn_is_enough_for_a_parallel_beam_but_not_for_a_cone() {
     assert_eq!(warnings(&scan), "");
     assert_eq!(warnings(&Scan::cone(detector, 200.0, 300.0, turn(8)).unwrap()), "");
     let short = warnings(&Scan::cone(detector, 200.0, 300.0, half_turn(100)).unwrap());
-    assert!(short.contains("missing data: the views cover 180 of the 360 degrees"), "{short}");
+    assert!(
+        short.contains("missing data: the views cover 180 degrees, and FBP needs 199"),
+        "{short}"
+    );
 }
 
 #[test]
-fn a_far_offset_detector_gets_a_warning() {
-    let scan =
-        Scan::cone(Detector::new(2, 100, [1.0; 2]).center_column(24.5), 200.0, 300.0, turn(60))
+fn each_kind_of_scan_gets_its_weights_and_comes_back_within_one_percent() {
+    let detector =
+        |rows, columns, center| Detector::new(rows, columns, [1.2; 2]).center_column(center);
+    let fan = |detector, angles: Vec<Angle>| Scan::cone(detector, 150.0, 250.0, angles).unwrap();
+    let steps = |first: f64, step: f64, count: u32| {
+        Vec::from_iter((0..count).map(|view| Angle::degrees(first + step * f64::from(view))))
+    };
+    let wobbly = |angles: Vec<Angle>| {
+        Vec::from_iter(angles.iter().map(|angle| {
+            Angle::degrees(angle.to_degrees() + 8.0 * (3.0 * angle.to_radians()).sin())
+        }))
+    };
+    let (wide, left, right) =
+        (detector(1, 100, 49.5), detector(1, 64, 11.3), detector(1, 64, 55.0));
+    let mirrored = |scan: Scan| {
+        altered(&scan, |_, [source, detector, column, row]| [source, detector, -column, row])
+    };
+    let parallel = |detector, angles| Scan::parallel(detector, angles).unwrap();
+    use Weighting::{Gaps, OffsetDetector, Parker};
+    let cases = [
+        ("a repeated last view", fan(wide, steps(0.0, 3.0, 121)), Gaps),
+        ("backwards and uneven", fan(wide, wobbly(steps(10.0, -2.0, 180))), Gaps),
+        ("a turn and a half", fan(wide, steps(0.0, 3.0, 180)), Gaps),
+        ("parallel, ends repeated", parallel(wide, steps(90.0, -2.0, 91)), Gaps),
+        ("parallel, three quarters", parallel(wide, steps(0.0, 2.3, 117)), Gaps),
+        ("parallel, a whole turn", parallel(wide, steps(0.0, 3.0, 121)), Gaps),
+        ("the shortest scan", fan(wide, steps(0.0, 1.0, 208)), Parker),
+        ("short, backwards", fan(wide, steps(100.0, -1.5, 150)), Parker),
+        ("short, uneven", fan(wide, wobbly(steps(300.0, 1.0, 230))), Parker),
+        ("short, mirrored", mirrored(fan(wide, steps(0.0, 1.5, 150))), Parker),
+        ("nearly a turn", fan(wide, steps(0.0, 2.0, 165)), Parker),
+        (
+            "short cone",
+            Scan::cone(detector(24, 100, 49.5), 400.0, 600.0, steps(0.0, 2.0, 105)).unwrap(),
+            Parker,
+        ),
+        ("offset left", fan(left, steps(0.0, 2.0, 180)), OffsetDetector),
+        ("offset right, backwards", fan(right, steps(0.0, -2.0, 181)), OffsetDetector),
+        ("offset, mirrored", mirrored(fan(left, steps(0.0, 2.0, 180))), OffsetDetector),
+        (
+            "offset cone",
+            Scan::cone(detector(24, 64, 11.3), 400.0, 600.0, turn(120)).unwrap(),
+            OffsetDetector,
+        ),
+        ("offset, parallel", parallel(right, steps(0.0, 2.0, 180)), OffsetDetector),
+        (
+            "offset cone, rolled",
+            rolled(&Scan::cone(detector(24, 64, 11.3), 400.0, 600.0, turn(120)).unwrap(), 2.0),
+            OffsetDetector,
+        ),
+    ];
+    let blobs = Blobs::new(1.0);
+    for (name, scan, weighting) in cases {
+        let grid = cubes([if scan.shape()[1] == 1 { 1 } else { 9 }, 44, 44], 1.1);
+        assert_eq!(
+            (Fbp::weighting(&scan, &grid).unwrap(), warnings(&scan)),
+            (weighting, String::new()),
+            "{name}"
+        );
+        assert_close(
+            &fbp(&scan, &grid, &blobs.projections(&scan)),
+            &blobs.volume(&grid),
+            0.01,
+            name,
+        );
+    }
+}
+
+#[test]
+fn a_cylinder_is_flat_across_the_edge_of_the_overlap() {
+    for offset in [-0.45, -0.25, 0.25, 0.45] {
+        let detector = Detector::new(1, 128, [1.0; 2]).center_column(63.5 + 128.0 * offset);
+        for scan in
+            [Scan::cone(detector, 500.0, 600.0, turn(720)), Scan::parallel(detector, turn(720))]
+        {
+            let scan = scan.unwrap();
+            let found = fbp(&scan, &cubes([1, 80, 80], 1.0), &ball(&scan, 70.0, 0.5));
+            let worst = found.fold(0.0f32, |worst, value| worst.max((value / 0.5 - 1.0).abs()));
+
+            assert!(worst < 0.005, "{offset} of a {:?} beam: {worst}", scan.beam());
+        }
+    }
+}
+
+#[test]
+fn padding_takes_away_the_rim_of_a_wide_object_and_leaves_a_narrow_one() {
+    let (blobs, grid) = (Blobs::new(1.0), cubes([1, 24, 24], 1.0));
+    let errors = |scan: Scan| {
+        [false, true].map(|pad| {
+            let found = apply(&scan, &grid, &blobs.projections(&scan), &|a, b| {
+                Fbp::default().pad(pad).reconstruct(a, b).unwrap()
+            });
+            error(&found, &blobs.volume(&grid))
+        })
+    };
+    let offset =
+        Scan::cone(Detector::new(1, 24, [1.5; 2]).center_column(8.0), 200.0, 300.0, turn(180))
             .unwrap();
-    assert!(warnings(&scan).contains("the axis is 25% of the detector's width"));
+    for truncated in [parallel([90, 1, 30]), cone([180, 1, 30]), offset] {
+        let [plain, padded] = errors(truncated);
+
+        assert!(padded < 0.012 && plain > 2.0 * padded, "{plain} and {padded}");
+    }
+    let [plain, padded] = errors(parallel([90, 1, 80]));
+    assert!((plain - padded).abs() < 1e-4);
+}
+
+#[test]
+fn what_no_weights_can_mend_gets_a_warning_or_is_refused() {
+    let detector = |center| Detector::new(2, 100, [1.0; 2]).center_column(center);
+    assert!(
+        warnings(&Scan::parallel(detector(24.5), half_turn(60)).unwrap())
+            .contains("the axis is 25% of the detector's width")
+    );
+    let two_arcs = turn(180).filter(|angle| angle.to_degrees() % 180.0 < 150.0);
+    assert!(
+        warnings(&Scan::cone(detector(49.5), 200.0, 300.0, two_arcs).unwrap())
+            .contains("300 degrees with holes")
+    );
+    let scan = Scan::parallel(detector(-3.0), turn(60)).unwrap();
+    assert!(
+        Fbp::weighting(&scan, &cubes([2; 3], 1.0))
+            .unwrap_err()
+            .to_string()
+            .contains("axis on the detector")
+    );
 }
 
 #[test]

@@ -1,17 +1,23 @@
 //! The tests that run anywhere, on whichever device `support::device` gives.
 
+mod checkpoints;
 mod command_line;
+mod custom;
 mod dsl;
 mod fbp;
 mod files;
 mod fusion;
 mod inspection;
+mod iterate;
+mod metrics;
 mod plans;
 mod preprocess;
 mod projectors;
 mod random_graphs;
 mod running;
 mod sart;
+mod solver_options;
+mod solvers;
 mod streams;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,6 +1,6 @@
 //! What the passes make of a graph.
 
-use sinograph::algorithms::{Fbp, Sart, correct};
+use sinograph::algorithms::{Fbp, Problem, Sart, correct};
 use sinograph::{DeviceKind, Error, Graph, Options, Plan, Target, compile};
 
 use crate::snapshot;
@@ -9,7 +9,7 @@ use crate::support::{graph_of, plan_of, plan_on, steps};
 
 fn solver_graph(solver: &Sart, size: usize) -> Graph {
     graph_of(&cone([size; 3]), &cubes([size; 3], 1.0), [size; 3], &|a, b| {
-        solver.reconstruct(a, b).unwrap()
+        solver.solve(&Problem::new(a, b)).unwrap()
     })
 }
 
@@ -30,16 +30,16 @@ fn the_shipped_algorithms_have_these_kernels_and_schedules() {
     };
     let solver = |solver: Sart| {
         graph_of(&cone([64; 3]), &cubes([48; 3], 1.0), [64; 3], &|a, b| {
-            solver.reconstruct(a, b).unwrap()
+            solver.solve(&Problem::new(a, b)).unwrap()
         })
     };
     // The kernels outside loops, in an iteration and in a subset's step.
     let algorithms = [
         ("fbp", analytic(parallel([64; 3])), [4, 0, 0]),
-        ("fdk", analytic(cone([64; 3])), [12, 0, 0]),
-        ("sirt", solver(Sart::sirt(10)), [7, 2, 0]),
-        ("sart", solver(Sart::new(10)), [5, 0, 2]),
-        ("os_sart", solver(Sart::new(10).subset_size(16).relaxation_decay(0.9)), [6, 1, 2]),
+        ("fdk", analytic(cone([64; 3])), [4, 0, 0]),
+        ("sirt", solver(Sart::sirt(10)), [9, 4, 0]),
+        ("sart", solver(Sart::new(10)), [7, 2, 2]),
+        ("os_sart", solver(Sart::new(10).subset_size(16).relaxation_decay(0.9)), [7, 2, 2]),
     ];
     for (name, g, kernels) in algorithms {
         for streams in [1, 4] {
@@ -66,14 +66,20 @@ fn a_sart_step_is_two_kernels_and_no_copy() {
     {
         let plan = plan_of(&solver_graph(&solver, 512));
         assert_eq!(names_at(&plan, 2), ["forward", "back"]);
+        // An iteration looks for NaN, and works out scalars.
+        assert_eq!(names_at(&plan, 1)[0], "reduce");
         assert!(
-            names_at(&plan, 1).iter().all(|name| name == "map") && names_at(&plan, 1).len() <= 1
+            names_at(&plan, 1).len() <= 3
+                && !plan.to_string().contains("cannot be updated in place")
         );
         // The volume, the projections and the row sums: under 1.6 times the first two.
         assert!(plan.live_device_bytes() <= plan.peak_device_bytes());
         assert!(plan.peak_device_bytes() as f64 <= 3.05 * 4.0 * 512f64.powi(3), "{plan}");
     }
-    assert_eq!(names_at(&plan_of(&solver_graph(&Sart::sirt(5), 64)), 1), ["forward", "back"]);
+    assert_eq!(
+        names_at(&plan_of(&solver_graph(&Sart::sirt(5), 64)), 1),
+        ["forward", "back", "reduce", "map"]
+    );
 }
 
 #[test]

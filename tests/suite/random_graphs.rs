@@ -29,7 +29,7 @@ enum Recipe {
 fn recipes() -> impl Strategy<Value = Vec<Recipe>> {
     let operands = || [0..8usize, 0..8usize, 0..8usize];
     let step =
-        (0..19u8, operands()).prop_map(|(operation, operands)| Recipe::Apply(operation, operands));
+        (0..21u8, operands()).prop_map(|(operation, operands)| Recipe::Apply(operation, operands));
     let nested = step.prop_recursive(3, 24, 5, move |inner| {
         (0..4usize, any::<bool>(), operands(), prop::collection::vec(inner, 0..6), operands())
             .prop_map(|(trips, over_subsets, initial, body, next)| Recipe::Loop {
@@ -83,6 +83,16 @@ fn build<'g>(
                             [usize::from(operation - 15)];
                         0.5 * (x.shift(operands[1] % 3, operands[2] as isize - 4, boundary) - y)
                     }
+                    18 => {
+                        let (axis, boundary) = (
+                            operands[1] % 3,
+                            [Boundary::Zero, Boundary::Clamp, Boundary::Wrap][operands[2] % 3],
+                        );
+                        let first = operands[2] % 5;
+                        (0.5 * whole(x).pad(axis, [3, 1], boundary))
+                            .crop(axis, first..first + SHAPE[axis])
+                    }
+                    19 => whole(x).crop(operands[1] % 3, 2..3).sin() * y.atan(),
                     _ => (s.select(whole(x)) * 0.1 * s.row_sums()).sum_along(0) / 5.0,
                 });
             }
@@ -100,7 +110,20 @@ fn build<'g>(
                 };
                 let last = match over_subsets {
                     true => a.subsets_of(trips + 1).fold(initial, trip),
-                    false => g.repeat(*trips, initial, |state| trip(s, state)),
+                    false if next[0] % 2 == 0 => g.repeat(*trips, initial, |state| trip(s, state)),
+                    false => {
+                        g.iterate(
+                            "",
+                            *trips,
+                            (initial, g.scalar(0.0)),
+                            |iteration, (state, count)| {
+                                iteration.report("sum", state[0].sum());
+                                iteration.stop_if(count.equal(next[1] as f32));
+                                (trip(s, state), count + 1.0)
+                            },
+                        )
+                        .0
+                    }
                 };
                 values.extend(last);
             }

@@ -1,5 +1,6 @@
 //! Loading and running plans: bindings, reductions, loops and progress.
 
+use std::ops::ControlFlow;
 use std::sync::Mutex;
 
 use sinograph::ndarray::{Array3, ArrayViewMut3, Axis, ShapeBuilder, s};
@@ -7,17 +8,12 @@ use sinograph::{
     Bindings, DeviceKind, Error, Graph, LoadedPlan, Options, Region, Shape, Source, Target, compile,
 };
 
-use crate::support::{assert_close, device, evaluate, noise, run};
-
-fn load(g: &Graph) -> LoadedPlan {
-    let device = device();
-    device.load(&compile(g, &device.target().unwrap(), &Options::default()).unwrap()).unwrap()
-}
+use crate::support::{assert_close, device, evaluate, load, noise, run};
 
 fn doubler(shape: Shape) -> LoadedPlan {
     let g = Graph::new();
     g.output("y", 2.0 * g.input("x", shape));
-    load(&g)
+    load(&g, &Options::default())
 }
 
 #[test]
@@ -143,12 +139,11 @@ fn progress_rises_to_one() {
     let g = Graph::new();
     g.output("y", g.repeat(50, g.zeros([8, 64, 64]), |x| x + 1.0));
     let (reports, mut y) = (Mutex::new(Vec::new()), Array3::zeros([8, 64, 64]));
-    let timings = load(&g)
-        .run_with(
-            Bindings::new()
-                .output("y", &mut y)
-                .progress(&|done| reports.lock().unwrap().push(done)),
-        )
+    let timings = load(&g, &Options::default())
+        .run_with(Bindings::new().output("y", &mut y).progress(&|done| {
+            reports.lock().unwrap().push(done);
+            ControlFlow::Continue(())
+        }))
         .unwrap();
     let reports = reports.into_inner().unwrap();
     assert!(reports.is_sorted() && (reports.last().unwrap() - 1.0).abs() < 1e-9, "{reports:?}");

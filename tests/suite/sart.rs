@@ -1,15 +1,15 @@
 //! SIRT, SART and OS-SART.
 
-use sinograph::algorithms::{Sart, share_outside_volume};
+use sinograph::algorithms::{Problem, Sart, share_outside_volume};
 use sinograph::ndarray::{Array3, s};
-use sinograph::{Graph, Grid, Scan};
+use sinograph::{Graph, Grid, Scan, SubsetOrder};
 
 use crate::support::geometries::*;
 use crate::support::phantom::{Blobs, ball};
 use crate::support::{apply, assert_close, error, evaluate, graph_of, noise, run};
 
 fn solve(solver: &Sart, scan: &Scan, grid: &Grid, projections: &Array3<f32>) -> Array3<f32> {
-    apply(scan, grid, projections, &|a, b| solver.reconstruct(a, b).unwrap())
+    apply(scan, grid, projections, &|a, b| solver.solve(&Problem::new(a, b)).unwrap())
 }
 
 #[test]
@@ -32,9 +32,11 @@ fn each_solver_matches_the_reference_evaluator() {
     for solver in [
         Sart::sirt(3),
         Sart::new(2).relaxation(0.7),
-        Sart::new(3).subset_size(4).relaxation_decay(0.5).allow_negative(true),
+        Sart::new(3).subset_size(4).relaxation_decay(0.5).order(SubsetOrder::Random(3)),
     ] {
-        let g = graph_of(&scan, &grid, scan.shape(), &|a, b| solver.reconstruct(a, b).unwrap());
+        let g = graph_of(&scan, &grid, scan.shape(), &|a, b| {
+            solver.solve(&Problem::new(a, b)).unwrap()
+        });
         assert_close(
             &run(&g, &[("in", &data)])["out"],
             &evaluate(&g, &[("in", &data)])["out"],
@@ -64,7 +66,7 @@ fn each_option_changes_the_result_or_is_refused() {
         base().subset_size(2),
         base().relaxation(0.9),
         base().relaxation_decay(0.9),
-        base().allow_negative(true),
+        base().order(SubsetOrder::Sequential),
     ] {
         assert!(error(&solve(&changed, &scan, &grid, &data), &plain) > 1e-3, "{changed:?}");
     }
@@ -76,9 +78,9 @@ fn each_option_changes_the_result_or_is_refused() {
         base().relaxation(f32::NAN),
         base().relaxation_decay(1.1),
     ] {
-        assert!(wrong.reconstruct(&a, g.zeros(a.range())).is_err(), "{wrong:?}");
+        assert!(wrong.solve(&Problem::new(&a, g.zeros(a.range()))).is_err(), "{wrong:?}");
     }
-    assert!(base().reconstruct(&a, g.zeros([12, 1, 10])).is_err());
+    assert!(base().solve(&Problem::new(&a, g.zeros([12, 1, 10]))).is_err());
 }
 
 #[test]
@@ -98,7 +100,9 @@ fn sirt_does_not_jump_past_a_thousand_views() {
 fn voxels_outside_the_beam_keep_their_start_value() {
     let (scan, grid) = (cone([20, 8, 16]), cubes([40, 24, 24], 1.0));
     for solver in [Sart::sirt(3), Sart::new(2), Sart::new(2).subset_size(6)] {
-        let found = solve(&solver.allow_negative(true), &scan, &grid, &ball(&scan, 6.0, 0.1));
+        let found = apply(&scan, &grid, &ball(&scan, 6.0, 0.1), &|a, b| {
+            solver.solve(&Problem::new(a, b).bounds(f32::NEG_INFINITY, f32::INFINITY)).unwrap()
+        });
         assert!(found.iter().all(|value| value.is_finite()) && found[[20, 12, 12]] > 0.01);
         assert!(
             found

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use sinograph::algorithms::{Fbp, Sart};
+use sinograph::algorithms::{Fbp, Problem, Sart};
 use sinograph::{DeviceKind, Graph, Options, Plan, Projector, Target, Tensor, compile};
 
 use crate::support::geometries::{cone, cubes, parallel};
@@ -142,7 +142,10 @@ fn the_shipped_algorithms_keep_their_bits() {
         let g = graph_of(&scan, &grid, scan.shape(), &|a, b| {
             solver
                 .as_ref()
-                .map_or_else(|| Fbp::default().reconstruct(a, b), |solver| solver.reconstruct(a, b))
+                .map_or_else(
+                    || Fbp::default().reconstruct(a, b),
+                    |solver| solver.solve(&Problem::new(a, b)),
+                )
                 .unwrap()
         });
         let results = [1, 2, 4].map(|streams| {

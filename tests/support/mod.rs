@@ -1,18 +1,21 @@
 //! What both test binaries share.
 #![allow(dead_code, reason = "each binary uses a part")]
 
+pub mod dense;
 pub mod geometries;
 pub mod phantom;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::Command;
 
 use sinograph::io::Images;
 use sinograph::ndarray::{Array3, Zip};
 use sinograph::{
-    Device, DeviceKind, Graph, Grid, Options, Plan, Projector, Region, Scan, Shape, Source, Target,
-    Tensor, compile,
+    Bindings, Device, DeviceKind, Graph, Grid, LoadedPlan, Options, Plan, Projector, Region,
+    Report, Scan, Shape, Source, Target, Tensor, compile,
 };
 
 pub type Outputs = BTreeMap<String, Array3<f32>>;
@@ -66,6 +69,25 @@ pub fn apply(
     run(&graph_of(scan, grid, input.dim().into(), operation), &[("in", input)])
         .remove("out")
         .unwrap()
+}
+
+pub fn load(g: &Graph, options: &Options) -> LoadedPlan {
+    let device = device();
+    device.load(&compile(g, &device.target().unwrap(), options).unwrap()).unwrap()
+}
+
+/// What a graph from "in" to "out" reports, and its output.
+pub fn reports(g: &Graph, input: &Array3<f32>) -> (Vec<Report>, Array3<f32>) {
+    let (seen, mut loaded) = (RefCell::new(Vec::new()), load(g, &Options::default()));
+    let tell = |report: &Report| {
+        seen.borrow_mut().push(report.clone());
+        ControlFlow::Continue(())
+    };
+    let mut output = loaded.run([("in", input.view())]).unwrap().remove("out").unwrap();
+    loaded
+        .run_with(Bindings::new().input("in", input).output("out", &mut output).reports(&tell))
+        .unwrap();
+    (seen.take(), output)
 }
 
 /// A plan for a GPU with no limit on memory, whatever this machine has.

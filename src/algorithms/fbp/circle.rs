@@ -1,6 +1,4 @@
-//! Recognises a circular scan from its vectors, and shares the turn among its views.
-
-use std::f64::consts::{PI, TAU};
+//! Recognises a circular scan from its vectors, and describes each view as its source sees it.
 
 use glam::DVec3;
 
@@ -11,83 +9,82 @@ const LEAN: f64 = 0.0524;
 /// How far its source may stray from one circle, in radii.
 const STRAY: f64 = 0.01;
 
-pub(super) struct Circle {
-    pub views: Vec<View>,
-    pub warnings: Vec<String>,
-}
-
+/// One view in the frame of its source: x toward the axis, y across and z up.
 pub(super) struct View {
-    pub source: DVec3,
-    /// To the detector's center, and the steps from there.
-    pub ray: DVec3,
+    /// Of the source about the axis, counterclockwise in radians.
+    pub angle: f64,
+    /// A cone's ray to pixel (0, 0), or a parallel beam's point there, and the steps from it.
+    pub corner: DVec3,
     pub column: DVec3,
     pub row: DVec3,
-    /// From a cone's source to the detector's plane.
-    pub distance: f64,
+    /// For a cone, from the source to the axis and to the detector's plane.
+    pub distances: Option<(f64, f64)>,
     /// Between two columns, across the beam.
     pub spacing: f64,
-    /// Its share of half a turn, in radians.
-    pub share: f64,
-}
-
-impl Circle {
-    pub fn of(scan: &Scan, grid: &Grid) -> Result<Self> {
-        let ([_, rows, columns], cone) = (scan.shape(), scan.beam() == Beam::Cone);
-        let planar = rows == 1 && grid.shape()[0] == 1;
-        let mut views: Vec<View> =
-            scan.vectors().iter().map(|numbers| View::new(numbers, cone, planar)).collect();
-        if let Some((index, fault)) = views
-            .iter()
-            .enumerate()
-            .find_map(|(index, view)| Some((index, view.fault(&views[0], cone)?)))
-        {
-            return Err(Error::Invalid(format!(
-                "FBP needs a scan that circles the z axis, but in view {index} {fault}; use an \
-                 iterative method such as SIRT or OS-SART"
-            )));
-        }
-
-        let angles: Vec<f64> =
-            views.iter().map(|view| view.source.x.atan2(-view.source.y)).collect();
-        let period = if cone { TAU } else { PI };
-        let (shares, missing) = shares(&angles, period);
-        views.iter_mut().zip(shares).for_each(|(view, share)| view.share = share);
-
-        let mut warnings = Vec::new();
-        if missing > 0.0 {
-            let (covered, needed) = ((period - missing).to_degrees(), period.to_degrees());
-            warnings.push(format!(
-                "missing data: the views cover {covered:.0} of the {needed:.0} degrees that FBP \
-                 needs for this beam, so expect shading and streaks; an iterative method does \
-                 better"
-            ));
-        }
-        let offset = axis_offset(&scan.vectors()[0], &views[0], cone) / columns as f64;
-        if offset.abs() > 0.1 {
-            warnings.push(format!(
-                "the axis is {:.0}% of the detector's width from its middle, and FBP is right \
-                 only within the circle that the shorter side sweeps; an iterative method has no \
-                 such limit",
-                100.0 * offset.abs()
-            ));
-        }
-        Ok(Self { views, warnings })
-    }
 }
 
 impl View {
+    /// How far beside the axis a pixel's ray passes: as an angle for a cone, else in mm. The other
+    /// ray along the same line has the negative of that.
+    pub fn offset(&self, row: f64, column: f64) -> f64 {
+        let pixel = self.corner + column * self.column + row * self.row;
+        if self.distances.is_some() { (pixel.y / pixel.x).atan() } else { pixel.y }
+    }
+}
+
+pub(super) fn views(scan: &Scan, grid: &Grid) -> Result<Vec<View>> {
+    let ([_, rows, columns], cone) = (scan.shape(), scan.beam() == Beam::Cone);
+    let planar = rows == 1 && grid.shape()[0] == 1;
+    let poses: Vec<Pose> =
+        scan.vectors().iter().map(|numbers| Pose::new(numbers, cone, planar)).collect();
+    let view = |(index, pose): (usize, &Pose)| match pose.fault(&poses[0], cone) {
+        Some(fault) => Err(Error::Invalid(format!(
+            "FBP needs a scan that circles the z axis, but in view {index} {fault}; use an \
+             iterative method such as SIRT or OS-SART"
+        ))),
+        None => Ok(pose.view([rows, columns], cone)),
+    };
+    poses.iter().enumerate().map(view).collect()
+}
+
+/// One view in the scan's frame.
+struct Pose {
+    source: DVec3,
+    detector: DVec3,
+    ray: DVec3,
+    column: DVec3,
+    row: DVec3,
+}
+
+impl Pose {
     fn new(numbers: &[f64; 12], cone: bool, planar: bool) -> Self {
         let flatten = |vector: DVec3| if planar { vector.with_z(0.0) } else { vector };
         let [source, detector, column, row] =
             [0, 3, 6, 9].map(|at| flatten(DVec3::from_slice(&numbers[at..])));
         let row = if planar { DVec3::Z } else { row };
         let ray = if cone { detector - source } else { source };
-        let spacing = if cone { column.length() } else { column.reject_from(ray).length() };
-        let distance = ray.dot(column.cross(row).normalize()).abs();
-        Self { source, ray, column, row, distance, spacing, share: 0.0 }
+        Self { source, detector, ray, column, row }
     }
 
-    fn fault(&self, first: &View, cone: bool) -> Option<&'static str> {
+    fn view(&self, [rows, columns]: [usize; 2], cone: bool) -> View {
+        let Self { source, detector, ray, column, row } = *self;
+        let inward = -source.with_z(0.0).normalize();
+        let local = |vector: DVec3| {
+            DVec3::new(vector.dot(inward), vector.dot(DVec3::Z.cross(inward)), vector.z)
+        };
+        let to_middle = (columns - 1) as f64 / 2.0 * column + (rows - 1) as f64 / 2.0 * row;
+        let to_detector = ray.dot(column.cross(row).normalize()).abs();
+        View {
+            angle: source.y.atan2(source.x),
+            corner: local(if cone { ray } else { detector } - to_middle),
+            column: local(column),
+            row: local(row),
+            distances: cone.then(|| (source.with_z(0.0).length(), to_detector)),
+            spacing: if cone { column.length() } else { column.reject_from(ray).length() },
+        }
+    }
+
+    fn fault(&self, first: &Pose, cone: bool) -> Option<&'static str> {
         let (outward, radius) = (self.source.with_z(0.0), first.source.with_z(0.0).length());
         let level = |direction: DVec3| direction.normalize().z.abs() <= LEAN;
         let (height, stray) = (self.source.z - first.source.z, outward.length() - radius);
@@ -108,40 +105,4 @@ impl View {
         ];
         checks.into_iter().find(|(holds, _)| !holds).map(|(_, fault)| fault)
     }
-}
-
-/// How many columns from the detector's middle the axis lands.
-fn axis_offset(numbers: &[f64; 12], view: &View, cone: bool) -> f64 {
-    let across = view.source.cross(DVec3::Z);
-    let center = if cone { view.ray } else { DVec3::from_slice(&numbers[3..]) };
-    center.dot(across) / view.column.dot(across)
-}
-
-/// Gives each view half the gap on either side, with angles taken modulo `period` and the shares
-/// scaled to add up to half a turn. Also returns the angle lost to a gap far wider than the rest.
-fn shares(angles: &[f64], period: f64) -> (Vec<f64>, f64) {
-    let count = angles.len();
-    let folded = |view: usize| angles[view].rem_euclid(period);
-    let mut order: Vec<usize> = (0..count).collect();
-    order.sort_by(|&a, &b| folded(a).total_cmp(&folded(b)));
-    let mut gaps: Vec<f64> =
-        order.windows(2).map(|pair| folded(pair[1]) - folded(pair[0])).collect();
-    gaps.push(folded(order[0]) + period - folded(order[count - 1]));
-
-    // Repeated angles make gaps of nothing, which say nothing of the step.
-    let mut steps: Vec<f64> =
-        gaps.iter().copied().filter(|&gap| gap > 0.01 * period / count as f64).collect();
-    steps.sort_by(f64::total_cmp);
-    let usual = if steps.len() > 1 { steps[(steps.len() - 1) / 2] } else { period / 360.0 };
-    let mut missing = 0.0;
-    for gap in gaps.iter_mut().filter(|gap| **gap > (4.0 * usual).max(period / 36.0)) {
-        missing += *gap - usual;
-        *gap = usual;
-    }
-    let mut shares = vec![0.0; count];
-    for (rank, &view) in order.iter().enumerate() {
-        shares[view] =
-            (gaps[rank] + gaps[(rank + count - 1) % count]) / 2.0 * PI / (period - missing);
-    }
-    (shares, missing)
 }

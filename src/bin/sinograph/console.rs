@@ -1,13 +1,8 @@
 //! What the user sees: results on standard output, and everything else on standard error.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
-
-use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
-use sinograph::{Bindings, LoadedPlan};
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -59,30 +54,4 @@ pub fn note(text: impl Display) {
 
 pub fn warn(warnings: impl IntoIterator<Item = impl Display>) {
     warnings.into_iter().for_each(|warning| note(format!("warning: {warning}")));
-}
-
-/// Runs a plan under a progress bar. A log file gets a line every ten seconds instead.
-pub fn run_with_progress<T>(
-    run: fn(&mut LoadedPlan, Bindings<'_>) -> sinograph::Result<T>,
-    plan: &mut LoadedPlan,
-    bindings: Bindings<'_>,
-) -> Outcome<T> {
-    const TICKS: u64 = 10_000;
-    let style =
-        ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed} gone, {eta} left")
-            .expect("a valid template");
-    let bar = ProgressBar::new(TICKS).with_style(style).with_finish(ProgressFinish::AndClear);
-    bar.enable_steady_tick(Duration::from_millis(200));
-    let logged = Mutex::new(Instant::now());
-    let report = |done: f64| {
-        bar.set_position((done * TICKS as f64) as u64);
-        if let Ok(mut logged) = logged.lock()
-            && logged.elapsed().as_secs() >= 10
-            && !io::stderr().is_terminal()
-        {
-            *logged = Instant::now();
-            note(format!("{:.0}%, {} left", 100.0 * done, HumanDuration(bar.eta())));
-        }
-    };
-    Ok(run(plan, bindings.progress(&report))?)
 }

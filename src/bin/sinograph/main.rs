@@ -1,10 +1,12 @@
 //! The command line. It uses only the library's public API.
 
+mod checkpoints;
 mod commands;
 mod console;
 mod device;
 mod job;
 mod json_file;
+mod meter;
 
 use std::process::ExitCode;
 
@@ -26,9 +28,9 @@ enum Command {
     /// Simulate a noisy cone-beam scan, reconstruct it and write a picture
     Demo(demo::Arguments),
     /// Reconstruct a volume from a scan
-    Reconstruct(reconstruct::Arguments),
+    Reconstruct(Box<reconstruct::Arguments>),
     /// Print the schedule that `reconstruct` would run; reads no pixels
-    Plan(plan::Arguments),
+    Plan(Box<plan::Arguments>),
     /// Project a volume
     Project(project::Arguments),
     /// Apply the exact adjoint of `project` to projections
@@ -44,8 +46,8 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Demo(arguments) => demo::run(arguments),
-        Command::Reconstruct(arguments) => reconstruct::run(arguments),
-        Command::Plan(arguments) => plan::run(arguments),
+        Command::Reconstruct(arguments) => reconstruct::run(*arguments),
+        Command::Plan(arguments) => plan::run(*arguments),
         Command::Project(arguments) => project::forward(arguments),
         Command::Backproject(arguments) => project::adjoint(arguments),
         Command::Info(arguments) => info::run(arguments),

@@ -1,8 +1,10 @@
 //! Rolled loops and the state that they carry.
 
+use std::sync::Arc;
+
 use super::{Graph, Tensor};
 use crate::data::SCALAR;
-use crate::graph::{Carry, Loop, Node, Op, Statement};
+use crate::graph::{Carry, Loop, Node, Op, Shared, Statement, Watch};
 
 /// Kernels count trips in `i32`.
 const MOST_TRIPS: usize = i32::MAX as usize;
@@ -17,6 +19,10 @@ impl<'g> Carried<'g> for Tensor<'g> {
     fn map_tensors(self, replace: &mut dyn FnMut(Tensor<'g>) -> Tensor<'g>) -> Self {
         replace(self)
     }
+}
+
+impl<'g> Carried<'g> for () {
+    fn map_tensors(self, _: &mut dyn FnMut(Tensor<'g>) -> Tensor<'g>) -> Self {}
 }
 
 impl<'g, T: Carried<'g>, const N: usize> Carried<'g> for [T; N] {
@@ -43,7 +49,10 @@ tuples! {
     (A 0, B 1, C 2, D 3, E 4, F 5)
 }
 
-fn tensors<'g>(state: impl Carried<'g>) -> Vec<Tensor<'g>> {
+/// What makes a loop a watched one, and the scalars that it then carries besides its state.
+pub(super) type Watched<'g> = Option<(Watch, Vec<Tensor<'g>>)>;
+
+pub(super) fn tensors<'g>(state: impl Carried<'g>) -> Vec<Tensor<'g>> {
     let mut all = Vec::new();
     state.map_tensors(&mut |tensor| {
         all.push(tensor);
@@ -61,7 +70,7 @@ impl Graph {
         initial: S,
         body: impl FnOnce(S) -> S,
     ) -> S {
-        self.counted_loop(trips, initial, |_, state| body(state))
+        self.counted_loop(trips, initial, |_, state| (body(state), None))
     }
 
     /// Like `repeat`; the body also gets the loop's counter.
@@ -70,7 +79,7 @@ impl Graph {
         &'g self,
         trips: usize,
         initial: S,
-        body: impl FnOnce(Tensor<'g>, S) -> S,
+        body: impl FnOnce(Tensor<'g>, S) -> (S, Watched<'g>),
     ) -> S {
         if trips > MOST_TRIPS {
             let _ = self.mistake(format!("a loop can have up to {MOST_TRIPS} trips, not {trips}"));
@@ -79,7 +88,7 @@ impl Graph {
             let node = Node::leaf(Op::Carried, like.shape());
             Tensor { graph: self, value: self.builder.borrow_mut().value(node) }
         };
-        let initials = self.values_of(&tensors(initial));
+        let mut initials = self.values_of(&tensors(initial));
         let counter = {
             let mut builder = self.builder.borrow_mut();
             let counter = builder.program.nodes.insert(Node::leaf(Op::Counter, SCALAR));
@@ -88,14 +97,20 @@ impl Graph {
             counter
         };
         let current = initial.map_tensors(&mut fresh);
-        let next = tensors(body(Tensor { graph: self, value: counter }, current));
+        let (next, watched) = body(Tensor { graph: self, value: counter }, current);
+        let (watch, scalars) = watched.unzip();
+        let (mut currents, mut next) = (tensors(current), tensors(next));
+        for scalar in scalars.into_iter().flatten() {
+            initials.push(self.scalar(0.0).value);
+            currents.push(fresh(scalar));
+            next.push(scalar);
+        }
         let nexts = self.values_of(&next);
         let (_, body) = self.builder.borrow_mut().open.pop().expect("opened above");
-        let last = initial.map_tensors(&mut fresh);
 
+        let lasts: Vec<_> = currents.iter().copied().map(fresh).collect();
         let mut carries = Vec::new();
-        for (index, (current, last)) in tensors(current).into_iter().zip(tensors(last)).enumerate()
-        {
+        for (index, current) in currents.into_iter().enumerate() {
             let (before, after) = (current.shape(), next[index].shape());
             if before != after {
                 let _ = self
@@ -105,10 +120,18 @@ impl Graph {
                 initial: initials[index],
                 current: current.value,
                 next: nexts[index],
-                last: last.value,
+                last: lasts[index].value,
             });
         }
-        self.builder.borrow_mut().push(Statement::Loop(Loop { trips, counter, carries, body }));
-        last
+        let watch = watch.map(|watch| Shared(Arc::new(watch)));
+        self.builder.borrow_mut().push(Statement::Loop(Loop {
+            trips,
+            counter,
+            carries,
+            watch,
+            body,
+        }));
+        let mut lasts = lasts.into_iter();
+        initial.map_tensors(&mut |_| lasts.next().expect("one for each tensor"))
     }
 }

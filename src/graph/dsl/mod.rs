@@ -1,6 +1,8 @@
 //! The DSL. Building a graph never fails: the first mistake is kept with the caller's line, and
 //! `compile` returns it.
 
+mod custom;
+mod iterate;
 mod loops;
 mod operators;
 mod projector;
@@ -13,6 +15,7 @@ use std::panic::Location;
 use ndarray::ArrayView3;
 use slotmap::SecondaryMap;
 
+pub use iterate::Iteration;
 pub use loops::Carried;
 pub use projector::{OrderedSubsets, Projector};
 pub use tensor::{Operand, Tensor};
@@ -42,6 +45,7 @@ struct Builder {
     open: Vec<(Value, Block<Value>)>,
     /// The counter of the loop in which a value was defined.
     scopes: SecondaryMap<Value, Value>,
+    watched_loops: usize,
     mistake: Option<Error>,
 }
 

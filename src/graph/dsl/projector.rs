@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Carried, Graph, Tensor};
 use crate::data::Shape;
-use crate::geometry::{Family, Grid, Scan, Subsets, System};
+use crate::geometry::{Family, Grid, Scan, SubsetOrder, Subsets, System};
 use crate::graph::{Direction, Op, Projection, Shared};
 
 /// The linear map from a grid's volumes to a scan's projections, or to one subset's.
@@ -21,7 +21,8 @@ pub struct Projector<'g> {
 #[must_use]
 pub struct OrderedSubsets<'g> {
     whole: Projector<'g>,
-    subsets: Shared<Subsets>,
+    size: usize,
+    order: SubsetOrder,
 }
 
 impl Graph {
@@ -135,8 +136,7 @@ impl<'g> Projector<'g> {
         } else if self.subset.is_some() {
             let _ = self.graph.mistake("a subset cannot be divided again".into());
         }
-        let subsets = Subsets::new(self.scan().shape()[0], size.max(1));
-        OrderedSubsets { whole: self.clone(), subsets: Shared(Arc::new(subsets)) }
+        OrderedSubsets { whole: self.clone(), size: size.max(1), order: SubsetOrder::Spread }
     }
 
     fn projection(&self, direction: Direction) -> Projection {
@@ -159,16 +159,23 @@ impl<'g> Projector<'g> {
 }
 
 impl<'g> OrderedSubsets<'g> {
+    /// Visits the subsets in another order.
+    pub fn ordered(self, order: SubsetOrder) -> Self {
+        Self { order, ..self }
+    }
+
     /// One sweep: applies `body` to the state for each subset in turn, as a rolled loop.
     #[track_caller]
     pub fn fold<S: Carried<'g>>(&self, initial: S, body: impl FnOnce(&Projector<'g>, S) -> S) -> S {
-        if self.subsets.count() == 1 {
+        let views = self.whole.scan().shape()[0];
+        let subsets = Shared(Arc::new(Subsets::new(views, self.size, self.order)));
+        if subsets.count() == 1 {
             return body(&self.whole, initial);
         }
-        self.whole.graph.counted_loop(self.subsets.count(), initial, |counter, state| {
-            body(
-                &Projector { subset: Some((self.subsets.clone(), counter)), ..self.whole.clone() },
-                state,
+        self.whole.graph.counted_loop(subsets.count(), initial, |counter, state| {
+            (
+                body(&Projector { subset: Some((subsets, counter)), ..self.whole.clone() }, state),
+                None,
             )
         })
     }

@@ -1,6 +1,7 @@
 //! Handles to a graph's values, and the operations on them.
 
 use std::fmt;
+use std::ops::Range;
 
 use super::Graph;
 use crate::data::{SCALAR, Shape};
@@ -65,11 +66,15 @@ impl<'g> Tensor<'g> {
         exp() => Exp;
         /// The natural logarithm.
         ln() => Ln;
+        /// The sine, of radians.
+        sin() => Sin;
+        /// The arctangent, in radians.
+        atan() => Atan;
         /// The quotient, or zero where the divisor is zero.
         div_or_zero(divisor) => DivOrZero;
-        /// The lesser of two numbers; of a number and NaN, the number.
+        /// The lesser of two numbers, or NaN if either is.
         min(other) => Min;
-        /// The greater of two numbers; of a number and NaN, the number.
+        /// The greater of two numbers, or NaN if either is.
         max(other) => Max;
         /// 1 where `self < other`.
         less(other) => Less;
@@ -111,8 +116,40 @@ impl<'g> Tensor<'g> {
         let Some(&extent) = self.shape().get(axis) else { return self.graph.no_such_axis(axis) };
         let length = extent as isize;
         let by = if boundary == Boundary::Wrap { by % length } else { by.clamp(-length, length) };
-        let shift = Shift { axis, extent, by, boundary };
-        self.graph.define(Op::Shift(shift), &[self], self.shape())
+        self.resized(Shift { axis, extent, by, boundary }, extent)
+    }
+
+    /// Lengthens an axis by `[before, after]` elements, which the boundary fills.
+    #[track_caller]
+    pub fn pad(self, axis: usize, [before, after]: [usize; 2], boundary: Boundary) -> Self {
+        let Some(&extent) = self.shape().get(axis) else { return self.graph.no_such_axis(axis) };
+        if boundary == Boundary::Wrap && before.max(after) > extent {
+            return self.graph.mistake(format!(
+                "an axis of {extent} cannot be wrapped further than its own length"
+            ));
+        }
+        let shift = Shift { axis, extent, by: (before as isize).wrapping_neg(), boundary };
+        self.resized(shift, extent.saturating_add(before).saturating_add(after))
+    }
+
+    /// Keeps a range of an axis.
+    #[track_caller]
+    pub fn crop(self, axis: usize, range: Range<usize>) -> Self {
+        let Some(&extent) = self.shape().get(axis) else { return self.graph.no_such_axis(axis) };
+        if range.end > extent {
+            return self.graph.mistake(format!("cannot crop {range:?} from an axis of {extent}"));
+        }
+        self.resized(
+            Shift { axis, extent, by: range.start as isize, boundary: Boundary::Clamp },
+            range.len(),
+        )
+    }
+
+    #[track_caller]
+    fn resized(self, shift: Shift, extent: usize) -> Self {
+        let mut shape = self.shape();
+        shape[shift.axis] = extent;
+        self.graph.define(Op::Shift(shift), &[self], shape)
     }
 
     /// The sum of all elements, accumulated in `f64` in a fixed order.
@@ -130,7 +167,7 @@ impl<'g> Tensor<'g> {
         self.graph.define(Op::Reduce(Reduction::Sum), &[self], shape)
     }
 
-    /// The greatest element.
+    /// The greatest element, or NaN if any is.
     #[track_caller]
     pub fn maximum(self) -> Self {
         self.graph.define(Op::Reduce(Reduction::Maximum), &[self], SCALAR)

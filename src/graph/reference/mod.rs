@@ -66,6 +66,10 @@ impl Evaluator<'_> {
                         self.arrays.extend(carries.clone().map(|c| c.current).zip(state));
                         self.block(&inner.body);
                         state = carries.clone().map(|c| self.arrays[c.next].clone()).collect();
+                        let stop = inner.watch.as_ref().and_then(|watch| watch.stop());
+                        if stop.is_some_and(|stop| state[stop][[0; 3]] != 0.0) {
+                            break;
+                        }
                     }
                     self.arrays.extend(carries.map(|c| c.last).zip(state));
                 }
@@ -103,8 +107,7 @@ impl Evaluator<'_> {
                 },
             ),
             Op::Shift(shift) => tabulate(&|mut index| {
-                let (from, extent) =
-                    (index[shift.axis] as isize + shift.by, node.shape[shift.axis] as isize);
+                let (from, extent) = (index[shift.axis] as isize + shift.by, shift.extent as isize);
                 index[shift.axis] = match shift.boundary {
                     _ if (0..extent).contains(&from) => from,
                     Boundary::Zero => return 0.0,
@@ -129,6 +132,12 @@ impl Evaluator<'_> {
                 };
                 (0..columns).map(term).sum()
             }),
+            Op::Custom(kernel) => {
+                let narrow = |index| operand(index).mapv(|number| number as f32);
+                let operands: Vec<_> = (0..node.operands.len()).map(narrow).collect();
+                let views: Vec<_> = operands.iter().map(|operand| operand.view()).collect();
+                kernel.apply(&views).mapv(f64::from)
+            }
             Op::Project(projection) => {
                 let view = |slot| {
                     projection
@@ -152,11 +161,14 @@ fn apply(arithmetic: Arithmetic, operand: impl Fn(usize) -> f64) -> f64 {
         Arithmetic::Sqrt => a.sqrt(),
         Arithmetic::Exp => a.exp(),
         Arithmetic::Ln => a.ln(),
+        Arithmetic::Sin => a.sin(),
+        Arithmetic::Atan => a.atan(),
         Arithmetic::Add => a + operand(1),
         Arithmetic::Sub => a - operand(1),
         Arithmetic::Mul => a * operand(1),
         Arithmetic::DivOrZero if operand(1) == 0.0 => 0.0,
         Arithmetic::Div | Arithmetic::DivOrZero => a / operand(1),
+        Arithmetic::Min | Arithmetic::Max if operand(1).is_nan() || a.is_nan() => f64::NAN,
         Arithmetic::Min => a.min(operand(1)),
         Arithmetic::Max => a.max(operand(1)),
         Arithmetic::Less => f64::from(a < operand(1)),

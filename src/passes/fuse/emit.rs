@@ -115,7 +115,13 @@ impl Emitter<'_> {
             carries.push(Carry { initial, current, next, last: self.define(carry.last) });
         }
         let body = self.open.pop().expect("pushed above");
-        Loop { trips: inner.trips, counter: self.define(inner.counter), carries, body }
+        Loop {
+            trips: inner.trips,
+            counter: self.define(inner.counter),
+            carries,
+            watch: inner.watch.clone(),
+            body,
+        }
     }
 
     /// A value in memory. Inputs and repeated values are stored only when first needed there.
@@ -221,6 +227,14 @@ impl Emitter<'_> {
                     .as_ref()
                     .map(|subsets| self.subset(subsets, node.operands[1])),
             }),
+            Op::Custom(kernel) => Core::Custom {
+                kernel: kernel.clone(),
+                operands: node
+                    .operands
+                    .iter()
+                    .map(|&operand| self.array(operand, Stored::Custom))
+                    .collect(),
+            },
             _ => unreachable!("no other operation is a core"),
         }
     }
@@ -262,7 +276,7 @@ impl Emitter<'_> {
             Op::Project(_) if is_member && self.groups.groups[root].coverage == Some(value) => {
                 Expr::Coverage
             }
-            Op::Project(_) if is_member => Expr::Projected,
+            Op::Project(_) | Op::Custom(_) if is_member => Expr::Projected,
             _ => Expr::Load(self.array(value, Stored::Gathered), site),
         };
         let index = exprs.push(expr);

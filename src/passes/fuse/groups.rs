@@ -100,7 +100,12 @@ impl Grouper<'_> {
         let node = &self.program.nodes[value];
         let mut sites = self.sites.remove(value).unwrap_or_default();
         let root = match node.op {
-            Op::Map(_) | Op::Shift(_) | Op::Reduce(_) | Op::Filter(_) | Op::Project(_) => {
+            Op::Map(_)
+            | Op::Shift(_)
+            | Op::Reduce(_)
+            | Op::Filter(_)
+            | Op::Project(_)
+            | Op::Custom(_) => {
                 let root = self.join_reader(value, depth, &sites).unwrap_or_else(|stored| {
                     sites = vec![Site::new()];
                     self.start(value, depth, stored)
@@ -114,8 +119,12 @@ impl Grouper<'_> {
             sites.iter_mut().for_each(|site| site.push(shift));
         }
         let gathers = node.op.access(node.shape).contains(&Access::Gathered);
+        let demand = match node.op {
+            Op::Custom(_) => Err(Stored::Custom),
+            _ => root.filter(|_| !gathers).ok_or(Stored::Gathered),
+        };
         for &operand in &node.operands {
-            self.demand(operand, root.filter(|_| !gathers).ok_or(Stored::Gathered));
+            self.demand(operand, demand);
             let wanted = self.sites.entry(operand).expect("a live value").or_default();
             for site in &sites {
                 if wanted.len() <= MOST_SITES && !wanted.contains(site) {
@@ -155,12 +164,15 @@ impl Grouper<'_> {
         let is_scalar_map = node.shape == SCALAR && matches!(node.op, Op::Map(_));
         let is_recomputed = match node.op {
             Op::Project(_) => sites.iter().any(|site| !site.is_empty()),
-            Op::Map(Arithmetic::Exp | Arithmetic::Ln) => sites.len() > 1,
+            Op::Map(Arithmetic::Exp | Arithmetic::Ln | Arithmetic::Sin | Arithmetic::Atan) => {
+                sites.len() > 1
+            }
             _ => sites.len() > MOST_SITES,
         };
         let refusals = [
             (!self.merge, Stored::FusionOff),
             (matches!(node.op, Op::Reduce(_) | Op::Filter(_)), Stored::NotElementwise),
+            (matches!(node.op, Op::Custom(_)), Stored::Custom),
             (group.depth != depth, Stored::ReadInLoop),
             (node.shape != group.domain && !is_scalar_map, Stored::Broadcast),
             (is_recomputed, Stored::Recomputed),

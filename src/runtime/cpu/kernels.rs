@@ -6,6 +6,7 @@ use ndarray::{Array3, ArrayView1, ArrayView3, ArrayViewMut3, Axis, Zip, concaten
 use realfft::RealFftPlanner;
 use realfft::num_complex::Complex32;
 
+use super::custom;
 use super::elements::{Given, Operands, Tile};
 use super::projector::Projector;
 use crate::data::{Shape, elements};
@@ -23,9 +24,13 @@ type Compute<'a> = dyn Fn(Tile, &[ArrayViewMut3<'_, f32>]) -> Vec<Vec<f32>> + Sy
 pub(super) fn run(
     kernel: &Kernel,
     operands: &Operands<'_>,
-    outputs: Views<'_>,
+    mut outputs: Views<'_>,
     progress: &Progress<'_>,
 ) {
+    if let Core::Custom { kernel: own, operands: arrays } = &kernel.core {
+        custom::run(own, arrays, operands, &mut outputs[0]);
+        return progress.add(kernel.work());
+    }
     let sweep = |order: Order, whole_lines, kept: Shape, compute: &Compute<'_>| {
         let kept = order.axes().map(|axis| kept[axis] > 1);
         Sweep { kernel, whole_lines, kept, compute, progress, done: AtomicUsize::new(0) }
@@ -34,6 +39,7 @@ pub(super) fn run(
     let elementwise: &Compute<'_> =
         &|tile, old| operands.evaluate(kernel, tile, Given { old, ..Given::default() });
     match &kernel.core {
+        Core::Custom { .. } => unreachable!("run above"),
         Core::Map => sweep(
             operands.plan.layout(kernel.outputs[0].value).order,
             false,

@@ -2,12 +2,14 @@
 //! in-place updates, so tests without a GPU still test the compiler. It runs one step at a time,
 //! on all cores, whatever their streams.
 
+mod custom;
 mod elements;
 mod kernels;
 mod lines;
 mod projector;
 mod rays;
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -34,6 +36,7 @@ pub(super) struct Cpu {
     arena: Vec<f32>,
     /// By loop depth.
     counters: Vec<usize>,
+    scalars: VecDeque<Vec<f32>>,
     profiled: bool,
     began: Instant,
     spans: Vec<Span>,
@@ -46,6 +49,7 @@ impl Cpu {
         Ok(Self {
             arena,
             counters: Vec::new(),
+            scalars: VecDeque::new(),
             profiled: false,
             began: Instant::now(),
             spans: Vec::new(),
@@ -79,6 +83,7 @@ impl Backend for Cpu {
         if mode.poisoned {
             self.arena.fill(f32::NAN);
         }
+        self.scalars.clear();
         (self.profiled, self.began, self.spans) = (mode.profiled, Instant::now(), Vec::new());
         Ok(())
     }
@@ -129,6 +134,26 @@ impl Backend for Cpu {
 
     fn replay(&mut self, _: &[&Step], _: usize, _: Range<usize>, _: &Progress<'_>) -> Result<bool> {
         Ok(false)
+    }
+
+    fn send_scalars(&mut self, offsets: &[u64]) -> Result<()> {
+        self.scalars
+            .push_back(offsets.iter().map(|&offset| self.arena[offset as usize / 4]).collect());
+        Ok(())
+    }
+
+    fn receive_scalars(&mut self, _: &Progress<'_>) -> Result<Vec<f32>> {
+        Ok(self.scalars.pop_front().expect("sent before"))
+    }
+
+    fn read(&mut self, offset: u64, floats: &mut [f32]) -> Result<()> {
+        floats.copy_from_slice(&self.arena[offset as usize / 4..][..floats.len()]);
+        Ok(())
+    }
+
+    fn write(&mut self, offset: u64, floats: &[f32]) -> Result<()> {
+        self.arena[offset as usize / 4..][..floats.len()].copy_from_slice(floats);
+        Ok(())
     }
 
     fn finish(&mut self, _: &Progress<'_>) -> Result<Vec<Span>> {

@@ -1,20 +1,18 @@
 //! A plan on a GPU. The host only queues work: it sets a loop's counter in stream order, replays
 //! a batch of trips as one CUDA graph, and learns of progress from events that it does not wait for.
 
+use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use cudarc::nvrtc::Ptx;
-use rayon::prelude::*;
-
-use super::clock::Clock;
+use super::Gpu;
+use super::calls::compile;
+use super::clock::{Clock, event};
 use super::handles::{Arena, Call, Replay};
-use super::staging::{Copy, Staging};
+use super::scalars::Scalars;
+use super::staging::{Route, Staging};
 use super::streams::Streams;
-use super::{During, Gpu, nvrtc};
-use crate::codegen;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::plan::{Plan, Step};
 use crate::runtime::{Backend, Mode, Progress, Read, Span, Write};
 
@@ -23,6 +21,7 @@ pub(crate) struct Cuda {
     streams: Streams,
     arena: Arena,
     staging: Staging,
+    scalars: Scalars,
     /// By the loop's first step and the number of trips.
     replays: HashMap<(usize, usize), Replay>,
     /// By step.
@@ -37,6 +36,7 @@ impl Cuda {
         let arena = Arena::new(streams.get(0), plan.arena_bytes)?;
         Ok(Self {
             staging: Staging::new(&gpu.context, plan)?,
+            scalars: Scalars::default(),
             replays: HashMap::new(),
             calls: compile(gpu, plan, &arena)?,
             clock: Clock::new(streams.get(0))?,
@@ -46,21 +46,24 @@ impl Cuda {
         })
     }
 
-    /// Orders a step on its stream. Time spent waiting is not the step's.
-    fn enter(&mut self, step: &Step) -> Result<()> {
-        if !step.waits.is_empty() {
-            self.clock.stop(step.stream)?;
-        }
-        self.streams.enter(step)
+    /// Orders a copy on its stream. The kernels queued so far may end while the host is busy with it.
+    fn route<'a>(
+        &'a mut self,
+        plan: &Plan,
+        step: &'a Step,
+    ) -> Result<(&'a mut Staging, Route<'a>)> {
+        self.clock.stop_all()?;
+        self.streams.enter(step)?;
+        let ((offset, shape), stream) = (step.copied(plan), self.streams.get(step.stream));
+        Ok((
+            &mut self.staging,
+            Route { step, stream, arena: &self.arena, offset, shape, clock: &mut self.clock },
+        ))
     }
 
-    fn copy<'a>(&'a mut self, plan: &Plan, step: &'a Step) -> (&'a mut Staging, Copy<'a>) {
-        let (offset, shape) = step.copied(plan);
-        let stream = self.streams.get(step.stream);
-        (
-            &mut self.staging,
-            Copy { step, stream, arena: &self.arena, offset, shape, clock: &mut self.clock },
-        )
+    fn drain(&mut self) -> Result<()> {
+        self.clock.stop_all()?;
+        self.streams.synchronize()
     }
 
     fn join(&mut self) -> Result<()> {
@@ -102,50 +105,12 @@ impl Cuda {
     }
 }
 
-fn compile(gpu: &Gpu, plan: &Plan, arena: &Arena) -> Result<HashMap<usize, Vec<Call>>> {
-    let codes = codegen::generate(plan);
-    let sources: HashSet<&str> = codes.iter().map(|(_, code)| code.source.as_str()).collect();
-    let cubins =
-        sources.into_par_iter().map(|source| Ok((source, nvrtc::cubin(source, gpu.architecture)?)));
-    let mut modules = HashMap::new();
-    for (source, cubin) in cubins.collect::<Result<Vec<_>>>()? {
-        modules.insert(
-            source,
-            gpu.context.load_module(Ptx::from_binary(cubin)).during("loading a kernel")?,
-        );
-    }
-    let mut calls: HashMap<usize, Vec<Call>> = HashMap::new();
-    for (step, code) in &codes {
-        for entry in &code.entries {
-            let blocks = i32::try_from(entry.blocks).map_err(|_| {
-                Error::Device(format!(
-                    "`{}` needs over 2^31 blocks; use a smaller array",
-                    entry.name
-                ))
-            })?;
-            calls.entry(*step).or_default().push(Call {
-                function: modules[code.source.as_str()]
-                    .load_function(&entry.name)
-                    .during("loading a kernel")?,
-                blocks: blocks as u32,
-                threads: entry.threads as u32,
-                counters: arena.address(0, 0),
-                addresses: code
-                    .arguments
-                    .iter()
-                    .map(|&value| arena.address(plan.offset(value), plan.layout(value).bytes()))
-                    .collect(),
-            });
-        }
-    }
-    Ok(calls)
-}
-
 impl Backend for Cuda {
     fn begin(&mut self, mode: Mode) -> Result<()> {
         // A failed run may have left work behind.
         self.streams.synchronize()?;
         self.streams.join()?;
+        self.scalars.forget();
         if mode.poisoned {
             self.arena.fill(0, f32::NAN.to_bits(), self.arena.bytes() / 4)?;
         }
@@ -154,11 +119,8 @@ impl Backend for Cuda {
     }
 
     fn upload(&mut self, plan: &Plan, step: &Step, read: &mut Read<'_>) -> Result<()> {
-        // The kernels queued so far may end while the host is still reading.
-        self.clock.stop_all()?;
-        self.enter(step)?;
-        let (staging, copy) = self.copy(plan, step);
-        staging.upload(copy, read)?;
+        let (staging, route) = self.route(plan, step)?;
+        staging.upload(route, read)?;
         self.streams.leave(step)
     }
 
@@ -169,16 +131,18 @@ impl Backend for Cuda {
         write: &mut Write<'_>,
         progress: &Progress<'_>,
     ) -> Result<()> {
-        self.clock.stop_all()?;
-        self.enter(step)?;
-        self.clock.follow(self.streams.get(step.stream), progress)?;
-        let (staging, copy) = self.copy(plan, step);
-        staging.download(copy, write)?;
+        let (staging, route) = self.route(plan, step)?;
+        route.clock.follow(&event(route.stream)?, progress)?;
+        staging.download(route, write)?;
         self.streams.leave(step)
     }
 
     fn launch(&mut self, _: &Plan, step: &Step, progress: &Progress<'_>) -> Result<()> {
-        self.enter(step)?;
+        // Time spent waiting is not the step's.
+        if !step.waits.is_empty() {
+            self.clock.stop(step.stream)?;
+        }
+        self.streams.enter(step)?;
         let stream = self.streams.get(step.stream);
         self.clock.start(step, step.stream, stream)?;
         self.calls[&step.id].iter().try_for_each(|call| call.launch(stream))?;
@@ -224,9 +188,27 @@ impl Backend for Cuda {
         Ok(true)
     }
 
+    fn send_scalars(&mut self, offsets: &[u64]) -> Result<()> {
+        self.join()?;
+        self.scalars.send(self.streams.get(0), &self.arena, offsets)
+    }
+
+    fn receive_scalars(&mut self, progress: &Progress<'_>) -> Result<Vec<f32>> {
+        self.scalars.receive(&mut self.clock, progress)
+    }
+
+    fn read(&mut self, offset: u64, floats: &mut [f32]) -> Result<()> {
+        self.drain()?;
+        self.arena.read(offset, floats)
+    }
+
+    fn write(&mut self, offset: u64, floats: &[f32]) -> Result<()> {
+        self.drain()?;
+        self.arena.write(offset, floats)
+    }
+
     fn finish(&mut self, progress: &Progress<'_>) -> Result<Vec<Span>> {
-        self.clock.stop_all()?;
-        self.streams.synchronize()?;
+        self.drain()?;
         self.clock.finish(progress)
     }
 }

@@ -36,7 +36,7 @@ pub(super) struct Clock {
     unmarked: f64,
 }
 
-fn event(stream: &CudaStream) -> Result<CudaEvent> {
+pub(super) fn event(stream: &CudaStream) -> Result<CudaEvent> {
     stream.record_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT)).during("recording an event")
 }
 
@@ -102,11 +102,10 @@ impl Clock {
         }
     }
 
-    /// Reports progress until a stream has caught up or no marks are left. It polls, because the
-    /// next mark may be on another stream, which this one need not wait for.
-    pub fn follow(&mut self, stream: &CudaStream, progress: &Progress<'_>) -> Result<()> {
-        let caught_up = event(stream)?;
-        while !self.marks.is_empty() && !caught_up.try_is_complete().during("running the plan")? {
+    /// Reports progress until the device has reached an event or no marks are left. It polls, because
+    /// the next mark may be on a stream that the event need not wait for.
+    pub fn follow(&mut self, awaited: &CudaEvent, progress: &Progress<'_>) -> Result<()> {
+        while !self.marks.is_empty() && !awaited.try_is_complete().during("running the plan")? {
             std::thread::sleep(Duration::from_micros(100));
             self.report(progress);
         }

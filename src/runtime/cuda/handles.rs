@@ -7,7 +7,7 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, CudaEvent, CudaFunction, CudaStream, result, sys};
+use cudarc::driver::{CudaContext, CudaEvent, CudaFunction, CudaStream, DriverError, result, sys};
 
 use super::During;
 use crate::error::Result;
@@ -61,6 +61,24 @@ impl Arena {
             .result()
             .during("setting memory")
     }
+
+    /// Copies from the arena, and waits for that.
+    pub fn read(&self, offset: u64, floats: &mut [f32]) -> Result<()> {
+        let address = self.address(offset, 4 * floats.len() as u64);
+        // SAFETY: the range lies in the arena, and the slice is borrowed until the copy has ended.
+        unsafe { result::memcpy_dtoh_async(floats, address, self.stream.cu_stream()) }
+            .and(self.stream.synchronize())
+            .during("copying from the device")
+    }
+
+    /// Copies into the arena, and waits for that.
+    pub fn write(&self, offset: u64, floats: &[f32]) -> Result<()> {
+        let address = self.address(offset, 4 * floats.len() as u64);
+        // SAFETY: as in `read`.
+        unsafe { result::memcpy_htod_async(address, floats, self.stream.cu_stream()) }
+            .and(self.stream.synchronize())
+            .during("copying to the device")
+    }
 }
 
 impl Drop for Arena {
@@ -101,34 +119,51 @@ impl Pinned {
         Ok(&mut all[..length])
     }
 
-    /// Queues a copy of the first `length` floats into the arena.
+    pub fn copied(&self) -> &CudaEvent {
+        &self.copied
+    }
+
+    /// Queues copies of successive runs of `length` floats, each to its offset in the arena.
     pub fn send(
         &mut self,
         stream: &CudaStream,
         length: usize,
         arena: &Arena,
-        offset: u64,
+        offsets: &[u64],
     ) -> Result<()> {
-        let address = arena.address(offset, 4 * length as u64);
-        // SAFETY: both ranges are checked, and `floats` and `drop` wait for the copy.
-        unsafe { result::memcpy_htod_async(address, self.floats(length)?, stream.cu_stream()) }
-            .during("copying to the device")?;
-        self.copied.record(stream).during("recording an event")
+        self.queue(stream, length, arena, offsets, |floats, address| {
+            // SAFETY: `queue` checks both ranges, and `floats` and `drop` wait for the copy.
+            unsafe { result::memcpy_htod_async(address, floats, stream.cu_stream()) }
+        })
     }
 
-    /// Queues a copy from the arena into the first `length` floats.
+    /// Queues the same copies the other way.
     pub fn receive(
         &mut self,
         stream: &CudaStream,
         length: usize,
         arena: &Arena,
-        offset: u64,
+        offsets: &[u64],
     ) -> Result<()> {
-        let address = arena.address(offset, 4 * length as u64);
-        // SAFETY: as in `send`.
-        unsafe { result::memcpy_dtoh_async(self.floats(length)?, address, stream.cu_stream()) }
-            .during("copying from the device")?;
-        self.copied.record(stream).during("recording an event")
+        self.queue(stream, length, arena, offsets, |floats, address| {
+            // SAFETY: as in `send`.
+            unsafe { result::memcpy_dtoh_async(floats, address, stream.cu_stream()) }
+        })
+    }
+
+    fn queue(
+        &mut self,
+        stream: &CudaStream,
+        length: usize,
+        arena: &Arena,
+        offsets: &[u64],
+        copy: impl Fn(&mut [f32], sys::CUdeviceptr) -> std::result::Result<(), DriverError>,
+    ) -> Result<()> {
+        let mut runs = self.floats(length * offsets.len())?.chunks_mut(length).zip(offsets);
+        let queued = runs.try_for_each(|(floats, &offset)| {
+            copy(floats, arena.address(offset, 4 * length as u64))
+        });
+        queued.and(self.copied.record(stream)).during("copying between host and device")
     }
 }
 
@@ -140,32 +175,41 @@ impl Drop for Pinned {
     }
 }
 
-/// A generated kernel's entry point with its grid and addresses.
+/// A kernel's entry point with its grid and arguments.
 pub(super) struct Call {
     pub function: CudaFunction,
-    pub blocks: u32,
-    pub threads: u32,
-    pub counters: sys::CUdeviceptr,
-    /// One for each of the code's arguments, all in an arena that outlives this call.
-    pub addresses: Vec<sys::CUdeviceptr>,
+    /// Along `(x, y, z)`.
+    pub blocks: [u32; 3],
+    pub threads: [u32; 3],
+    pub parameters: Vec<Parameter>,
+}
+
+pub(super) enum Parameter {
+    /// In an arena that outlives the call.
+    Address(sys::CUdeviceptr),
+    Int(i32),
+    Trip,
 }
 
 impl Call {
     /// The driver copies the values behind these pointers, and writes to none.
     fn parameters(&self, trip: &i32) -> Vec<*mut c_void> {
-        let addresses = self.addresses.iter().map(erase);
-        [erase(&self.counters), erase(trip)].into_iter().chain(addresses).collect()
+        let pointer = |parameter: &Parameter| match parameter {
+            Parameter::Address(address) => erase(address),
+            Parameter::Int(number) => erase(number),
+            Parameter::Trip => erase(trip),
+        };
+        self.parameters.iter().map(pointer).collect()
     }
 
     pub fn launch(&self, stream: &CudaStream) -> Result<()> {
-        let (grid, block) = ((self.blocks, 1, 1), (self.threads, 1, 1));
-        // SAFETY: the parameters are those that codegen gives every entry point, and a generated
-        // kernel stays inside the arrays that they point to.
+        // SAFETY: the parameters are those that codegen declares. A generated kernel stays inside
+        // the arrays that they point to, and `CustomKernel::new` makes a user promise the same.
         unsafe {
             result::launch_kernel(
                 self.function.cu_function(),
-                grid,
-                block,
+                self.blocks.into(),
+                self.threads.into(),
                 0,
                 stream.cu_stream(),
                 &mut self.parameters(&0),
@@ -219,12 +263,12 @@ impl Replay {
         let mut parameters = call.parameters(&trip);
         let description = sys::CUDA_KERNEL_NODE_PARAMS {
             func: call.function.cu_function(),
-            gridDimX: call.blocks,
-            gridDimY: 1,
-            gridDimZ: 1,
-            blockDimX: call.threads,
-            blockDimY: 1,
-            blockDimZ: 1,
+            gridDimX: call.blocks[0],
+            gridDimY: call.blocks[1],
+            gridDimZ: call.blocks[2],
+            blockDimX: call.threads[0],
+            blockDimY: call.threads[1],
+            blockDimZ: call.threads[2],
             sharedMemBytes: 0,
             kernelParams: parameters.as_mut_ptr(),
             extra: null_mut(),

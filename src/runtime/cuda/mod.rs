@@ -2,10 +2,12 @@
 //! calls.
 
 mod backend;
+mod calls;
 mod clock;
 mod gpu;
 mod handles;
 mod nvrtc;
+mod scalars;
 mod staging;
 mod streams;
 

@@ -22,7 +22,7 @@ pub(super) struct Staging {
 }
 
 /// One step's copy: where it goes, and what times it.
-pub(super) struct Copy<'a> {
+pub(super) struct Route<'a> {
     pub step: &'a Step,
     pub stream: &'a Arc<CudaStream>,
     pub arena: &'a Arena,
@@ -32,13 +32,13 @@ pub(super) struct Copy<'a> {
 }
 
 /// `Pinned::send` or `Pinned::receive`.
-type Transfer = fn(&mut Pinned, &CudaStream, usize, &Arena, u64) -> Result<()>;
+type Transfer = fn(&mut Pinned, &CudaStream, usize, &Arena, &[u64]) -> Result<()>;
 
-impl Copy<'_> {
+impl Route<'_> {
     fn queue(&mut self, transfer: Transfer, buffer: &mut Pinned, slab: Region) -> Result<()> {
         let start = self.offset + 4 * (slab.origin[0] * slab.shape[1] * slab.shape[2]) as u64;
         self.clock.start(self.step, self.step.stream, self.stream)?;
-        transfer(buffer, self.stream, elements(slab.shape), self.arena, start)?;
+        transfer(buffer, self.stream, elements(slab.shape), self.arena, &[start])?;
         self.clock.stop(self.step.stream)
     }
 }
@@ -52,8 +52,8 @@ impl Staging {
         })
     }
 
-    pub fn upload(&mut self, mut copy: Copy<'_>, read: &mut Read<'_>) -> Result<()> {
-        for slab in Region::slabs(copy.shape, SLAB) {
+    pub fn upload(&mut self, mut route: Route<'_>, read: &mut Read<'_>) -> Result<()> {
+        for slab in Region::slabs(route.shape, SLAB) {
             self.ring.rotate_left(1);
             let (buffer, length) = (&mut self.ring[0], elements(slab.shape));
             read(
@@ -61,17 +61,17 @@ impl Staging {
                 ArrayViewMut3::from_shape(slab.shape, buffer.floats(length)?)
                     .expect("sized for the slab"),
             )?;
-            copy.queue(Pinned::send, buffer, slab)?;
+            route.queue(Pinned::send, buffer, slab)?;
         }
         Ok(())
     }
 
-    pub fn download(&mut self, mut copy: Copy<'_>, write: &mut Write<'_>) -> Result<()> {
-        let mut slabs = Region::slabs(copy.shape, SLAB).zip((0..BUFFERS).cycle());
+    pub fn download(&mut self, mut route: Route<'_>, write: &mut Write<'_>) -> Result<()> {
+        let mut slabs = Region::slabs(route.shape, SLAB).zip((0..BUFFERS).cycle());
         let mut in_flight = VecDeque::new();
         loop {
             for (slab, buffer) in slabs.by_ref().take(BUFFERS - in_flight.len()) {
-                copy.queue(Pinned::receive, &mut self.ring[buffer], slab)?;
+                route.queue(Pinned::receive, &mut self.ring[buffer], slab)?;
                 in_flight.push_back((slab, buffer));
             }
             let Some((slab, buffer)) = in_flight.pop_front() else { return Ok(()) };

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::Args;
 use serde_json::json;
-use sinograph::algorithms::{Fbp, Sart};
+use sinograph::algorithms::{AsdPocs, Fbp, Krylov, Problem, Sart};
 use sinograph::ndarray::{Array3, Zip};
 use sinograph::{Angle, Bindings, Detector, Device, Graph, Grid, Projector, Scan, Tensor, Timings};
 
@@ -21,7 +21,7 @@ pub struct Arguments {
     workload: Workload,
     /// Run only the jobs that start with these words
     #[arg(long, value_name = "JOB,..", value_delimiter = ',')]
-    #[arg(value_parser = ["fp", "bp", "fdk", "sirt", "ossart", "sart", "adjoint"])]
+    #[arg(value_parser = ["fp", "bp", "fdk", "sirt", "cgls", "ossart", "sart", "asdpocs", "adjoint"])]
     only: Vec<String>,
     #[command(flatten)]
     device: DeviceOptions,
@@ -58,13 +58,14 @@ fn workload(name: &str) -> Result<Workload, String> {
 
 type Operation<'a> =
     &'a dyn for<'g> Fn(&Projector<'g>, Tensor<'g>) -> sinograph::Result<Tensor<'g>>;
+type Solver<'a> = &'a dyn for<'g> Fn(usize, &Problem<'g>) -> sinograph::Result<Tensor<'g>>;
 type Job = fn(&Bench) -> Outcome<f64>;
 
 const FORWARD: Operation<'static> = &|a, x| Ok(a.forward(x));
 const ADJOINT: Operation<'static> = &|a, y| Ok(a.adjoint(y));
 const FDK: Operation<'static> = &|a, y| Fbp::default().reconstruct(a, y);
 
-const JOBS: [(&str, Job); 9] = [
+const JOBS: [(&str, Job); 11] = [
     ("fp device", |bench| bench.seconds(FORWARD, &bench.volume, 5, |run| run.kernels)),
     ("bp device", |bench| {
         bench.seconds(&|a, y| Ok(a.back(y)), &bench.projections, 5, |run| run.kernels)
@@ -72,11 +73,23 @@ const JOBS: [(&str, Job); 9] = [
     ("bp device matched", |bench| bench.seconds(ADJOINT, &bench.projections, 5, |run| run.kernels)),
     ("fdk device", |bench| bench.seconds(FDK, &bench.projections, 5, |run| run.kernels)),
     ("fdk host", |bench| bench.seconds(FDK, &bench.projections, 5, |run| run.total)),
-    ("sirt iteration", |bench| bench.per_iteration(&Sart::sirt)),
-    ("ossart iteration", |bench| {
-        bench.per_iteration(&|iterations| Sart::new(iterations).subset_size(16))
+    ("sirt iteration", |bench| {
+        bench.per_iteration(&|count, problem| Sart::sirt(count).solve(problem))
     }),
-    ("sart iteration", |bench| bench.per_iteration(&Sart::new)),
+    ("cgls iteration", |bench| {
+        bench.per_iteration(&|count, problem| Krylov::cgls(count).solve(problem))
+    }),
+    ("ossart iteration", |bench| {
+        bench.per_iteration(&|count, problem| Sart::new(count).subset_size(16).solve(problem))
+    }),
+    ("sart iteration", |bench| {
+        bench.per_iteration(&|count, problem| Sart::new(count).solve(problem))
+    }),
+    ("asdpocs iteration", |bench| {
+        bench.per_iteration(&|count, problem| {
+            AsdPocs::new(Sart::new(count).subset_size(16)).solve(problem)
+        })
+    }),
     ("adjoint gap", Bench::adjoint_gap),
 ];
 
@@ -178,10 +191,10 @@ impl Bench {
         Ok(times[runs / 2].as_secs_f64())
     }
 
-    fn per_iteration(&self, solver: &dyn Fn(usize) -> Sart) -> Outcome<f64> {
+    fn per_iteration(&self, solver: Solver<'_>) -> Outcome<f64> {
         let seconds = |iterations| {
             self.seconds(
-                &|a, y| solver(iterations).reconstruct(a, y),
+                &|a, y| solver(iterations, &Problem::new(a, y)),
                 &self.projections,
                 1,
                 |run| run.kernels,

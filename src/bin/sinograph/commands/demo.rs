@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 use glam::DVec3;
-use sinograph::algorithms::{Sart, correct};
+use sinograph::algorithms::{Problem, Sart, correct};
 use sinograph::io::Preview;
 use sinograph::ndarray::{Array3, Zip};
-use sinograph::{Angle, Bindings, Detector, Graph, Grid, LoadedPlan, Region, Scan, Sink};
+use sinograph::{Angle, Bindings, Detector, Graph, Grid, Region, Scan, Sink};
 
-use crate::console::{Outcome, print, run_with_progress};
+use crate::console::{Outcome, print};
 use crate::device::DeviceOptions;
+use crate::meter::Meter;
 
 const SIZE: usize = 96;
 const VIEWS: usize = 120;
@@ -56,7 +57,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         .line_integrals;
     g.output(
         "volume",
-        Sart::new(ITERATIONS).subset_size(8).relaxation_decay(0.9).reconstruct(&a, b)?,
+        Sart::new(ITERATIONS).subset_size(8).relaxation_decay(0.9).solve(&Problem::new(&a, b))?,
     );
 
     let device = arguments.device.open()?;
@@ -66,11 +67,14 @@ pub fn run(arguments: Arguments) -> Outcome {
         plan.summary()
     ))?;
     let (counts, mut volume) = (simulate(&scan), Array3::zeros(grid.shape()));
-    let timings = run_with_progress(
-        LoadedPlan::run_with,
-        &mut device.load(&plan)?,
-        Bindings::new().input("counts", &counts).output("volume", &mut volume),
+    let (mut loaded, meter) = (device.load(&plan)?, Meter::start());
+    let timings = loaded.run_with(
+        Bindings::new()
+            .input("counts", &counts)
+            .output("volume", &mut volume)
+            .progress(&|done| meter.progress(done)),
     )?;
+    drop(meter);
 
     let truth = sample(&grid);
     let error = ((&volume - &truth).pow2().sum() / truth.pow2().sum()).sqrt();

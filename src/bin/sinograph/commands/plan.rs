@@ -8,12 +8,12 @@ use crate::job::JobOptions;
 
 #[derive(Args)]
 pub struct Arguments {
-    #[command(flatten)]
-    job: JobOptions,
-    #[command(flatten)]
-    device: DeviceOptions,
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
+    #[command(flatten)]
+    device: DeviceOptions,
+    #[command(flatten)]
+    job: JobOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -25,10 +25,8 @@ enum Format {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let file = arguments.job.open()?;
-    let plan = arguments
-        .device
-        .compile(&arguments.job.job(&file)?.graph, &arguments.device.target_to_inspect()?)?;
+    let job = arguments.job.job(arguments.job.open()?)?;
+    let plan = arguments.device.compile(&job.graph, &arguments.device.target_to_inspect()?)?;
     match arguments.format {
         Format::Text => print(plan),
         Format::Json => print(plan.to_json()),

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use sinograph::io::{Images, OutputFile};
-use sinograph::{Bindings, Error, Graph, LoadedPlan, Projector, Shape, Source, Tensor};
+use sinograph::{Bindings, Error, Graph, Projector, Shape, Source, Tensor};
 
-use crate::console::{Failure, Outcome, note, run_with_progress};
+use crate::console::{Failure, Outcome, note};
 use crate::device::DeviceOptions;
 use crate::job::ScanOptions;
+use crate::meter::Meter;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -64,11 +65,14 @@ fn run(
     let device = arguments.device.open()?;
     let mut loaded =
         device.load(&arguments.device.compile(&graph, &arguments.device.target(&device)?)?)?;
-    run_with_progress(
-        LoadedPlan::run_with,
-        &mut loaded,
-        Bindings::new().input("input", input).output("output", &mut output),
+    let meter = Meter::start();
+    loaded.run_with(
+        Bindings::new()
+            .input("input", input)
+            .output("output", &mut output)
+            .progress(&|done| meter.progress(done)),
     )?;
+    drop(meter);
     output.finish()?;
     note(format!("wrote {}", arguments.output.display()));
     Ok(())

@@ -1,26 +1,30 @@
 //! `sinograph reconstruct`
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
-use serde_json::json;
+use serde_json::{Value, json};
 use sinograph::io::{OutputFile, Preview};
 use sinograph::ndarray::{Array3, ArrayView3};
-use sinograph::{Bindings, Error, LoadedPlan, Profile, Region, Shape, Sink};
+use sinograph::{
+    Bindings, Error, LoadedPlan, Profile, Region, Report, Shape, Sink, Source, State, Timings,
+};
 
-use crate::console::{Failure, Outcome, note, run_with_progress, warn};
+use crate::checkpoints::{CheckpointOptions, Checkpoints};
+use crate::console::{Failure, Outcome, note, warn};
 use crate::device::DeviceOptions;
-use crate::job::{JobOptions, MENDED, OUTSIDE, VOLUME};
+use crate::job::{JobOptions, MENDED, OUTSIDE, REGULARIZATION, VOLUME};
 use crate::json_file::JsonFile;
+use crate::meter::Meter;
 
 /// Noise and a slightly wrong flat put up to about this share on rays through air.
 const MOST_OUTSIDE: f32 = 0.02;
 
 #[derive(Args)]
 pub struct Arguments {
-    #[command(flatten)]
-    job: JobOptions,
     /// A .npy or .tif file, or a folder/ for TIFF slices. A PNG preview goes beside it
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -35,6 +39,10 @@ pub struct Arguments {
     overwrite: bool,
     #[command(flatten)]
     device: DeviceOptions,
+    #[command(flatten)]
+    job: JobOptions,
+    #[command(flatten)]
+    checkpoints: CheckpointOptions,
 }
 
 /// Passes the volume to its file and its preview, unless it has gone wrong.
@@ -61,57 +69,62 @@ impl Sink for Volume {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let Arguments { job: options, output, report, profile, overwrite, device: device_options } =
-        arguments;
-    let start = Instant::now();
+    let Arguments {
+        job: options,
+        output,
+        report,
+        profile,
+        overwrite,
+        device: device_options,
+        checkpoints,
+    } = arguments;
+    let (start, preview_path) = (Instant::now(), preview_path(&output));
+    checkpoints.check(options.algorithm())?;
     let file = options.open()?;
     file.projections()?;
-    let (job, grid) = (options.job(&file)?, file.grid()?);
+    let job = options.job(file)?;
+    let (file, inputs, grid) = (&job.file, job.inputs()?, job.file.grid()?);
     let volume_file =
         OutputFile::create(&output, grid.shape(), overwrite).map_err(Failure::from_argument)?;
-    if report.is_some() && report == profile {
-        return Err(Failure::Usage(
-            "--report and --profile name one file; give each its own".into(),
-        ));
-    }
+    check_apart(
+        [&output, &preview_path]
+            .into_iter()
+            .chain(&report)
+            .chain(&profile)
+            .chain(&checkpoints.checkpoint),
+    )?;
     let [report, trace] = [report, profile]
         .map(|path| path.map(|path| JsonFile::create(path, overwrite)).transpose());
-    let (report, trace) = (report?, trace?);
+    let (report, trace, checkpoints) = (report?, trace?, checkpoints.open(overwrite)?);
     let opened = start.elapsed();
 
     let device = device_options.open()?;
     let plan = device_options.compile(&job.graph, &device_options.target(&device)?)?;
-    let preview_path = preview_path(&output);
     let mut volume =
         Volume { file: volume_file, preview: Preview::create(&preview_path, &grid, overwrite)? };
+    job.weighting.iter().for_each(|weighting| note(format!("FBP weights: {weighting}")));
     note(plan.summary());
     let mut loaded = device.load(&plan)?;
     let compiled = start.elapsed();
 
     let mut scalars: Vec<_> =
         job.scalars.iter().map(|&name| (name, Array3::zeros([1; 3]))).collect();
-    let bindings = job
-        .inputs
-        .iter()
-        .fold(Bindings::new(), |bindings, &(name, images)| bindings.input(name, images));
-    let bindings =
-        scalars.iter_mut().fold(bindings, |bindings, (name, number)| bindings.output(name, number));
-    let bindings = bindings.output(VOLUME, &mut volume);
-    let (timings, profile) = if trace.is_some() {
-        let profile = run_with_progress(LoadedPlan::profile, &mut loaded, bindings)?;
-        (profile.timings, Some(profile))
-    } else {
-        (run_with_progress(LoadedPlan::run_with, &mut loaded, bindings)?, None)
-    };
+    let outputs = scalars.iter_mut().map(|(name, number)| (*name, number as &mut dyn Sink));
+    let outputs = outputs.chain([(VOLUME, &mut volume as &mut dyn Sink)]).collect();
+    let Run { timings, profile, reports, iterations } =
+        execute(&mut loaded, &inputs, outputs, &checkpoints, trace.is_some())?;
     let ran = start.elapsed();
     volume.file.finish()?;
     volume.preview.finish()?;
 
-    let scalar = |wanted| {
-        scalars.iter().find(|(name, _)| *name == wanted).map_or(0.0, |(_, number)| number[[0; 3]])
-    };
-    let findings = findings(scalar(MENDED), scalar(OUTSIDE));
+    let scalar =
+        |wanted| scalars.iter().find(|(name, _)| *name == wanted).map(|(_, number)| number[[0; 3]]);
+    let mended = scalar(MENDED).unwrap_or(0.0);
+    let findings = findings(mended, scalar(OUTSIDE).unwrap_or(0.0));
     warn(&findings);
+    scalar(REGULARIZATION)
+        .inspect(|chosen| note(format!("regularization, from the data: {chosen}")));
+    iterations.inspect(|last| note(format!("stopped after iteration {last}")));
     let total = start.elapsed();
     note(format!(
         "wrote {} and {} in {:.2} s",
@@ -125,14 +138,18 @@ pub fn run(arguments: Arguments) -> Outcome {
     }
     let figures = json!({
         "device": device.to_string(),
-        "algorithm": options.algorithm_name(),
+        "algorithm": options.algorithm().name(),
+        "weights": job.weighting.map(|weighting| weighting.to_string()),
+        "regularization": scalar(REGULARIZATION),
+        "last_iteration": iterations,
+        "iterations": Value::from_iter(reports.iter().map(metrics)),
         "shape": grid.shape(),
         "voxel_mm": grid.voxel_mm(),
         "center_column": file.scan().orbit().map(|orbit| orbit.detector.center_column),
         "streams": plan.streams(),
         "peak_device_bytes": plan.peak_device_bytes(),
         "profile": profile.as_ref().map(totals),
-        "mended_pixels": scalar(MENDED) as u64,
+        "mended_pixels": mended as u64,
         "warnings": ([file.warnings(), plan.warnings(), &findings].concat()),
         "seconds": {
             "read": (opened + timings.read).as_secs_f64(),
@@ -144,7 +161,73 @@ pub fn run(arguments: Arguments) -> Outcome {
     report.map_or(Ok(()), |report| report.finish(&format!("{figures:#}")))
 }
 
-fn totals(profile: &Profile) -> serde_json::Value {
+/// What a run gives besides its outputs.
+struct Run {
+    timings: Timings,
+    profile: Option<Profile>,
+    /// Those that have metrics, a resumed run's earlier ones too.
+    reports: Vec<Report>,
+    iterations: Option<usize>,
+}
+
+fn execute(
+    loaded: &mut LoadedPlan,
+    inputs: &[(&str, &dyn Source)],
+    outputs: Vec<(&str, &mut dyn Sink)>,
+    checkpoints: &Checkpoints,
+    profiled: bool,
+) -> Outcome<Run> {
+    let (meter, resumed) = (Meter::start(), checkpoints.resumed.as_ref().map(|(_, state)| state));
+    checkpoints.catch_interrupts(&meter.interrupted)?;
+    let seen = RefCell::new((
+        resumed.map(State::iteration),
+        resumed.map_or(Vec::new(), |state| state.reports().into()),
+    ));
+    let (progress, save) = (|done| meter.progress(done), |state: &State| checkpoints.save(state));
+    let tell = |report: &Report| {
+        let (last, reports) = &mut *seen.borrow_mut();
+        *last = Some(report.iteration);
+        reports.extend((!report.scalars.is_empty()).then(|| report.clone()));
+        meter.report(report)
+    };
+    let mut bindings = Bindings::new().progress(&progress).reports(&tell);
+    bindings =
+        inputs.iter().fold(bindings, |bindings, &(name, source)| bindings.input(name, source));
+    bindings =
+        outputs.into_iter().fold(bindings, |bindings, (name, sink)| bindings.output(name, sink));
+    bindings = resumed.into_iter().fold(bindings, Bindings::resume);
+    if checkpoints.file.is_some() {
+        bindings = bindings.checkpoints(checkpoints.every, &save);
+    }
+    let outcome = match profiled {
+        true => loaded.profile(bindings).map(|profile| (profile.timings, Some(profile))),
+        false => loaded.run_with(bindings).map(|timings| (timings, None)),
+    };
+    let ((timings, profile), (iterations, reports)) =
+        (outcome.map_err(|error| checkpoints.explain(error))?, seen.take());
+    Ok(Run { timings, profile, reports, iterations })
+}
+
+fn check_apart<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Outcome {
+    let mut seen = HashSet::new();
+    match paths
+        .into_iter()
+        .find(|&path| !seen.insert(std::path::absolute(path).unwrap_or(path.clone())))
+    {
+        Some(path) => Err(Failure::Usage(format!(
+            "two outputs name one file, {}; give each its own",
+            path.display()
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn metrics(report: &Report) -> Value {
+    let scalars = report.scalars.iter().map(|(name, number)| (name.clone(), json!(number)));
+    Value::from_iter([("iteration".into(), json!(report.iteration))].into_iter().chain(scalars))
+}
+
+fn totals(profile: &Profile) -> Value {
     let kernels = profile.kernels.iter().map(|kernel| {
         let (launches, seconds) = (kernel.launches, kernel.time.as_secs_f64());
         json!({"step": kernel.step, "name": kernel.name, "launches": launches, "seconds": seconds})

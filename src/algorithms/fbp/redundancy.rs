@@ -1,0 +1,170 @@
+//! Chooses weights under which the rays along each line count once in all.
+
+use std::f64::consts::{FRAC_PI_2, PI, TAU};
+use std::fmt;
+
+use super::arc::Arc;
+use super::circle::View;
+use crate::error::require;
+use crate::{Result, Shape, Tensor};
+
+/// How [`Fbp`](super::Fbp) counts lines that were measured twice. Under each, a view is also
+/// weighted by the angular gaps beside it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Weighting {
+    /// By those gaps alone.
+    Gaps,
+    /// Parker's weights, for a cone that does not go all the way round.
+    Parker,
+    /// Smooth weights across the overlap, for a whole turn with the axis off the detector's middle.
+    OffsetDetector,
+}
+
+impl fmt::Display for Weighting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Weighting::Gaps => "angular gaps",
+            Weighting::Parker => "Parker",
+            Weighting::OffsetDetector => "offset detector",
+        })
+    }
+}
+
+pub(super) struct Redundancy {
+    pub weighting: Weighting,
+    pub arc: Arc,
+    /// Multiplies the arc's shares. It makes up for holes, so that the volume's mean is kept.
+    pub gain: f64,
+    /// The columns to add on either side, for filtered rows to reach as far as the longer side does.
+    pub margins: [usize; 2],
+    /// The column nearest the axis, unless the rows are rolled: the two sides of a row would then
+    /// see other heights.
+    pub axis_column: Option<usize>,
+    pub warnings: Vec<String>,
+    /// The offsets that every view and row reaches on the shorter and the longer side, signed so
+    /// that the longer one is ahead.
+    reach: [f64; 2],
+    ahead: f64,
+}
+
+impl Redundancy {
+    pub fn new(views: &[View], [_, rows, columns]: Shape) -> Result<Self> {
+        let edges = |view: &View, row: usize| {
+            let [first, last] =
+                [-0.5, columns as f64 - 0.5].map(|column| view.offset(row as f64, column));
+            [-first.min(last), first.max(last)]
+        };
+        let all = views.iter().flat_map(|view| [edges(view, 0), edges(view, rows - 1)]);
+        let [behind, before] = all.fold([f64::INFINITY; 2], |least, edges| {
+            [least[0].min(edges[0]), least[1].min(edges[1])]
+        });
+        let (short, long) = (behind.min(before), behind.max(before));
+        require!(
+            short > 0.0,
+            "FBP needs the axis on the detector, or no ray crosses the volume's middle; check the \
+             center, or use an iterative method"
+        );
+        // Of the axis from the detector's middle, in widths.
+        let shift = (long - short) / (long + short) / 2.0;
+
+        let (angles, cone): (Vec<f64>, _) =
+            (views.iter().map(|view| view.angle).collect(), views[0].distances.is_some());
+        let turn = Arc::new(&angles, TAU);
+        let (weighting, arc) = match (turn.is_closed, cone) {
+            (true, _) if shift * columns as f64 >= 1.0 => (Weighting::OffsetDetector, turn),
+            (true, true) => (Weighting::Gaps, turn),
+            (false, true) => (Weighting::Parker, turn),
+            (_, false) => (Weighting::Gaps, Arc::new(&angles, PI)),
+        };
+        let gain = match weighting {
+            Weighting::Parker => arc.length.max(PI) / arc.covered,
+            _ => PI / arc.covered,
+        };
+
+        let mut warnings = Vec::new();
+        let needed = PI + if cone { 2.0 * short } else { 0.0 };
+        let has_holes = arc.length - arc.covered > 1e-6;
+        if has_holes || !arc.is_closed && arc.length < needed {
+            warnings.push(format!(
+                "missing data: the views cover {:.0} degrees{}, and FBP needs {:.0} in one piece for \
+                 this beam, so expect shading and streaks; an iterative method does better",
+                arc.covered.to_degrees(),
+                if has_holes { " with holes" } else { "" },
+                needed.to_degrees().ceil()
+            ));
+        }
+        let mut margins = [0; 2];
+        if weighting == Weighting::OffsetDetector {
+            let flat = |offset: f64| if cone { offset.tan() } else { offset };
+            let extra = (flat(long) - flat(short)) / (flat(long) + flat(short)) * columns as f64;
+            for view in views {
+                margins[usize::from((view.column.y > 0.0) != (before > behind))] =
+                    extra.ceil() as usize + 1;
+            }
+        } else if shift > 0.1 {
+            warnings.push(format!(
+                "the axis is {:.0}% of the detector's width from its middle, and without a whole \
+                 turn FBP is right only within the circle that the shorter side sweeps",
+                100.0 * shift
+            ));
+        }
+        let distance = |column: usize| views[0].offset((rows / 2) as f64, column as f64).abs();
+        let axis_column = (0..columns).min_by(|&a, &b| distance(a).total_cmp(&distance(b)));
+        let is_level =
+            |view: &View| view.column.z.abs() * (columns as f64) < view.row.length() / 4.0;
+        let axis_column = axis_column.filter(|_| views.iter().all(is_level));
+        Ok(Self {
+            weighting,
+            arc,
+            gain,
+            margins,
+            axis_column,
+            warnings,
+            reach: [short, long],
+            ahead: (before - behind).signum(),
+        })
+    }
+
+    /// Weights rays that pass the axis at `offset`, in views at `place` on the arc. `level` is about
+    /// what the rays through the axis measure.
+    pub fn weigh<'g>(
+        &self,
+        rays: Tensor<'g>,
+        offset: Tensor<'g>,
+        place: Tensor<'g>,
+        level: Tensor<'g>,
+    ) -> Tensor<'g> {
+        match self.weighting {
+            Weighting::Gaps => rays,
+            Weighting::Parker => {
+                let (length, spare) = (self.arc.length as f32, (self.arc.length - PI) as f32);
+                let rise = |angle: Tensor<'g>, twice_seen: Tensor<'g>| {
+                    smooth_step(angle / twice_seen.max(1e-6))
+                };
+                rays * rise(place, spare - 2.0 * offset)
+                    * rise(length - place, spare + 2.0 * offset)
+            }
+            Weighting::OffsetDetector => {
+                // Equal weights give the least noise, so a small shift changes only the edges.
+                let [short, long] = self.reach;
+                let (width, offset) = (
+                    (4.0 * (long - short)).clamp(short / 8.0, 2.0 * short) as f32,
+                    self.ahead as f32 * offset,
+                );
+                let inside = |offset: Tensor<'g>| smooth_step((short as f32 + offset) / width);
+                let weight = 2.0 * inside(offset) / (inside(offset) + inside(-offset));
+                // A narrow overlap makes a cliff that the pixels sample badly. A bump that is the
+                // same in every view and on both sides needs no weights, and takes most of it away.
+                let bump = level * smooth_step(1.0 - offset.abs() / long as f32);
+                bump + weight * (rays - bump)
+            }
+        }
+    }
+}
+
+/// From 0 to 1 as its argument goes from 0 to 1.
+fn smooth_step(t: Tensor<'_>) -> Tensor<'_> {
+    let sine = (FRAC_PI_2 as f32 * t.max(0.0).min(1.0)).sin();
+    sine * sine
+}

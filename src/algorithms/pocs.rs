@@ -1,0 +1,207 @@
+//! The POCS family: each sweep of SART is followed by steps that lower the total variation.
+
+use super::tv::{Differences, dot, typical_value};
+use super::{Problem, Sart, check_fraction, check_not_negative, check_shape, or_default};
+use crate::error::require;
+use crate::{Result, Tensor};
+
+/// Sidky and Pan's ASD-POCS, with its adaptive-weighted form and PICCS.
+///
+/// After each sweep it takes steps of one length down the gradient of the total variation. That
+/// length is `alpha` times what the first sweep changed, and decays whenever the steps change the
+/// volume by more than `ratio` times what the sweep before them did.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct AsdPocs<'g> {
+    sweeps: Sart,
+    tv_steps: usize,
+    alpha: f32,
+    alpha_decay: f32,
+    ratio: f32,
+    max_residual: f32,
+    /// For the adaptive-weighted form, its scale if one is given.
+    adaptive: Option<Option<f32>>,
+    prior: Option<(Tensor<'g>, f32)>,
+}
+
+impl<'g> AsdPocs<'g> {
+    /// ASD-POCS around these sweeps, which have the iterations, the subsets and the relaxation.
+    pub fn new(sweeps: Sart) -> Self {
+        Self {
+            sweeps,
+            tv_steps: 20,
+            alpha: 0.002,
+            alpha_decay: 0.95,
+            ratio: 0.95,
+            max_residual: 0.0,
+            adaptive: None,
+            prior: None,
+        }
+    }
+
+    /// The steps after each sweep; 20 by default.
+    pub fn tv_steps(self, tv_steps: usize) -> Self {
+        Self { tv_steps, ..self }
+    }
+
+    /// The first steps' length over the first sweep's change; 0.002 by default.
+    pub fn alpha(self, alpha: f32) -> Self {
+        Self { alpha, ..self }
+    }
+
+    /// What the length is multiplied by when it decays; 0.95 by default.
+    pub fn alpha_decay(self, alpha_decay: f32) -> Self {
+        Self { alpha_decay, ..self }
+    }
+
+    /// The steps' change over the sweep's, above which the length decays; 0.95 by default.
+    pub fn ratio(self, ratio: f32) -> Self {
+        Self { ratio, ..self }
+    }
+
+    /// The length stops decaying while `|Ax - b|` is within this. Above 0, the default, it costs
+    /// a forward projection each iteration.
+    pub fn max_residual(self, max_residual: f32) -> Self {
+        Self { max_residual, ..self }
+    }
+
+    /// Spares edges, as Liu et al. do: the square of a difference `d` counts
+    /// `exp(-(d / edge_scale)^2)` times. By default the scale is the volume's typical value.
+    pub fn adaptive(self, edge_scale: Option<f32>) -> Self {
+        Self { adaptive: Some(edge_scale), ..self }
+    }
+
+    /// PICCS: the steps lower `weight * TV(x - prior) + (1 - weight) * TV(x)`.
+    pub fn prior(self, prior: Tensor<'g>, weight: f32) -> Self {
+        Self { prior: Some((prior, weight)), ..self }
+    }
+
+    /// Adds the solver to the problem's graph, and returns the volume.
+    pub fn solve(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
+        let (name, g) = (self.describe(problem)?, problem.graph());
+        let differences = Differences::backward(problem.a.grid());
+        let start = (
+            problem.clamp(problem.start_or_zeros()),
+            (g.scalar(self.sweeps.relaxation), g.scalar(0.0)),
+        );
+        Ok(problem.iterate(&name, self.sweeps.iterations, start, |old, (relaxation, length)| {
+            let (swept, relaxation) = self.sweeps.sweep(problem, old, relaxation);
+            let (change, typical) = ((swept - old).norm(), typical_value(swept));
+            let length = length.choose(length, self.alpha * change);
+            let x = problem.clamp(g.repeat(self.tv_steps, swept, |x| {
+                let descent = |x| self.descent(differences, x, typical);
+                let down = self.prior.map_or_else(
+                    || descent(x),
+                    |(prior, weight)| weight * descent(x - prior) + (1.0 - weight) * descent(x),
+                );
+                x + length.div_or_zero(down.norm()) * down
+            }));
+            let mut decays = (x - swept).norm().greater(self.ratio * change);
+            if self.max_residual > 0.0 {
+                decays = decays * problem.residual(swept).greater(self.max_residual);
+            }
+            (x, (relaxation, decays.choose(self.alpha_decay, 1.0) * length))
+        }))
+    }
+
+    /// The negative gradient of the total variation, with adaptive weights held fixed.
+    fn descent(&self, differences: Differences, x: Tensor<'g>, typical: Tensor<'g>) -> Tensor<'g> {
+        let gradient = differences.gradient(x);
+        let weighted = self.adaptive.map_or(gradient, |scale| {
+            let inverse = x
+                .graph()
+                .scalar(1.0)
+                .div_or_zero(scale.map_or(typical, |scale| x.graph().scalar(scale)));
+            gradient.map(|part| part * (-(part * inverse) * (part * inverse)).exp())
+        });
+        // Without this, rounding noise in a flat region would count as much as an edge.
+        let smoothing = 1e-4 * typical;
+        let inverse = x
+            .graph()
+            .scalar(1.0)
+            .div_or_zero((dot(weighted, gradient) + smoothing * smoothing).sqrt());
+        differences.divergence(weighted.map(|part| part * inverse))
+    }
+
+    fn describe(&self, problem: &Problem<'_>) -> Result<String> {
+        let Self { tv_steps, alpha, alpha_decay, ratio, max_residual, .. } = *self;
+        let sweeps = self.sweeps.describe(problem)?;
+        check_not_negative("alpha", alpha)?;
+        check_fraction("alpha's decay", alpha_decay)?;
+        check_not_negative("the ratio", ratio)?;
+        check_not_negative("the largest residual", max_residual)?;
+        let mut name = format!(
+            "asd-pocs, {tv_steps} steps, alpha {alpha}, decay {alpha_decay}, ratio {ratio}, residual {max_residual}"
+        );
+        if let Some(scale) = self.adaptive {
+            require!(
+                scale.is_none_or(|scale| scale > 0.0 && scale.is_finite()),
+                "the edge scale must be above 0, not {}",
+                or_default(scale)
+            );
+            name += &format!(", edge scale {}", or_default(scale));
+        }
+        if let Some((prior, weight)) = self.prior {
+            check_shape("the prior", prior, problem.a.domain())?;
+            check_fraction("the prior's weight", weight)?;
+            name += &format!(", prior {weight}");
+        }
+        Ok(format!("{name}; {sweeps}"))
+    }
+}
+
+/// SART-TV. After each sweep the volume `z` becomes the `x` that minimises `|x - z|^2 + L TV(x)`.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SartTv {
+    sweeps: Sart,
+    tv_steps: usize,
+    regularization: Option<f32>,
+}
+
+impl SartTv {
+    /// SART-TV around these sweeps, which have the iterations, the subsets and the relaxation.
+    pub fn new(sweeps: Sart) -> Self {
+        Self { sweeps, tv_steps: 20, regularization: None }
+    }
+
+    /// The denoiser's steps after each sweep; 20 by default.
+    pub fn tv_steps(self, tv_steps: usize) -> Self {
+        Self { tv_steps, ..self }
+    }
+
+    /// `L`, in 1/mm. By default it is a share of the volume's typical value.
+    pub fn regularization(self, regularization: f32) -> Self {
+        Self { regularization: Some(regularization), ..self }
+    }
+
+    /// Adds the solver to the problem's graph, and returns the volume.
+    pub fn solve<'g>(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
+        const SHARE: f32 = 0.1;
+        self.regularization
+            .map_or(Ok(()), |given| check_not_negative("the regularization", given))?;
+        let (g, sweeps) = (problem.graph(), self.sweeps.describe(problem)?);
+        let name = format!(
+            "sart-tv, {} steps, regularization {}; {sweeps}",
+            self.tv_steps,
+            or_default(self.regularization)
+        );
+        let differences = Differences::forward(problem.a.grid());
+        let rest = (g.scalar(self.sweeps.relaxation), [g.zeros(problem.a.domain()); 3]);
+        let start = (problem.clamp(problem.start_or_zeros()), rest);
+        Ok(problem.iterate(&name, self.sweeps.iterations, start, |x, (relaxation, dual)| {
+            let (swept, relaxation) = self.sweeps.sweep(problem, x, relaxation);
+            let regularization = self
+                .regularization
+                .map_or_else(|| SHARE * typical_value(swept), |given| g.scalar(given));
+            let (x, dual) = differences.denoise(
+                swept,
+                regularization,
+                |x| problem.clamp(x),
+                self.tv_steps,
+                dual,
+            );
+            (x, (relaxation, dual))
+        }))
+    }
+}

@@ -1,0 +1,162 @@
+//! What every solver is given: the data, a start, bounds, and how to watch and stop it.
+
+use super::{Metric, check_not_negative, check_shape};
+use crate::error::require;
+use crate::{Carried, Graph, Projector, Result, Tensor};
+
+/// A scan's line integrals with all that is known of the volume.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Problem<'g> {
+    pub(super) a: Projector<'g>,
+    line_integrals: Tensor<'g>,
+    pub(super) start: Option<Tensor<'g>>,
+    pub(super) bounds: Option<[f32; 2]>,
+    mask: Option<Tensor<'g>>,
+    weights: Option<Tensor<'g>>,
+    metrics: Vec<Metric>,
+    reference: Option<Tensor<'g>>,
+    tolerance: Option<f32>,
+}
+
+impl<'g> Problem<'g> {
+    /// The volume whose projections by `a` are these.
+    pub fn new(a: &Projector<'g>, line_integrals: Tensor<'g>) -> Self {
+        let (start, bounds, mask, weights, metrics, reference, tolerance) = Default::default();
+        Self {
+            a: a.clone(),
+            line_integrals,
+            start,
+            bounds,
+            mask,
+            weights,
+            metrics,
+            reference,
+            tolerance,
+        }
+    }
+
+    /// Starts from this volume, such as FBP's, and not from zeros.
+    pub fn start(self, volume: Tensor<'g>) -> Self {
+        Self { start: Some(volume), ..self }
+    }
+
+    /// Keeps every voxel within these bounds, which may be infinite. By default they are zero and
+    /// infinity; the Krylov solvers take none.
+    pub fn bounds(self, lower: f32, upper: f32) -> Self {
+        Self { bounds: Some([lower, upper]), ..self }
+    }
+
+    /// Leaves out the rays where this is not zero. It has the projections' shape, or one view's.
+    pub fn mask(self, bad_rays: Tensor<'g>) -> Self {
+        Self { mask: Some(bad_rays), ..self }
+    }
+
+    /// Multiplies each ray's part of the misfit; no weight may be negative. With
+    /// [`Corrected::weights`](super::Corrected::weights), CGLS is weighted least squares.
+    pub fn weights(self, weights: Tensor<'g>) -> Self {
+        Self { weights: Some(weights), ..self }
+    }
+
+    /// [Reports](crate::Bindings::reports) these after each iteration.
+    pub fn metrics(self, metrics: impl IntoIterator<Item = Metric>) -> Self {
+        Self { metrics: metrics.into_iter().collect(), ..self }
+    }
+
+    /// Makes the metrics compare each iterate with this volume, and not with the one before it.
+    pub fn reference(self, volume: Tensor<'g>) -> Self {
+        Self { reference: Some(volume), ..self }
+    }
+
+    /// Stops once an iteration changes the volume by no more than this share of its norm.
+    pub fn tolerance(self, tolerance: f32) -> Self {
+        Self { tolerance: Some(tolerance), ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let range @ [_, rows, columns] = self.a.range();
+        check_shape("the projections", self.line_integrals, range)?;
+        for (what, rays) in [("the mask", self.mask), ("the weights", self.weights)] {
+            rays.filter(|rays| rays.shape() != [1, rows, columns])
+                .map_or(Ok(()), |rays| check_shape(what, rays, range))?;
+        }
+        for (what, volume) in [("the start", self.start), ("the reference", self.reference)] {
+            volume.map_or(Ok(()), |volume| check_shape(what, volume, self.a.domain()))?;
+        }
+        let [lower, upper] = self.limits();
+        require!(lower < upper, "the lower bound, {lower}, must be under the upper one, {upper}");
+        require!(
+            self.reference.is_none()
+                || self.metrics.iter().any(|&metric| metric != Metric::Residual),
+            "nothing uses the reference; ask for a metric that compares volumes"
+        );
+        self.tolerance.map_or(Ok(()), |tolerance| check_not_negative("the tolerance", tolerance))
+    }
+
+    pub(super) fn graph(&self) -> &'g Graph {
+        self.a.graph()
+    }
+
+    /// The line integrals, with zeros for whatever a masked ray holds.
+    pub(super) fn b(&self) -> Tensor<'g> {
+        self.masked(self.line_integrals)
+    }
+
+    /// The weights of a projector's rays; a scalar if all are one.
+    pub(super) fn weights_of(&self, s: &Projector<'g>) -> Tensor<'g> {
+        let weights = self.masked(self.weights.unwrap_or(self.graph().scalar(1.0)));
+        if weights.shape()[0] == 1 { weights } else { s.select(weights) }
+    }
+
+    /// `|Ax - b|`, over the rays that are not masked.
+    pub(super) fn residual(&self, x: Tensor<'g>) -> Tensor<'g> {
+        self.masked(self.a.forward(x) - self.b()).norm()
+    }
+
+    fn masked(&self, rays: Tensor<'g>) -> Tensor<'g> {
+        self.mask.map_or(rays, |bad| bad.choose(0.0, rays))
+    }
+
+    pub(super) fn limits(&self) -> [f32; 2] {
+        self.bounds.unwrap_or([0.0, f32::INFINITY])
+    }
+
+    pub(super) fn clamp(&self, x: Tensor<'g>) -> Tensor<'g> {
+        let [lower, upper] = self.limits();
+        let x = if lower.is_finite() { x.max(lower) } else { x };
+        if upper.is_finite() { x.min(upper) } else { x }
+    }
+
+    pub(super) fn start_or_zeros(&self) -> Tensor<'g> {
+        self.start.unwrap_or(self.graph().zeros(self.a.domain()))
+    }
+
+    /// A solver's loop over the volume and the rest of its state, with the metrics and the tolerance.
+    /// Checkpoints hold the name and the order of the state, so neither may change.
+    pub(super) fn iterate<S: Carried<'g>>(
+        &self,
+        solver: &str,
+        iterations: usize,
+        initial: (Tensor<'g>, S),
+        step: impl FnOnce(Tensor<'g>, S) -> (Tensor<'g>, S),
+    ) -> Tensor<'g> {
+        let bounds = self.bounds.filter(|&bounds| bounds != [0.0, f32::INFINITY]);
+        let bounds =
+            bounds.map_or(String::new(), |[lower, upper]| format!(", from {lower} to {upper}"));
+        let weighted = if self.weights.is_some() { ", weighted" } else { "" };
+        let name = format!("{solver}{bounds}{weighted}");
+        let (volume, _) =
+            self.graph().iterate(&name, iterations, initial, |iteration, (old, rest)| {
+                let (new, rest) = step(old, rest);
+                for metric in Metric::ALL.iter().filter(|metric| self.metrics.contains(metric)) {
+                    let compared = metric.compare(new, self.reference.unwrap_or(old));
+                    iteration.report(metric.name(), compared.unwrap_or_else(|| self.residual(new)));
+                }
+                if let Some(tolerance) = self.tolerance {
+                    iteration.stop_if((new - old).norm().less_or_equal(tolerance * new.norm()));
+                }
+                (new, rest)
+            });
+        volume
+    }
+}

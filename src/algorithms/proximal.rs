@@ -1,0 +1,138 @@
+//! FISTA and PDHG, which both minimise `|Ax - b|^2 + L TV(x)` within the bounds.
+
+use super::tv::Differences;
+use super::{Problem, check_not_negative, mean, or_default};
+use crate::{Result, Tensor};
+
+/// Beck and Teboulle's FISTA, with its momentum dropped whenever that points uphill.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct FistaTv {
+    iterations: usize,
+    regularization: Option<f32>,
+    tv_steps: usize,
+}
+
+impl FistaTv {
+    /// An iteration takes a forward projection and an adjoint.
+    pub fn new(iterations: usize) -> Self {
+        Self { iterations, regularization: None, tv_steps: 10 }
+    }
+
+    /// `L`, in mm; [`default_tv_regularization`] otherwise.
+    pub fn regularization(self, regularization: f32) -> Self {
+        Self { regularization: Some(regularization), ..self }
+    }
+
+    /// The denoiser's steps in each iteration; 10 by default.
+    pub fn tv_steps(self, tv_steps: usize) -> Self {
+        Self { tv_steps, ..self }
+    }
+
+    /// Adds the solver to the problem's graph, and returns the volume.
+    pub fn solve<'g>(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
+        let (step, regularization) = step_and_regularization(problem, self.regularization)?;
+        let (a, b, g) = (&problem.a, problem.b(), problem.graph());
+        let name = format!(
+            "fista-tv, {} steps, regularization {}",
+            self.tv_steps,
+            or_default(self.regularization)
+        );
+        let (differences, x) =
+            (Differences::forward(a.grid()), problem.clamp(problem.start_or_zeros()));
+        let start = (x, (x, g.scalar(1.0), [g.zeros(a.domain()); 3]));
+        Ok(problem.iterate(&name, self.iterations, start, |old, (ahead, t, dual)| {
+            let moved = ahead - step * a.adjoint(problem.weights_of(a) * (a.forward(ahead) - b));
+            let (x, dual) = differences.denoise(
+                moved,
+                step * regularization,
+                |x| problem.clamp(x),
+                self.tv_steps,
+                dual,
+            );
+            let t = (ahead - x).dot(x - old).greater(0.0).choose(1.0, t);
+            let next_t = 0.5 + (0.25 + t * t).sqrt();
+            (x, (x + (t - 1.0) / next_t * (x - old), next_t, dual))
+        }))
+    }
+}
+
+/// Chambolle and Pock's primal-dual method.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct PdhgTv {
+    iterations: usize,
+    regularization: Option<f32>,
+}
+
+impl PdhgTv {
+    /// An iteration takes a forward projection and an adjoint.
+    pub fn new(iterations: usize) -> Self {
+        Self { iterations, regularization: None }
+    }
+
+    /// `L`, in mm; [`default_tv_regularization`] otherwise.
+    pub fn regularization(self, regularization: f32) -> Self {
+        Self { regularization: Some(regularization), ..self }
+    }
+
+    /// Adds the solver to the problem's graph, and returns the volume.
+    pub fn solve<'g>(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
+        /// The misfit's dual step, for a projector of norm one. The misfit ends far smaller than
+        /// the volume, so a short step there and a long one in the volume converge fastest.
+        const SIGMA: f32 = 0.05;
+        /// The projector's and the gradient's shares of the product of the steps, which is under one.
+        const SHARES: [f32; 2] = [0.8, 0.19];
+        let (step, regularization) = step_and_regularization(problem, self.regularization)?;
+        let (a, b, g) = (&problem.a, problem.b(), problem.graph());
+        let name = format!("pdhg-tv, regularization {}", or_default(self.regularization));
+        let (differences, x) =
+            (Differences::forward(a.grid()), problem.clamp(problem.start_or_zeros()));
+        let tau = SHARES[0] / SIGMA;
+        let (sigma_tv, radius) =
+            (SHARES[1] / tau / differences.norm_squared(), 0.5 * step * regularization);
+        let start = (x, (x, g.zeros(a.range()), [g.zeros(a.domain()); 3]));
+        Ok(problem.iterate(&name, self.iterations, start, |old, (ahead, misfit, dual)| {
+            let misfit =
+                (misfit + SIGMA * problem.weights_of(a) * (a.forward(ahead) - b)) / (1.0 + SIGMA);
+            let dual = differences.ascend(dual, sigma_tv, ahead, radius);
+            let x = problem
+                .clamp(old - tau * (step * a.adjoint(misfit) - differences.divergence(dual)));
+            (x, (2.0 * x - old, misfit, dual))
+        }))
+    }
+}
+
+/// The `L` that [`FistaTv`] and [`PdhgTv`] take if given none, as a scalar. It balances the noise
+/// that line integrals wrong by a few percent would put into a voxel's gradient, so it suits any
+/// size and length scale.
+pub fn default_tv_regularization<'g>(problem: &Problem<'g>) -> Tensor<'g> {
+    const SHARE: f32 = 0.05;
+    let (a, b, weights) = (&problem.a, problem.b(), problem.weights_of(&problem.a));
+    let (voxel, voxels) =
+        (a.grid().voxel_mm()[1].min(a.grid().voxel_mm()[2]), a.domain().iter().product::<usize>());
+    // About the squared norm of a column of the weighted projector.
+    let column = (weights * a.row_sums()).sum() * (voxel / voxels as f64) as f32;
+    SHARE * (mean(weights * b * b) * column).sqrt()
+}
+
+/// One over the squared norm of the weighted projector, and `L`.
+fn step_and_regularization<'g>(
+    problem: &Problem<'g>,
+    given: Option<f32>,
+) -> Result<(Tensor<'g>, Tensor<'g>)> {
+    const POWER_ITERATIONS: usize = 6;
+    given.map_or(Ok(()), |given| check_not_negative("the regularization", given))?;
+    problem.check()?;
+    let (a, g) = (&problem.a, problem.graph());
+    let (_, bound) =
+        g.repeat(POWER_ITERATIONS, (g.full(a.domain(), 1.0), g.scalar(0.0)), |(x, _)| {
+            let image = a.adjoint(problem.weights_of(a) * a.forward(x));
+            // The matrix has no negative entry, so the largest ratio is never under its norm.
+            let bound = image.div_or_zero(x).maximum();
+            (image.div_or_zero(bound), bound)
+        });
+    let regularization =
+        given.map_or_else(|| default_tv_regularization(problem), |given| g.scalar(given));
+    Ok((g.scalar(1.0).div_or_zero(bound), regularization))
+}

@@ -1,0 +1,56 @@
+//! Compiles a plan's kernels, and binds them to its arena.
+
+use std::collections::{HashMap, HashSet};
+
+use cudarc::nvrtc::Ptx;
+use rayon::prelude::*;
+
+use super::handles::{Arena, Call, Parameter};
+use super::{During, Gpu, nvrtc};
+use crate::codegen::{self, Argument};
+use crate::data::Shape;
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+
+/// Each step's calls.
+pub(super) fn compile(gpu: &Gpu, plan: &Plan, arena: &Arena) -> Result<HashMap<usize, Vec<Call>>> {
+    let codes = codegen::generate(plan);
+    let sources: HashSet<&str> = codes.iter().map(|(_, code)| code.source.as_str()).collect();
+    let cubins =
+        sources.into_par_iter().map(|source| Ok((source, nvrtc::cubin(source, gpu.architecture)?)));
+    let mut modules = HashMap::new();
+    for (source, cubin) in cubins.collect::<Result<Vec<_>>>()? {
+        modules.insert(
+            source,
+            gpu.context.load_module(Ptx::from_binary(cubin)).during("loading a kernel")?,
+        );
+    }
+    let parameter = |&argument: &Argument| match argument {
+        Argument::Counters => Parameter::Address(arena.address(0, 0)),
+        Argument::Trip => Parameter::Trip,
+        Argument::Array(value) => {
+            Parameter::Address(arena.address(plan.offset(value), plan.layout(value).bytes()))
+        }
+        Argument::Int(number) => Parameter::Int(number),
+    };
+    let xyz = |[z, y, x]: Shape| [x, y, z].map(|count| count as u32);
+    let mut calls: HashMap<usize, Vec<Call>> = HashMap::new();
+    for (step, code) in &codes {
+        for entry in &code.entries {
+            if i32::try_from(entry.blocks[2]).is_err() {
+                return Err(Error::Device(format!(
+                    "`{}` needs over 2^31 blocks; use a smaller array",
+                    entry.name
+                )));
+            }
+            let function = modules[code.source.as_str()].load_function(&entry.name);
+            calls.entry(*step).or_default().push(Call {
+                function: function.during(&format!("looking for the kernel `{}`", entry.name))?,
+                blocks: xyz(entry.blocks),
+                threads: xyz(entry.threads),
+                parameters: code.arguments.iter().map(parameter).collect(),
+            });
+        }
+    }
+    Ok(calls)
+}

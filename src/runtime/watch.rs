@@ -1,0 +1,171 @@
+//! The walk over a watched loop: its reports, its condition, and saving and resuming its state.
+//!
+//! The host reads an iteration's scalars while the device works on the next. It lets the device
+//! run dry only to learn a condition, or to save the state.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Instant;
+
+use ndarray::{Array3, ArrayView3, ArrayViewMut3, ShapeBuilder};
+
+use super::walk::Walk;
+use super::{Bindings, identity};
+use crate::data::copy;
+use crate::error::{Error, Result, require};
+use crate::graph::{Carry, Loop, Statement, Watch};
+use crate::plan::{Kernel, Plan, Step, total};
+use crate::state::{Identity, Report, State};
+
+pub(super) struct Watcher<'a> {
+    /// The iterations whose scalars are on their way, oldest first.
+    pending: VecDeque<(&'a Watch, usize)>,
+    /// Of the loops that this run saves or resumes, by their numbers.
+    identities: HashMap<usize, Identity>,
+    /// The loop being saved, and what it has reported.
+    saving: Option<(usize, Vec<Report>)>,
+    saved_at: Instant,
+}
+
+impl Watcher<'_> {
+    /// Refuses a foreign state before any work.
+    pub fn new(plan: &Plan, bindings: &Bindings<'_>) -> Result<Self> {
+        let mut identities = HashMap::new();
+        for statement in &plan.body {
+            let Statement::Loop(inner @ Loop { watch: Some(watch), .. }) = statement else {
+                continue;
+            };
+            let resumed = bindings.resume.filter(|state| state.identity.number == watch.number);
+            if resumed.is_some() || bindings.checkpoints.is_some() {
+                let own = identity::identify(watch, bindings)?;
+                resumed.iter().try_for_each(|state| identity::check(state, &own, inner, plan))?;
+                identities.insert(watch.number, own);
+            }
+        }
+        if bindings.resume.is_some_and(|state| !identities.contains_key(&state.identity.number)) {
+            return Err(Error::Resume("this run has no such solver, or no iterations".into()));
+        }
+        require!(
+            bindings.checkpoints.is_none() || !identities.is_empty(),
+            "there is no state to save: the graph has no `iterate` with iterations outside other loops"
+        );
+        Ok(Self { pending: VecDeque::new(), identities, saving: None, saved_at: Instant::now() })
+    }
+
+    /// Whether a cancellation should wait for the end of the iteration.
+    pub fn is_saving(&self) -> bool {
+        self.saving.is_some()
+    }
+}
+
+impl<'a> Walk<'a, '_> {
+    pub(super) fn iterate(
+        &mut self,
+        inner: &'a Loop<Step>,
+        watch: &'a Watch,
+        depth: usize,
+    ) -> Result<()> {
+        let (state, scalars) = inner.carries.split_at(watch.state);
+        let offsets: Vec<u64> =
+            scalars.iter().map(|carry| self.plan.offset(carry.current)).collect();
+        let work = total(&inner.body, Kernel::work);
+
+        let resumed = self.bindings.resume.take_if(|saved| saved.identity.number == watch.number);
+        let mut done = resumed.map_or(0, |saved| saved.iteration);
+        resumed.iter().try_for_each(|saved| self.restore(saved, state))?;
+        self.progress.add(done as f64 * work);
+        // A loop on the way to the resumed one must not replace its checkpoint.
+        let saves =
+            depth == 0 && self.bindings.checkpoints.is_some() && self.bindings.resume.is_none();
+        if saves {
+            self.watcher.saving =
+                Some((watch.number, resumed.map_or(Vec::new(), |saved| saved.reports.clone())));
+        }
+
+        while done < inner.trips {
+            self.trips(inner, depth, done..done + 1)?;
+            done += 1;
+            self.backend.send_scalars(&offsets)?;
+            self.watcher.pending.push_back((watch, done));
+
+            let must_wait = watch.has_condition || done == inner.trips && depth == 0;
+            if self.receive(usize::from(!must_wait))? {
+                break;
+            } else if saves && (done == inner.trips || self.is_time_to_save()) {
+                self.receive(0)?;
+                self.save(watch, done, state)?;
+                self.progress.check()?;
+            }
+        }
+        self.progress.add((inner.trips - done) as f64 * work);
+        self.watcher.saving.take_if(|_| saves);
+        self.backend.end_loop()
+    }
+
+    /// Passes on all but the last `keep` iterations' scalars, and says if a condition holds.
+    pub(super) fn receive(&mut self, keep: usize) -> Result<bool> {
+        let mut holds = false;
+        while self.watcher.pending.len() > keep {
+            let (watch, iteration) = self.watcher.pending.pop_front().expect("counted");
+            let scalars = self.backend.receive_scalars(&self.progress)?;
+            if scalars[0].is_nan() {
+                return Err(Error::NotFinite { iteration });
+            }
+            holds = watch.stop().is_some_and(|stop| scalars[stop - watch.state] != 0.0);
+            let named = watch.reports.iter().cloned().zip(scalars[1..].iter().copied());
+            let report = Report { iteration, scalars: named.collect() };
+            if self.bindings.reports.is_some_and(|tell| tell(&report).is_break()) {
+                self.progress.cancel();
+            }
+            if let Some((number, reports)) = &mut self.watcher.saving
+                && *number == watch.number
+                && !report.scalars.is_empty()
+            {
+                reports.push(report);
+            }
+        }
+        Ok(holds)
+    }
+
+    fn is_time_to_save(&self) -> bool {
+        self.progress.check().is_err()
+            || self
+                .bindings
+                .checkpoints
+                .is_some_and(|(every, _)| self.watcher.saved_at.elapsed() >= every)
+    }
+
+    fn save(&mut self, watch: &Watch, iteration: usize, carries: &[Carry]) -> Result<()> {
+        let mut arrays = Vec::new();
+        for carry in carries {
+            let layout = self.plan.layout(carry.current);
+            let mut floats = vec![0.0; layout.span()];
+            self.backend.read(self.plan.offset(carry.current), &mut floats)?;
+            let stored = ArrayView3::from_shape(layout.shape.strides(layout.strides()), &floats);
+            let mut array = Array3::zeros(layout.shape);
+            copy(stored.expect("a layout fits its span"), array.view_mut());
+            arrays.push(array);
+        }
+        let reports = self.watcher.saving.as_ref().expect("this loop is saved").1.clone();
+        let state = State {
+            identity: self.watcher.identities[&watch.number].clone(),
+            iteration,
+            reports,
+            arrays,
+        };
+        self.bindings.checkpoints.iter().try_for_each(|(_, keep)| keep(&state))?;
+        self.watcher.saved_at = Instant::now();
+        Ok(())
+    }
+
+    fn restore(&mut self, state: &State, carries: &[Carry]) -> Result<()> {
+        for (carry, array) in carries.iter().zip(&state.arrays) {
+            let layout = self.plan.layout(carry.current);
+            let mut floats = vec![0.0; layout.span()];
+            let stored =
+                ArrayViewMut3::from_shape(layout.shape.strides(layout.strides()), &mut floats);
+            copy(array.view(), stored.expect("a layout fits its span"));
+            self.backend.write(self.plan.offset(carry.current), &floats)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! A user's own kernel.
+
+use sinograph::ndarray::Array3;
+use sinograph::{Boundary, CustomKernel, DeviceKind, Graph, Options, Tensor, compile};
+
+use crate::support::geometries::{cone, cubes};
+use crate::support::{assert_close, device, evaluate, graph_of, noise, plan_on, run_on};
+
+const SOURCE: &str = r#"
+extern "C" __global__ void lean(float* out, const float* x, const float* by, int n0, int n1, int n2) {
+    const int k = blockIdx.x * blockDim.x + threadIdx.x, j = blockIdx.y * blockDim.y + threadIdx.y,
+              i = blockIdx.z * blockDim.z + threadIdx.z;
+    if (i >= n0 || j >= n1 || k >= n2) return;
+    out[(i * n1 + j) * n2 + k] =
+        x[(min(i + 2, n0 - 1) * n1 + j) * n2 + k] + *by * x[(max(i - 1, 0) * n1 + j) * n2 + max(k - 1, 0)];
+}"#;
+
+fn lean(name: &str, source: &str) -> CustomKernel {
+    // SAFETY: every index is clamped to the arrays, and the other sources never run.
+    unsafe {
+        CustomKernel::new(name, 2, source, |operands, mut out| {
+            let (x, by) = (&operands[0], operands[1][[0; 3]]);
+            for ((i, j, k), out) in out.indexed_iter_mut() {
+                *out = x[[(i + 2).min(x.dim().0 - 1), j, k]]
+                    + by * x[[i.saturating_sub(1), j, k.saturating_sub(1)]];
+            }
+        })
+    }
+}
+
+/// Between projectors, in a loop, so that it meets other layouts and updates in place.
+fn solver(operation: &dyn for<'g> Fn(Tensor<'g>, Tensor<'g>) -> Tensor<'g>) -> Graph {
+    graph_of(&cone([5, 70, 9]), &cubes([67, 9, 10], 1.0), [67, 9, 10], &|a, x| {
+        a.graph().repeat(3, x, |x| {
+            let leaning = operation(0.5 * x, x.abs().maximum());
+            0.01 * a.adjoint(a.forward(leaning)) + operation(leaning, a.graph().scalar(0.25))
+        })
+    })
+}
+
+#[test]
+fn a_custom_kernel_is_scheduled_like_any_other() {
+    let built_in = solver(&|x, by| {
+        x.shift(0, 2, Boundary::Clamp)
+            + by * x.shift(0, -1, Boundary::Clamp).shift(2, -1, Boundary::Clamp)
+    });
+    let inputs = [("in", &noise([67, 9, 10], 1))];
+    let truth = &evaluate(&built_in, &inputs)["out"];
+    for (kernel, streams) in [(lean("lean", SOURCE), 1), (lean("lean", SOURCE).block([4, 2, 8]), 3)]
+    {
+        let g = solver(&|x, by| x.graph().custom(&kernel, &[x, by]));
+        assert_close(&evaluate(&g, &inputs)["out"], truth, 1e-6, "the closure");
+        assert_close(
+            &run_on(&device(), &g, &Options::default().streams(streams), &inputs)["out"],
+            truth,
+            1e-5,
+            "the plan",
+        );
+        crate::snapshot(&format!("plan_custom_{streams}"), plan_on(streams, &g));
+    }
+}
+
+#[test]
+fn a_kernel_that_cannot_run_is_refused() {
+    let mistake = |kernel: CustomKernel, shapes: &[[usize; 3]]| {
+        let g = Graph::new();
+        g.output(
+            "out",
+            g.custom(&kernel, &Vec::from_iter(shapes.iter().map(|&shape| g.zeros(shape)))),
+        );
+        let device = device();
+        compile(&g, &device.target().unwrap(), &Options::default())
+            .and_then(|plan| device.load(&plan)?.run::<Array3<f32>>([]))
+            .unwrap_err()
+            .to_string()
+    };
+    let good = [[2, 3, 4], [1; 3]];
+    assert!(mistake(lean("lean", SOURCE), &[]).contains("needs an operand"));
+    assert!(mistake(lean("lean", SOURCE), &[[2, 3, 4], [2, 1, 4]]).contains("broadcast first"));
+    assert!(
+        mistake(lean("lean", SOURCE), &[[70_000, 1, 1], [1; 3]]).contains("lengthen its block")
+    );
+    assert!(mistake(lean("lean", SOURCE).block([0, 8, 8]), &good).contains("1 to 1024 threads"));
+    assert!(mistake(lean("a(); void b", SOURCE), &good).contains("the name of its CUDA function"));
+    assert!(mistake(lean("lean", "\0"), &good).contains("NUL"));
+    if device().kind() == DeviceKind::Cuda {
+        assert!(
+            mistake(lean("lean", &SOURCE.replace("int n2)", "int n2, int n3)")), &good)
+                .contains("lean(2): error")
+        );
+        assert!(mistake(lean("other", SOURCE), &good).contains("the kernel `other`"));
+    }
+}
