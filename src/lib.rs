@@ -46,7 +46,7 @@ mod state;
 
 pub use data::{Region, Shape, Sink, Source};
 pub use error::{Error, Result};
-pub use geometry::{Angle, Beam, Detector, Grid, Orbit, Scan, SubsetOrder};
+pub use geometry::{Angle, Beam, Detector, Grid, Orbit, Scan, SubsetOrder, conventions};
 pub use graph::{
     Boundary, Carried, CustomKernel, Graph, Iteration, Operand, OrderedSubsets, Projector, Tensor,
 };

@@ -4,6 +4,7 @@
 //! the array's order, `(z, y, x)`. Nothing here knows of graphs or devices.
 
 mod angle;
+pub mod conventions;
 mod grid;
 mod orbit;
 mod scan;

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod command_line;
+mod conventions;
 mod custom;
 mod dsl;
 mod fbp;
