@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
 use rayon::prelude::*;
-use sinograph::algorithms::{Fbp, Problem, Sart, correct};
+use sinograph::algorithms::{AsdPocs, Fbp, Metric, Problem, Sart, correct};
 use sinograph::{Boundary, Device, Graph};
 
 use crate::support::geometries::{all, cone, cubes};
@@ -48,6 +48,14 @@ pub fn every_kind_of_kernel_compiles() {
         .iter()
         .enumerate()
         .for_each(|(index, &output)| g.output(&index.to_string(), output));
+    sources.extend(plan_of(&g).cuda_sources());
+
+    let g = Graph::new();
+    let a = g.projector(&cone([16; 3]), &cubes([16; 3], 1.0));
+    let problem = Problem::new(&a, g.input("b", a.range()))
+        .metrics(Metric::ALL.iter().copied())
+        .tolerance(0.1);
+    g.output("x", AsdPocs::new(Sart::new(2)).adaptive(None).solve(&problem).unwrap().sin().atan());
     sources.extend(plan_of(&g).cuda_sources());
 
     // The oldest architecture that NVRTC 13 knows, and real so that its assembler runs too.

@@ -174,7 +174,7 @@ fn each_kind_of_scan_gets_its_weights_and_comes_back_within_one_percent() {
         ("offset, parallel", parallel(right, steps(0.0, 2.0, 180)), OffsetDetector),
         (
             "offset cone, rolled",
-            rolled(&Scan::cone(detector(24, 64, 11.3), 400.0, 600.0, turn(120)).unwrap(), 2.0),
+            rolled(&Scan::cone(detector(24, 64, 11.3), 400.0, 600.0, turn(120)).unwrap(), 1.0),
             OffsetDetector,
         ),
     ];

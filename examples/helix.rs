@@ -1,24 +1,10 @@
-//! A solver that Sinograph does not ship: conjugate gradients on the exact adjoint, for a helix.
-//! The loop carries a tuple, and its step sizes never leave the device.
+//! A helical scan from vectors, which FBP refuses and CGLS reconstructs.
 
 use std::f64::consts::TAU;
 
+use sinograph::algorithms::{Krylov, Problem};
 use sinograph::ndarray::Array3;
-use sinograph::{Beam, Device, Graph, Grid, Options, Projector, Result, Scan, Tensor, compile};
-
-fn cgls<'g>(a: &Projector<'g>, b: Tensor<'g>, iterations: usize) -> Tensor<'g> {
-    let (g, gradient) = (a.graph(), a.adjoint(b));
-    let start = (g.zeros(a.domain()), b, gradient, gradient.dot(gradient));
-    let (x, ..) = g.repeat(iterations, start, |(x, residual, direction, size)| {
-        let change = a.forward(direction);
-        let step = size.div_or_zero(change.dot(change));
-        let (x, residual) = (x + step * direction, residual - step * change);
-        let gradient = a.adjoint(residual);
-        let next_size = gradient.dot(gradient);
-        (x, residual, gradient + next_size.div_or_zero(size) * direction, next_size)
-    });
-    x
-}
+use sinograph::{Beam, Device, Graph, Grid, Options, Result, Scan, compile};
 
 fn main() -> Result<()> {
     let helix = (0..120).map(|view| {
@@ -34,7 +20,8 @@ fn main() -> Result<()> {
     let g = Graph::new();
     let a = g.projector(&scan, &grid);
     let truth = g.input("phantom", a.domain());
-    g.output("error", (cgls(&a, a.forward(truth), 20) - truth).norm() / truth.norm());
+    let volume = Krylov::cgls(20).solve(&Problem::new(&a, a.forward(truth)))?;
+    g.output("error", (volume - truth).norm() / truth.norm());
 
     let device = Device::auto();
     let plan = compile(&g, &device.target()?, &Options::default())?;
