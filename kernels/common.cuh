@@ -32,6 +32,11 @@ INLINE int take_digit(Number& number, int radix) {
     return digit;
 }
 
+INLINE int lane_index() { return threadIdx.x % 32; }
+
+// The shuffle tells the compiler that a warp's lanes agree on it.
+INLINE int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
 INLINE bool within(int index, int extent) { return unsigned(index) < unsigned(extent); }
 
 // The nearest index on an axis, and the one a turn away.
@@ -55,10 +60,21 @@ INLINE float greater(float a, float b) {
 
 INLINE float lesser(float a, float b) { return -greater(-a, -b); }
 
-// One instruction, for arguments that are not subnormal.
+// These two take one instruction, for arguments that are not subnormal.
 INLINE float fast_sqrt(float x) {
     asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
+}
+
+INLINE float fast_reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+// Rounded correctly but for rare ties, without the branch that __frcp_rn has for subnormals.
+INLINE float reciprocal(float x) {
+    const float estimate = fast_reciprocal(x);
+    return fmaf(estimate, fmaf(-x, estimate, 1.0f), estimate);
 }
 
 // Rounds down by adding 1.5 * 2^23, as conversions run at an eighth of an addition's rate.

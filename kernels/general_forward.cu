@@ -2,7 +2,12 @@
 
 constexpr int TILE_ROWS = LANES, TILE_COLUMNS = THREADS / LANES;
 
-INLINE float integrate(const float* volume, const Ray& ray) {
+constexpr int STRETCH = 8;
+
+// With the axis known here, so are the strides.
+template <int AXIS>
+INLINE float integrate(const float* volume, Ray ray) {
+    ray.axis = AXIS;
     const int3 size = {NX, NY, NZ};
     const int count_a = ray.first(size), count_b = ray.second(size);
     const index_t stride = ray.along(Strides{}), stride_a = ray.first(Strides{}),
@@ -11,20 +16,43 @@ INLINE float integrate(const float* volume, const Ray& ray) {
     planes.keep_inside(ray.a, ray.da, count_a);
     planes.keep_inside(ray.b, ray.db, count_b);
 
-    // Lanes start together, so that they read neighbouring voxels of one plane.
-    const int begin = planes.begin & ~15;
-    float sum = 0.0f, plane = begin - planes.middle;
+    // Lanes move together, so that they read neighbouring voxels of one plane. Well inside the
+    // volume their taps need no tests.
+    const float mid_a = (count_a - 1) * 0.5f, mid_b = (count_b - 1) * 0.5f;
+    float sum = 0.0f;
+    for (int begin = planes.begin & ~(STRETCH - 1); begin < planes.end; begin += STRETCH) {
+        const float first = begin - planes.middle, last = first + (STRETCH - 1);
+        const auto is_inside = [&](float offset, float slope, float middle) {
+            return fmaxf(fabsf(fmaf(first, slope, offset)), fabsf(fmaf(last, slope, offset))) <
+                   middle - 0.125f;
+        };
+        if (last <= planes.middle && is_inside(ray.a, ray.da, mid_a) &&
+            is_inside(ray.b, ray.db, mid_b)) {
+#pragma unroll
+            for (int k = 0; k < STRETCH; ++k) {
+                const float a = fmaf(first + k, ray.da, ray.a) + mid_a,
+                            b = fmaf(first + k, ray.db, ray.b) + mid_b;
+                const Floor left(a), below(b);
+                const float *low = volume + ((begin + k) * stride + left.index * stride_a +
+                                             below.index * stride_b),
+                            *high = low + stride_a;
+                const float up = b - below.value;
+                sum += bilinear(a - left.value, up, low[0], low[stride_b], high[0], high[stride_b]);
+            }
+            continue;
+        }
 #pragma unroll 2
-    for (int index = begin; index < planes.end; ++index, plane += 1.0f) {
-        const Taps a(fmaf(plane, ray.da, ray.a) + (count_a - 1) * 0.5f, count_a);
-        const Taps b(fmaf(plane, ray.db, ray.b) + (count_b - 1) * 0.5f, count_b);
-        const index_t low = index * stride + a.low * stride_a,
-                      high = index * stride + a.high * stride_a;
-        const index_t near = b.low * stride_b, far = b.high * stride_b;
-        sum +=
-            a.low_weight * (b.low_weight * volume[low + near] + b.high_weight * volume[low + far]) +
-            a.high_weight *
-                (b.low_weight * volume[high + near] + b.high_weight * volume[high + far]);
+        for (int index = begin; index < min(begin + STRETCH, planes.end); ++index) {
+            const Taps a(fmaf(index - planes.middle, ray.da, ray.a) + mid_a, count_a);
+            const Taps b(fmaf(index - planes.middle, ray.db, ray.b) + mid_b, count_b);
+            const index_t low = index * stride + a.low * stride_a,
+                          high = index * stride + a.high * stride_a;
+            const index_t near = b.low * stride_b, far = b.high * stride_b;
+            sum += a.low_weight *
+                       (b.low_weight * volume[low + near] + b.high_weight * volume[low + far]) +
+                   a.high_weight *
+                       (b.low_weight * volume[high + near] + b.high_weight * volume[high + far]);
+        }
     }
     return sum * ray.length;
 }
@@ -40,8 +68,10 @@ INLINE void run(const Fused& f) {
     const int view = f.view(slot);
     float sum = 0.0f;
     if (view >= 0) {
-        sum = integrate(f.source,
-                        Ray::through<false>(view_at(f, view), column - MID_COLUMN, row - MID_ROW));
+        const Ray ray = Ray::through<false>(view_at(f, view), column - MID_COLUMN, row - MID_ROW);
+        sum = ray.axis == 0   ? integrate<0>(f.source, ray)
+              : ray.axis == 1 ? integrate<1>(f.source, ray)
+                              : integrate<2>(f.source, ray);
     }
     f.store(slot, row, column, f.element(slot, row, column, sum, 0.0f));
 }

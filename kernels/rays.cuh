@@ -34,6 +34,13 @@ INLINE float3 at_pixel(float4 base, float4 du, float4 dv, float u, float v) {
 // The weight of linear interpolation at a distance.
 INLINE float tent(float distance) { return __saturatef(1.0f - fabsf(distance)); }
 
+// Between two cells of a low line and two of a high one.
+INLINE float bilinear(float across, float along, float low, float low_next, float high,
+                      float high_next) {
+    const float near = fmaf(along, low_next - low, low), far = fmaf(along, high_next - high, high);
+    return fmaf(across, far - near, near);
+}
+
 // What interpolating `extent` ones gives at a position.
 INLINE float covered(float position, int extent) {
     return __saturatef(0.5f * (extent + 1) - fabsf(position - 0.5f * (extent - 1)));
@@ -55,29 +62,9 @@ struct Taps {
     }
 };
 
-// Joseph's method: a ray is sampled once in each voxel plane across its driving axis, at
-// (a + plane * da, b + plane * db) in the other two. Those are (y, z), (x, z) or (x, y).
-struct Ray {
+// A driving axis, and the other two: (y, z), (x, z) or (x, y).
+struct Axes {
     int axis;
-    float a, da, b, db;
-    float length;  // in mm, from one plane to the next
-
-    template <bool UPRIGHT>
-    INLINE static Ray through(const View& view, float u, float v) {
-        const float3 p = at_pixel(view.point, view.point_du, view.point_dv, u, v);
-        const float3 d = at_pixel(view.direction, view.direction_du, view.direction_dv, u, v);
-        const bool steep = !UPRIGHT && fabsf(d.z) > TIE * fmaxf(fabsf(d.x), fabsf(d.y));
-        Ray ray;
-        ray.axis = steep ? 2 : fabsf(d.x) > TIE * fabsf(d.y) ? 0 : 1;
-        const float step = __frcp_rn(ray.along(d));
-        ray.da = ray.first(d) * step;
-        ray.db = ray.second(d) * step;
-        ray.a = fmaf(-ray.along(p), ray.da, ray.first(p));
-        ray.b = fmaf(-ray.along(p), ray.db, ray.second(p));
-        const float3 mm = {d.x * VOXEL_X, d.y * VOXEL_Y, d.z * VOXEL_Z};
-        ray.length = fast_sqrt(mm.x * mm.x + mm.y * mm.y + mm.z * mm.z) * fabsf(step);
-        return ray;
-    }
 
     template <typename Triple>
     INLINE auto along(Triple t) const {
@@ -91,6 +78,43 @@ struct Ray {
     INLINE auto second(Triple t) const {
         return axis == 2 ? t.y : t.z;
     }
+};
+
+INLINE float3 point_at(const View& view, float u, float v) {
+    return at_pixel(view.point, view.point_du, view.point_dv, u, v);
+}
+
+INLINE float3 direction_at(const View& view, float u, float v) {
+    if (!CONE) return {view.direction.x, view.direction.y, view.direction.z};
+    return at_pixel(view.direction, view.direction_du, view.direction_dv, u, v);
+}
+
+// Joseph's method: a ray is sampled once in each voxel plane across its driving axis, at
+// (a + plane * da, b + plane * db) in the other two.
+struct Ray : Axes {
+    float a, da, b, db;
+    float length;  // in mm, from one plane to the next
+
+    template <bool IS_UPRIGHT>
+    INLINE static Ray through(const View& view, float u, float v) {
+        const float3 d = direction_at(view, u, v);
+        const bool steep = !IS_UPRIGHT && fabsf(d.z) > TIE * fmaxf(fabsf(d.x), fabsf(d.y));
+        return driven(steep ? 2 : fabsf(d.x) > TIE * fabsf(d.y) ? 0 : 1, view, u, v);
+    }
+
+    INLINE static Ray driven(int axis, const View& view, float u, float v) {
+        const float3 p = point_at(view, u, v), d = direction_at(view, u, v);
+        Ray ray;
+        ray.axis = axis;
+        const float step = reciprocal(ray.along(d));
+        ray.da = ray.first(d) * step;
+        ray.db = ray.second(d) * step;
+        ray.a = fmaf(-ray.along(p), ray.da, ray.first(p));
+        ray.b = fmaf(-ray.along(p), ray.db, ray.second(p));
+        const float3 mm = {d.x * VOXEL_X, d.y * VOXEL_Y, d.z * VOXEL_Z};
+        ray.length = fast_sqrt(mm.x * mm.x + mm.y * mm.y + mm.z * mm.z) * fabsf(step);
+        return ray;
+    }
 
     INLINE float first_weight(float3 voxel) const {
         return tent(fmaf(along(voxel), da, a) - first(voxel));
@@ -98,6 +122,19 @@ struct Ray {
     INLINE float second_weight(float3 voxel) const {
         return tent(fmaf(along(voxel), db, b) - second(voxel));
     }
+};
+
+// The rays of one column of an upright detector. In a plane they cross between the same two lines
+// of voxels, evenly spaced along z.
+struct Fan : Ray {
+    float spacing, spacing_change;
+
+    INLINE Fan(const View& view, float u, const Ray& first) : Ray(first) {
+        spacing_change = view.direction_dv.z * reciprocal(along(direction_at(view, u, 0.0f)));
+        spacing = fmaf(-along(point_at(view, u, 0.0f)), spacing_change, view.point_dv.z);
+    }
+
+    INLINE float spacing_at(float plane) const { return fmaf(plane, spacing_change, spacing); }
 };
 
 struct Strides {
@@ -133,13 +170,13 @@ struct Planes {
 // The pixels [first, last] of one detector axis whose rays can touch a voxel. `row` is the view's
 // u or v, and the voxel lands on `center` at depth `w`. A ray touches voxels within one step on
 // two axes, and in their own plane on the third.
-template <bool UPRIGHT>
+template <bool IS_UPRIGHT>
 INLINE int2 footprint(const View& view, float4 row, float center, float w, int extent) {
     const float x = fabsf(row.x - center * view.w.x), y = fabsf(row.y - center * view.w.y);
-    const float z = UPRIGHT ? 0.0f : fabsf(row.z - center * view.w.z);
+    const float z = IS_UPRIGHT ? 0.0f : fabsf(row.z - center * view.w.z);
     const float nearest = w - fabsf(view.w.x) - fabsf(view.w.y) - fabsf(view.w.z);
     const float reach =
-        __fdividef(UPRIGHT ? fmaxf(x, y) : x + y + z - fminf(x, fminf(y, z)), nearest);
+        __fdividef(IS_UPRIGHT ? fmaxf(x, y) : x + y + z - fminf(x, fminf(y, z)), nearest);
     const float position = center + (extent - 1) * 0.5f;
     return {int(ceilf(clamp(position - reach, 0.0f, extent))),
             int(floorf(clamp(position + reach, -1.0f, extent - 1)))};

@@ -1,56 +1,74 @@
-// Backprojection and the exact adjoint when each detector row sees one slice. A thread owns PACK
-// slices of TILE_Y pixels, and LANES threads cover neighbouring packs.
+// Backprojection and the exact adjoint when each detector row sees one slice.
+//
+// A thread owns SIDE x SIDE pixels in PACKS packs of PACK slices, and LANES threads cover
+// neighbouring packs. Those pixels land within SPAN columns. Each column is loaded once for all of
+// them, which costs more multiplications and saves the loads that are the limit.
 
-constexpr int TILE_Z = LANES * PACK, TILE_X = THREADS / LANES;
-
-INLINE void add_column(Pack<PACK>& sum, const float* rows, int column, float weight) {
-    const auto values = Pack<PACK>::load(rows + index_t(column) * PITCH);
-#pragma unroll
-    for (int k = 0; k < PACK; ++k) sum.at[k] = fmaf(weight, values.at[k], sum.at[k]);
-}
+constexpr int PIXELS = SIDE * SIDE, TILE_Z = LANES * PACK * PACKS;
+constexpr int TILE_X = 8, TILE_Y = THREADS / LANES / TILE_X;
 
 INLINE void run(const Fused& f) {
-    unsigned block = blockIdx.x;
-    const int x = take_digit(block, tiles(NX, TILE_X)) * TILE_X + threadIdx.x / LANES;
-    const int y = take_digit(block, tiles(NY, TILE_Y)) * TILE_Y;
-    const int z = block * TILE_Z + threadIdx.x % LANES * PACK;
-    if (x >= NX || z >= NZ) return;
+    unsigned block = blockIdx.x, thread = threadIdx.x;
+    const int lane = take_digit(thread, LANES);
+    const int x =
+        (take_digit(block, tiles(NX, TILE_X * SIDE)) * TILE_X + take_digit(thread, TILE_X)) * SIDE;
+    const int y = (take_digit(block, tiles(NY, TILE_Y * SIDE)) * TILE_Y + thread) * SIDE;
+    const int z = block * TILE_Z + lane * PACK;
+    if (x >= NX || y >= NY || z >= NZ) return;
+    const auto pixel = [&](int j) {
+        return float3{min(x + j % SIDE, NX - 1) - MID_X, min(y + j / SIDE, NY - 1) - MID_Y, 0.0f};
+    };
 
-    Pack<PACK> sum[TILE_Y] = {};
-    float coverage[TILE_Y] = {};
+    Pack<PACK> sum[PIXELS][PACKS] = {};
+    float coverage[PIXELS] = {};
     for (int slot = 0; slot < SLOTS && f.view(slot) >= 0; ++slot) {
-        const View view = view_at(f, f.view(slot));
-        const float* rows = detector_of(f, slot) + z;
+        const View& view = view_at(f, f.view(slot));
+        float landing[PIXELS], scale[PIXELS], lowest = COLUMNS;
 #pragma unroll
-        for (int j = 0; j < TILE_Y; ++j) {
-            const float3 p = {x - MID_X, min(y + j, NY - 1) - MID_Y, 0.0f};
-            const float w = CONE ? dot(view.w, p.x, p.y, 0.0f) : 1.0f,
-                        scale = CONE ? __frcp_rn(w) : 1.0f;
-            const float u = dot(view.u, p.x, p.y, 0.0f) * scale;
-            if (ADJOINT) {
-                const int2 columns = footprint<true>(view, view.u, u, w, COLUMNS);
-                for (int column = columns.x; column <= columns.y; ++column) {
-                    const Ray ray = Ray::through<true>(view, column - MID_COLUMN, 0.0f);
-                    add_column(sum[j], rows, column, ray.length * ray.first_weight(p));
+        for (int j = 0; j < PIXELS; ++j) {
+            const float3 p = pixel(j);
+            scale[j] = CONE ? reciprocal(dot(view.w, p.x, p.y, 0.0f)) : 1.0f;
+            landing[j] = fmaf(dot(view.u, p.x, p.y, 0.0f), scale[j], MID_COLUMN);
+            lowest = fminf(lowest, landing[j]);
+            coverage[j] += covered(landing[j], COLUMNS);
+        }
+        // SPAN is at most COLUMNS.
+        const Floor first(clamp(lowest + (1.0f - REACH), 0.0f, COLUMNS - SPAN));
+        const float* rows = detector_of(f, slot) + (first.index * index_t(PITCH) + z);
+#pragma unroll UNROLL
+        for (int i = 0; i < SPAN; ++i) {
+            const float column = first.value + i;
+            const Ray ray = Ray::through<true>(view, column - MID_COLUMN, 0.0f);
+            float weights[PIXELS];
+#pragma unroll
+            for (int j = 0; j < PIXELS; ++j) {
+                weights[j] =
+                    ADJOINT ? ray.length * ray.first_weight(pixel(j))
+                            : (WEIGHTED ? scale[j] * scale[j] : 1.0f) * tent(landing[j] - column);
+            }
+#pragma unroll
+            for (int pack = 0; pack < PACKS; ++pack) {
+                if (NZ % TILE_Z != 0 && z + pack * LANES * PACK >= NZ) break;
+                const auto values = Pack<PACK>::load(rows + (i * PITCH + pack * LANES * PACK));
+#pragma unroll
+                for (int k = 0; k < PIXELS * PACK; ++k) {
+                    float& total = sum[k / PACK][pack].at[k % PACK];
+                    total = fmaf(weights[k / PACK], values.at[k % PACK], total);
                 }
-            } else {
-                const Taps column(u + MID_COLUMN, COLUMNS);
-                const float weight = WEIGHTED ? scale * scale : 1.0f;
-                add_column(sum[j], rows, column.low, weight * column.low_weight);
-                add_column(sum[j], rows, column.high, weight * column.high_weight);
-                coverage[j] += column.low_weight + column.high_weight;
             }
         }
     }
+    // All loads come before any store, so that they are in flight together.
 #pragma unroll
-    for (int i = 0; i < TILE_Y * PACK; ++i) {
-        const int j = i / PACK, k = i % PACK;
-        if (y + j < NY && z + k < NZ)
-            sum[j].at[k] = f.element(z + k, y + j, x, sum[j].at[k], coverage[j]);
-    }
-#pragma unroll
-    for (int i = 0; i < TILE_Y * PACK; ++i) {
-        const int j = i / PACK, k = i % PACK;
-        if (y + j < NY && z + k < NZ) f.store(z + k, y + j, x, sum[j].at[k]);
+    for (int i = 0; i < 2 * PIXELS * PACKS * PACK; ++i) {
+        const int k = i % PACK, pack = i / PACK % PACKS, j = i / PACK / PACKS % PIXELS;
+        const int i0 = z + pack * LANES * PACK + k, i1 = y + j / SIDE, i2 = x + j % SIDE;
+        if ((NZ % TILE_Z && i0 >= NZ) || (NY % SIDE && i1 >= NY) || (NX % SIDE && i2 >= NX))
+            continue;
+        float& total = sum[j][pack].at[k];
+        if (i < PIXELS * PACKS * PACK)
+            total = f.element(i0, i1, i2, total, coverage[j]);
+        else
+            f.store(i0, i1, i2, total);
     }
 }

@@ -4,11 +4,6 @@
 
 constexpr int WARPS = THREADS / 32, PASSES = tiles(WINDOW, 128);
 
-INLINE int lane_index() { return threadIdx.x % 32; }
-
-// The shuffle tells the compiler that a warp's lanes agree on it.
-INLINE int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
-
 // Where two lines start in the source, and their weights.
 struct alignas(16) LinePair {
     index_t low, high;

@@ -20,6 +20,7 @@ pub(super) fn code(own: &CustomKernel, kernel: &Kernel, operands: &[Value]) -> C
             name: name.clone(),
             blocks: own.grid(kernel.domain),
             threads: *block,
+            shared: 0,
         }],
     }
 }

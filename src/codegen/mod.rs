@@ -47,6 +47,8 @@ pub(crate) struct Entry {
     pub name: String,
     pub blocks: Shape,
     pub threads: Shape,
+    /// The bytes of its `extern __shared__` array.
+    pub shared: usize,
 }
 
 /// A template with its tile sizes chosen.
@@ -54,6 +56,7 @@ struct Instance {
     files: Vec<&'static str>,
     constants: String,
     threads: usize,
+    shared: usize,
     /// How many blocks should fit on a multiprocessor, which bounds the registers.
     resident: usize,
     /// The template's functions to launch, and their blocks.
@@ -63,8 +66,15 @@ struct Instance {
 impl Instance {
     fn new(files: &[&'static str], threads: usize, resident: usize, blocks: usize) -> Self {
         let launches = vec![("run", blocks)];
-        Self { files: files.into(), constants: String::new(), threads, resident, launches }
-            .int("THREADS", threads)
+        Self {
+            files: files.into(),
+            constants: String::new(),
+            threads,
+            shared: 0,
+            resident,
+            launches,
+        }
+        .int("THREADS", threads)
     }
 
     fn constant(mut self, kind: &str, name: &str, value: impl Display) -> Self {
@@ -87,6 +97,10 @@ impl Instance {
     /// `NAME_0`, `NAME_1` and `NAME_2`.
     fn per_axis(self, name: &str, values: [usize; 3]) -> Self {
         self.ints([0, 1, 2].map(|axis| format!("{name}_{axis}")), values)
+    }
+
+    fn float(self, name: &str, value: f64) -> Self {
+        self.constant("float", name, literal(value as f32))
     }
 
     fn flag(self, name: &str, value: bool) -> Self {
@@ -124,7 +138,7 @@ fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
         Core::Map => templates::map(plan, kernel),
         &Core::Reduce { shape, parts, .. } => templates::reduce(plan, kernel, shape, parts),
         Core::Filter { .. } => templates::filter(kernel),
-        Core::Project(project) => projectors::choose(project),
+        Core::Project(project) => projectors::choose(project, kernel.uses_coverage()),
         Core::Custom { kernel: own, operands } => return custom::code(own, kernel, operands),
     };
     let fused = fused::Fused::new(plan, kernel, depth);
@@ -150,7 +164,12 @@ fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
             "\nextern \"C\" __global__ void {bounds} {name}{}",
             fused.entry_point(function)
         );
-        entries.push(Entry { name, blocks: [1, 1, blocks], threads: [1, 1, instance.threads] });
+        entries.push(Entry {
+            name,
+            blocks: [1, 1, blocks],
+            threads: [1, 1, instance.threads],
+            shared: instance.shared,
+        });
     }
     let arguments = [Argument::Counters, Argument::Trip]
         .into_iter()

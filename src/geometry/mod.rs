@@ -8,6 +8,7 @@ pub mod conventions;
 mod grid;
 mod orbit;
 mod scan;
+mod shadows;
 mod subsets;
 mod system;
 

@@ -46,8 +46,6 @@ pub(crate) struct Spacing {
     pub voxels_per_row: f64,
     /// How far along z a ray moves from one plane to the next.
     pub slope: f64,
-    /// The width in columns of the shadow of a voxel's interpolation weights.
-    pub footprint: f64,
 }
 
 /// A projector's geometry.
@@ -70,7 +68,7 @@ impl System {
                 "view {index} has no rays within the slice; use more than one slice or row"
             );
             require!(
-                system.depths(view, 1.0).0 > 0.0,
+                system.depths(view, DVec3::ONE).0 > 0.0,
                 "the volume reaches the source in view {index}; use fewer or smaller voxels, or \
                  check the scan's distances"
             );
@@ -115,7 +113,7 @@ impl System {
     }
 
     /// The least and the greatest `w` within `margin` voxels of the outermost voxel centers.
-    fn depths(&self, view: &LoweredView, margin: f64) -> (f64, f64) {
+    pub(super) fn depths(&self, view: &LoweredView, margin: DVec3) -> (f64, f64) {
         let w = widen(view.w);
         let reach = w.truncate().abs().dot((self.grid.counts() - 1.0) / 2.0 + margin);
         (w.w - reach, w.w + reach)
@@ -141,7 +139,7 @@ impl System {
         for view in &self.views {
             let [_, column, row] = view.point;
             // Kernels visit a few planes beyond the volume, which must still face the source.
-            let (nearest, farthest) = self.depths(view, 4.0);
+            let (nearest, farthest) = self.depths(view, DVec3::splat(4.0));
             if column[2] != 0.0 || row[..2] != [0.0; 2] || nearest <= 0.0 {
                 return None;
             }
@@ -149,7 +147,6 @@ impl System {
             most.rows_per_voxel = most.rows_per_voxel.max(rise / nearest);
             most.voxels_per_row = most.voxels_per_row.max(farthest / rise);
             most.slope = most.slope.max(self.steepest_slope(view));
-            most.footprint = most.footprint.max(2.0 * self.steepest_column_change(view) / nearest);
         }
         (most.slope < 0.99).then_some(most)
     }
@@ -164,23 +161,9 @@ impl System {
         let weakest = (0..columns).map(driving).fold(f64::INFINITY, f64::min);
         (central.z.abs() + middle(rows) * per_row.z.abs()) / weakest * f64::from(TIE)
     }
-
-    /// The most that `w` times the column changes in one step along x or y.
-    fn steepest_column_change(&self, view: &LoweredView) -> f64 {
-        let (u, w, half) = (widen(view.u), widen(view.w), (self.grid.counts() - 1.0) / 2.0);
-        let at_corner = |(x, y): (f64, f64)| {
-            let corner = DVec4::new(x * half.x, y * half.y, 0.0, 1.0);
-            let change = (u - u.dot(corner) / w.dot(corner) * w).abs();
-            change.x.max(change.y)
-        };
-        [(-1.0, -1.0), (-1.0, 1.0), (1.0, -1.0), (1.0, 1.0)]
-            .map(at_corner)
-            .into_iter()
-            .fold(0.0, f64::max)
-    }
 }
 
-fn widen(numbers: [f32; 4]) -> DVec4 {
+pub(super) fn widen(numbers: [f32; 4]) -> DVec4 {
     numbers.map(f64::from).into()
 }
 

@@ -1,5 +1,6 @@
 //! What only a GPU can show.
 
+use rayon::prelude::*;
 use sinograph::algorithms::{Fbp, Problem, Sart};
 use sinograph::ndarray::{Array3, ArrayView3, ArrayViewMut3};
 use sinograph::{
@@ -56,12 +57,64 @@ pub fn cpu_and_gpu_agree_on_large_scans() {
         &scan(Detector::new(401, 555, [0.8; 2]).center_column(250.3)),
         &cubes([333, 470, 500], 0.5),
     );
+    let close = (0..20).map(|view| Angle::degrees(36.0 + 0.7 * f64::from(view)));
+    let close = Scan::cone(Detector::new(512, 512, [0.8; 2]), 1000.0, 1536.0, close).unwrap();
+    compare("close views", &close, &cubes([512; 3], 0.5));
     compare("rolled", &rolled(&centered, 1.0), &cubes([200; 3], 1.0));
     compare(
         "par-1024",
         &Scan::parallel(Detector::new(128, 1024, [1.0; 2]), angles()).unwrap(),
         &cubes([128, 1024, 1024], 1.0),
     );
+}
+
+/// The patch kernels rely on bounds that small scans never come near.
+pub fn cpu_and_gpu_agree_on_random_scans_of_many_tiles() {
+    let _open = device();
+    (0..64).into_par_iter().for_each(|seed| {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut between = |low: f64, high: f64| low * (high / low).powf(random.f64());
+        let [rows, columns, nz, ny, nx] = [0; 5].map(|_| between(20.0, 160.0) as usize);
+        let size = if seed % 2 == 0 { 1.0 } else { between(0.3, 4.0) };
+        let grid = Grid::new([nz, ny, nx], [0; 3].map(|_| size * between(0.85, 1.2))).unwrap();
+        let grid = grid.centered_at([0; 3].map(|_| between(1.0, 20.0) - 8.0)).unwrap();
+        let (distance, step, first) = (
+            size * between(1.2, 12.0) * nx.max(ny) as f64 + 30.0,
+            between(0.1, 8.0),
+            between(1.0, 360.0),
+        );
+        let detector = Detector::new(rows, columns, [2.0; 2])
+            .center_row(rows as f64 * between(0.2, 0.9))
+            .center_column(columns as f64 * between(0.2, 0.9));
+        let angles = (0..between(4.0, 40.0) as u32)
+            .map(|view| Angle::degrees(first + step * f64::from(view)));
+        let circle = match seed % 7 {
+            0 => Scan::parallel(detector, angles),
+            _ => Scan::cone(detector, distance, 2.0 * distance, angles),
+        }
+        .unwrap();
+        let scan = match seed % 5 {
+            0 => helix(&circle, between(5.0, 200.0)),
+            1 => rolled(&circle, between(0.1, 60.0)),
+            2 => rolled(&circle, 180.0),
+            3 if nz < nx => laminography(&circle, between(10.0, 60.0)),
+            _ => circle,
+        };
+
+        let g = Graph::new();
+        let a = g.projector(&scan, &grid);
+        let (x, y) = (g.input("x", a.domain()), g.input("y", a.range()));
+        g.output("forward", a.forward(x));
+        g.output("adjoint", a.adjoint(y));
+        g.output("back", a.back(y) + a.column_sums());
+        g.output("weighted", a.weighted_back(y));
+        let inputs = [("x", &noise(grid.shape(), 1)), ("y", &noise(scan.shape(), 2))];
+        let [found, truth] = [device(), Device::cpu()]
+            .map(|device| run_on(&device, &g, &Options::default(), &inputs));
+        for (output, truth) in truth {
+            assert_close(&found[&output], &truth, 1e-4, &format!("seed {seed}: {output}"));
+        }
+    });
 }
 
 /// Zeros with a one at the end, or the count and the last of the non-zeros that it was given.
@@ -101,11 +154,14 @@ impl Sink for Marker {
 
 /// It needs 34 GiB of GPU memory.
 pub fn a_marker_past_two_and_four_billion_elements_lands_on_its_pixel() {
-    // More rows than slices take the upright kernels, and as many the slicewise ones.
-    for (size, spare_rows) in [(1291, 2), (1626, 2), (1626, 0)] {
-        let scan =
-            Scan::parallel(Detector::new(size + spare_rows, size, [1.0; 2]), [Angle::degrees(0.0)])
-                .unwrap();
+    // More rows than slices take the upright kernels, and as many the slicewise ones. Four
+    // views take the patch kernels.
+    for (size, spare_rows, views) in [(1291, 2, 4), (1626, 2, 1), (1626, 0, 1)] {
+        let scan = Scan::parallel(
+            Detector::new(size + spare_rows, size, [1.0; 2]),
+            vec![Angle::degrees(0.0); views],
+        )
+        .unwrap();
         let g = Graph::new();
         let a = g.projector(&scan, &cubes([size; 3], 1.0));
         let image = a.forward(g.input("volume", a.domain()));
@@ -127,7 +183,7 @@ pub fn a_marker_past_two_and_four_billion_elements_lands_on_its_pixel() {
             .unwrap();
         let pixel = image[[0, size - 1 + spare_rows / 2, size - 1]];
         assert!(
-            (pixel - 1.0).abs() < 1e-6 && image.sum() == pixel,
+            (pixel - 1.0).abs() < 1e-6 && image.sum() == views as f32 * pixel,
             "{size}: {pixel} of {}",
             image.sum()
         );

@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use sinograph::ndarray::{Array3, s};
+use sinograph::algorithms::{AsdPocs, FistaTv, PdhgTv, Problem, Sart, SartTv};
+use sinograph::ndarray::{Array3, Axis, s};
+use sinograph::{Detector, Graph, Scan};
 
-use crate::support::{assert_close, dot, read, sinograph};
+use crate::support::geometries::turn;
+use crate::support::{assert_close, dot, read, run, sinograph};
 
 fn scans() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/scans")
@@ -53,6 +56,38 @@ pub fn sart_predicts_the_walnuts_views() {
     crate::support::finish(command.arg("--scan").arg(scans().join("walnut"))).succeeds();
     let measured = read(scans().join("walnut/projections")).mapv(|counts| -(counts / 4000.0).ln());
     assert_close(&read(folder.path().join("views.npy")), &measured, 0.06, "the walnut's views");
+}
+
+/// In the central slice, by how well they predict the other views.
+pub fn the_tv_solvers_beat_sirt_on_a_quarter_of_the_walnuts_views() {
+    let counts = read(scans().join("walnut/projections"));
+    let measured = counts
+        .slice(s![.., 127..129, ..])
+        .mean_axis(Axis(1))
+        .unwrap()
+        .insert_axis(Axis(1))
+        .mapv(|counts| -(counts / 4000.0).ln());
+    let fan =
+        |views| Scan::cone(Detector::new(1, 256, [0.4; 2]), 210.66, 553.74, turn(views)).unwrap();
+    let g = Graph::new();
+    let [few, all] =
+        [30, 120].map(|views| g.projector(&fan(views), &fan(1).default_grid().unwrap()));
+    let problem = Problem::new(&few, g.table(measured.slice(s![..;4, .., ..])));
+    let unseen =
+        g.table(Array3::from_shape_fn([120, 1, 1], |(view, ..)| f32::from(view % 4 != 0)).view());
+    for (name, volume) in [
+        ("sirt", Sart::sirt(100).solve(&problem)),
+        ("asd-pocs", AsdPocs::new(Sart::new(20)).solve(&problem)),
+        ("aw-asd-pocs", AsdPocs::new(Sart::new(20)).adaptive(None).solve(&problem)),
+        ("sart-tv", SartTv::new(Sart::new(20)).solve(&problem)),
+        ("fista-tv", FistaTv::new(100).solve(&problem)),
+        ("pdhg-tv", PdhgTv::new(200).solve(&problem)),
+    ] {
+        g.output(name, (unseen * (all.forward(volume.unwrap()) - g.table(measured.view()))).norm());
+    }
+    let mut errors = run(&g, &[]);
+    let sirt = errors.remove("sirt").unwrap()[[0; 3]];
+    assert!(errors.values().all(|error| error[[0; 3]] < 0.85 * sirt), "{errors:?} against {sirt}");
 }
 
 /// A wrong center smears the wire into arcs, with negative values beside them.

@@ -58,15 +58,29 @@ pub fn every_kind_of_kernel_compiles() {
     g.output("x", AsdPocs::new(Sart::new(2)).adaptive(None).solve(&problem).unwrap().sin().atan());
     sources.extend(plan_of(&g).cuda_sources());
 
-    // The oldest architecture that NVRTC 13 knows, and real so that its assembler runs too.
-    let options = CompileOptions {
-        arch: Some("sm_75"),
-        options: vec!["--std=c++17".into()],
-        ..Default::default()
-    };
-    sources.par_iter().for_each(|source| {
-        if let Err(error) = compile_ptx_with_opts(source, options.clone()) {
-            panic!("{error}\n{source}");
+    // Each template for every architecture, and the other kernels for one each. They are real ones,
+    // so that the assembler runs too.
+    const ARCHITECTURES: [&str; 7] =
+        ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"];
+    let (mut templates, mut jobs) = (BTreeSet::new(), Vec::new());
+    for (source, own) in sources.iter().zip(ARCHITECTURES.iter().cycle()) {
+        let template = source.split("INLINE void run").last().unwrap().split("extern").next();
+        let is_new = templates.insert(template);
+        jobs.extend(
+            ARCHITECTURES
+                .iter()
+                .filter(|&other| is_new || other == own)
+                .map(|&other| (source, other)),
+        );
+    }
+    jobs.par_iter().for_each(|&(source, architecture)| {
+        let options = CompileOptions {
+            arch: Some(architecture),
+            options: vec!["--std=c++17".into()],
+            ..Default::default()
+        };
+        if let Err(error) = compile_ptx_with_opts(source, options) {
+            panic!("{architecture}: {error}\n{source}");
         }
     });
 }

@@ -54,7 +54,10 @@ fn the_catalogue_reaches_every_kernel() {
         "slicewise_gather",
         "upright_forward",
         "upright_back",
-        "upright_adjoint",
+        "patch_forward",
+        "patch_back",
+        "patch_adjoint",
+        "patch_general_adjoint",
     ] {
         assert!(
             sources.contains(

@@ -82,7 +82,26 @@ pub fn all() -> Vec<(&'static str, Scan, Grid)> {
     });
     let flipped =
         altered(&scan, |_, [source, detector, column, row]| [source, detector, -column, -row]);
+    // Close views across a change of the driving axis, from afar and from near.
+    let arc = |distance: f64, rows| {
+        let angles = (0..35).map(|view| Angle::degrees(25.0 + 1.1 * f64::from(view)));
+        Scan::cone(Detector::new(rows, 37, [2.0; 2]), distance, 2.0 * distance, angles).unwrap()
+    };
+    let upside_down = altered(&arc(70.0, 34), |_, [source, detector, column, row]| {
+        [source, detector, column, -row]
+    });
     vec![
+        ("cone, close views", arc(400.0, 67), cubes([70, 9, 133], 1.0)),
+        ("cone, close views, flipped", upside_down, cubes([33, 35, 34], 1.0)),
+        ("rolled, close views", rolled(&arc(90.0, 35), -2.0), cubes([37, 18, 20], 1.0)),
+        ("rolled, large voxels", rolled(&cone([5, 40, 40]), 20.0), cubes([9, 17, 10], 2.5)),
+        ("fan, large voxels", cone([9, 1, 5]), cubes([1, 2, 3], 2.7)),
+        ("fan, wide", cone([6, 1, 150]), cubes([1, 131, 140], 1.0)),
+        (
+            "parallel, large voxels",
+            parallel([7, 35, 60]),
+            Grid::new([35, 9, 11], [1.0, 4.2, 4.2]).unwrap(),
+        ),
         ("cone", scan.clone(), grid),
         ("cone, many views", cone([70, 9, 10]), cubes([8, 9, 9], 1.0)),
         ("cone, tall", cone([3, 610, 6]), cubes([555, 5, 6], 1.1)),

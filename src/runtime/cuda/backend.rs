@@ -1,5 +1,6 @@
 //! A plan on a GPU. The host only queues work: it sets a loop's counter in stream order, replays
-//! a batch of trips as one CUDA graph, and learns of progress from events that it does not wait for.
+//! a batch of trips as one CUDA graph, and learns of progress from events that it does not wait
+//! for.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -46,7 +47,8 @@ impl Cuda {
         })
     }
 
-    /// Orders a copy on its stream. The kernels queued so far may end while the host is busy with it.
+    /// Orders a copy on its stream. The kernels queued so far may end while the host is busy with
+    /// it.
     fn route<'a>(
         &'a mut self,
         plan: &Plan,
@@ -73,7 +75,8 @@ impl Cuda {
         self.streams.join()
     }
 
-    /// Some trips of a loop as one graph. A trip starts when the one before has ended on all streams.
+    /// Some trips of a loop as one graph. A trip starts when the one before has ended on all
+    /// streams.
     fn record(
         streams: &Streams,
         calls: &HashMap<usize, Vec<Call>>,
@@ -144,7 +147,7 @@ impl Backend for Cuda {
         }
         self.streams.enter(step)?;
         let stream = self.streams.get(step.stream);
-        self.clock.start(step, step.stream, stream)?;
+        self.clock.start(step, step.stream, stream, self.streams.count() == 1)?;
         self.calls[&step.id].iter().try_for_each(|call| call.launch(stream))?;
         if self.profiled {
             self.clock.stop(step.stream)?;
@@ -181,7 +184,7 @@ impl Backend for Cuda {
                 new.insert(Self::record(&self.streams, &self.calls, body, trips.len())?)
             }
         };
-        self.clock.start(body[0], 0, self.streams.get(0))?;
+        self.clock.start(body[0], 0, self.streams.get(0), false)?;
         replay.launch()?;
         let work: f64 = body.iter().map(|step| step.kernel().work()).sum();
         self.clock.mark(self.streams.get(0), trips.len() as f64 * work, progress)?;

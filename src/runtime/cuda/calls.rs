@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 use cudarc::nvrtc::Ptx;
 use rayon::prelude::*;
 
@@ -43,9 +44,15 @@ pub(super) fn compile(gpu: &Gpu, plan: &Plan, arena: &Arena) -> Result<HashMap<u
                     entry.name
                 )));
             }
-            let function = modules[code.source.as_str()].load_function(&entry.name);
+            let function = modules[code.source.as_str()]
+                .load_function(&entry.name)
+                .during(&format!("looking for the kernel `{}`", entry.name))?;
+            function
+                .set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, entry.shared as i32)
+                .during("reserving shared memory")?;
             calls.entry(*step).or_default().push(Call {
-                function: function.during(&format!("looking for the kernel `{}`", entry.name))?,
+                function,
+                shared_bytes: entry.shared as u32,
                 blocks: xyz(entry.blocks),
                 threads: xyz(entry.threads),
                 parameters: code.arguments.iter().map(parameter).collect(),

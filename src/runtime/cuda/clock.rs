@@ -19,7 +19,7 @@ const MARK_EVERY: f64 = 1e9;
 struct Open {
     span: Span,
     stream: Arc<CudaStream>,
-    start: CudaEvent,
+    start: Arc<CudaEvent>,
 }
 
 pub(super) struct Clock {
@@ -27,7 +27,7 @@ pub(super) struct Clock {
     /// By stream.
     open: HashMap<usize, Open>,
     /// With their last event, until the device has reached it.
-    closed: VecDeque<(Open, CudaEvent)>,
+    closed: VecDeque<(Open, Arc<CudaEvent>)>,
     spans: Vec<Span>,
     /// The end of each stream's last span.
     reached: HashMap<usize, Duration>,
@@ -46,8 +46,15 @@ impl Clock {
         Ok(Self { origin: event(stream)?, open, closed, spans, reached, marks, unmarked: 0.0 })
     }
 
-    /// Starts a span on a stream, unless it has one open.
-    pub fn start(&mut self, step: &Step, number: usize, stream: &Arc<CudaStream>) -> Result<()> {
+    /// Starts a span on a stream, unless it has one open. If the step is `next` after the last
+    /// span, and that has not ended yet, the device goes straight from one to the other.
+    pub fn start(
+        &mut self,
+        step: &Step,
+        number: usize,
+        stream: &Arc<CudaStream>,
+        next: bool,
+    ) -> Result<()> {
         if let Entry::Vacant(idle) = self.open.entry(number) {
             let is_copy = step.action.copied().is_some();
             let span = Span {
@@ -57,7 +64,11 @@ impl Clock {
                 start: Duration::ZERO,
                 end: Duration::ZERO,
             };
-            idle.insert(Open { span, stream: stream.clone(), start: event(stream)? });
+            let start = match self.closed.back().filter(|(_, end)| next && !end.is_complete()) {
+                Some((_, end)) => end.clone(),
+                None => Arc::new(event(stream)?),
+            };
+            idle.insert(Open { span, stream: stream.clone(), start });
         }
         Ok(())
     }
@@ -65,7 +76,7 @@ impl Clock {
     pub fn stop(&mut self, stream: usize) -> Result<()> {
         if let Some(open) = self.open.remove(&stream) {
             let end = event(&open.stream)?;
-            self.closed.push_back((open, end));
+            self.closed.push_back((open, Arc::new(end)));
         }
         self.collect()
     }
@@ -102,8 +113,8 @@ impl Clock {
         }
     }
 
-    /// Reports progress until the device has reached an event or no marks are left. It polls, because
-    /// the next mark may be on a stream that the event need not wait for.
+    /// Reports progress until the device has reached an event or no marks are left. It polls,
+    /// because the next mark may be on a stream that the event need not wait for.
     pub fn follow(&mut self, awaited: &CudaEvent, progress: &Progress<'_>) -> Result<()> {
         while !self.marks.is_empty() && !awaited.try_is_complete().during("running the plan")? {
             std::thread::sleep(Duration::from_micros(100));

@@ -181,6 +181,7 @@ pub(super) struct Call {
     /// Along `(x, y, z)`.
     pub blocks: [u32; 3],
     pub threads: [u32; 3],
+    pub shared_bytes: u32,
     pub parameters: Vec<Parameter>,
 }
 
@@ -210,7 +211,7 @@ impl Call {
                 self.function.cu_function(),
                 self.blocks.into(),
                 self.threads.into(),
-                0,
+                self.shared_bytes,
                 stream.cu_stream(),
                 &mut self.parameters(&0),
             )
@@ -269,7 +270,7 @@ impl Replay {
             blockDimX: call.threads[0],
             blockDimY: call.threads[1],
             blockDimZ: call.threads[2],
-            sharedMemBytes: 0,
+            sharedMemBytes: call.shared_bytes,
             kernelParams: parameters.as_mut_ptr(),
             extra: null_mut(),
             kern: null_mut(),

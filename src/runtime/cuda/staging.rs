@@ -37,7 +37,7 @@ type Transfer = fn(&mut Pinned, &CudaStream, usize, &Arena, &[u64]) -> Result<()
 impl Route<'_> {
     fn queue(&mut self, transfer: Transfer, buffer: &mut Pinned, slab: Region) -> Result<()> {
         let start = self.offset + 4 * (slab.origin[0] * slab.shape[1] * slab.shape[2]) as u64;
-        self.clock.start(self.step, self.step.stream, self.stream)?;
+        self.clock.start(self.step, self.step.stream, self.stream, false)?;
         transfer(buffer, self.stream, elements(slab.shape), self.arena, &[start])?;
         self.clock.stop(self.step.stream)
     }

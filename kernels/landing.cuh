@@ -1,0 +1,53 @@
+// Where a bundle of voxel lines lands on the detector.
+
+constexpr int BATCH = SLOTS < 32 ? SLOTS : 32;
+
+struct Landing {
+    Window window;
+    float4 u, v, w;
+};
+
+INLINE float3 start_of(const Bundle& own) {
+    return {own.a - MID_X, own.b - MID_Y, own.first - MID_Z};
+}
+
+// Works out the landings of a batch of slots side by side. A ray touches voxels one step away, so
+// the adjoint's bundle is larger by that.
+INLINE void land(const Fused& f, const Bundle& own, int first_slot, Landing (&landings)[BATCH]) {
+    constexpr float GROWTH = ADJOINT ? 1.0f : 0.0f;
+    if (threadIdx.x < BATCH) {
+        const int slot = first_slot + threadIdx.x, index = slot < SLOTS ? f.view(slot) : -1;
+        const View& view = view_at(f, max(index, 0));
+        Range columns, rows;
+#pragma unroll
+        for (int corner = 0; corner < 8; ++corner) {
+            const float x = (corner & 1 ? own.last_a() + GROWTH : own.first_a - GROWTH) - MID_X,
+                        y = (corner & 2 ? own.last_b() + GROWTH : own.first_b - GROWTH) - MID_Y,
+                        z = own.first + (corner & 4 ? DEPTH - 1 + GROWTH : -GROWTH) - MID_Z;
+            const float scale = reciprocal(dot(view.w, x, y, z));
+            columns.add(fmaf(dot(view.u, x, y, z), scale, MID_COLUMN));
+            rows.add(fmaf(dot(view.v, x, y, z), scale, MID_ROW));
+        }
+        landings[threadIdx.x] = {index < 0 ? Window{} : Window::around(columns, COLUMNS, rows),
+                                 view.u, view.v, view.w};
+    }
+    __syncthreads();
+}
+
+// Fills the patch with its pixels, each times `factor(u, v)`, once all threads are done with the
+// last.
+template <typename Factor>
+INLINE void stage(const Fused& f, int slot, const Window& window, Factor factor) {
+    __syncthreads();
+    const Pairs pairs(window, COLUMNS);
+    pairs.fetch(patches, f.source, index_t(slot) * COLUMNS * PITCH, PITCH);
+    await_fetches();
+#pragma unroll 1
+    for (int ahead = 0; ahead < pairs.left; ahead += Pairs::STEP) {
+        float2& pair = *reinterpret_cast<float2*>(patches + pairs.place + ahead * PATCH_PITCH);
+        const float u = pairs.line + ahead - MID_COLUMN, v = pairs.cell - MID_ROW;
+        if (within(pairs.line + ahead, pairs.limit))
+            pair = {pair.x * factor(u, v), pair.y * factor(u, v + 1.0f)};
+    }
+    __syncthreads();
+}

@@ -1,0 +1,76 @@
+// Backprojection of many views, through patches of the detector.
+
+struct Sums {
+    float values[DEPTH], coverage[DEPTH];
+    float shared_coverage;  // what all the thread's voxels have in common
+};
+
+// The line of voxels lands between two columns.
+INLINE void add_upright(Sums& sums, const Landing& landing, const float* patch, float3 p) {
+    const float scale = reciprocal(dot(landing.w, p.x, p.y, 0.0f)),
+                weight = WEIGHTED ? scale * scale : 1.0f;
+    const float column =
+        fmaf(dot(landing.u, p.x, p.y, 0.0f), scale, MID_COLUMN - landing.window.line);
+    const float row = fmaf(dot(landing.v, p.x, p.y, p.z), scale, MID_ROW - landing.window.first),
+                step = landing.v.z * scale;
+    const Floor left(column);
+    const float right_weight = weight * (column - left.value);
+    resample(
+        sums.values,
+        {SharedArray<float>(patch + left.index * PATCH_PITCH), weight - right_weight, right_weight},
+        row, step);
+
+    if (!COVERAGE) return;
+    const float across = covered(column + landing.window.line, COLUMNS);
+    if (landing.window.first >= 0 && landing.window.first + landing.window.count <= ROWS) {
+        sums.shared_coverage += across;
+    } else {
+#pragma unroll
+        for (int k = 0; k < DEPTH; ++k)
+            sums.coverage[k] = fmaf(
+                across, covered(fmaf(k, step, row + landing.window.first), ROWS), sums.coverage[k]);
+    }
+}
+
+INLINE void add_general(Sums& sums, const Landing& landing, const float* patch, float3 p) {
+    const float u = dot(landing.u, p.x, p.y, p.z), v = dot(landing.v, p.x, p.y, p.z),
+                w = dot(landing.w, p.x, p.y, p.z);
+#pragma unroll
+    for (int k = 0; k < DEPTH; ++k) {
+        const float scale = CONE ? fast_reciprocal(fmaf(k, landing.w.z, w)) : 1.0f;
+        const float column = fmaf(fmaf(k, landing.u.z, u), scale, MID_COLUMN - landing.window.line),
+                    row = fmaf(fmaf(k, landing.v.z, v), scale, MID_ROW - landing.window.first);
+        const Floor left(column), below(row);
+        const float* cell = patch + left.index * PATCH_PITCH + below.index;
+        sums.values[k] += (WEIGHTED ? scale * scale : 1.0f) *
+                          bilinear(column - left.value, row - below.value, cell[0], cell[1],
+                                   cell[PATCH_PITCH], cell[PATCH_PITCH + 1]);
+        if (COVERAGE)
+            sums.coverage[k] += covered(column + landing.window.line, COLUMNS) *
+                                covered(row + landing.window.first, ROWS);
+    }
+}
+
+INLINE void run(const Fused& f) {
+    __shared__ Landing landings[BATCH];
+    const Bundle own;
+    Sums sums = {};
+    for (int first_slot = 0; first_slot < SLOTS; first_slot += BATCH) {
+        land(f, own, first_slot, landings);
+        const auto fetch = [&](int index, float* patch) {
+            Pairs(landings[index].window, COLUMNS)
+                .fetch(patch, f.source, index_t(first_slot + index) * COLUMNS * PITCH, PITCH);
+        };
+        pipeline(min(SLOTS - first_slot, BATCH), fetch, [&](int index, const float* patch) {
+            const Landing landing = landings[index];
+            if (landing.window.lines == 0) return;
+            if (UPRIGHT)
+                add_upright(sums, landing, patch, start_of(own));
+            else
+                add_general(sums, landing, patch, start_of(own));
+        });
+    }
+#pragma unroll
+    for (int k = 0; k < DEPTH; ++k) sums.coverage[k] += sums.shared_coverage;
+    own.finish(f, sums.values, sums.coverage);
+}

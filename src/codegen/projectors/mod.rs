@@ -1,0 +1,93 @@
+//! Picks a projector's template and its tile sizes. The figures were tuned on an H100.
+
+mod patches;
+mod slicewise;
+mod upright;
+
+use super::{Instance, kernel_file};
+use crate::geometry::{Beam, Family, TIE};
+use crate::graph::Direction;
+use crate::plan::{Layout, Order, Project};
+
+const THREADS: usize = 256;
+const RAYS: &str = kernel_file!("rays.cuh");
+
+/// Lines shorter than this would leave most of the tuned kernels' work undone.
+const SHORTEST_LINE: usize = 8;
+/// With fewer views, a projector's time is that of its pass over the volume.
+const MANY_VIEWS: usize = 4;
+
+/// A projector's sizes: `[slots, rows, columns]` and `[nz, ny, nx]`.
+#[derive(Clone, Copy)]
+struct Sizes {
+    range: [usize; 3],
+    domain: [usize; 3],
+}
+
+/// `coverage` says whether the epilogue wants the backprojection of ones.
+pub(super) fn choose(project: &Project, coverage: bool) -> Instance {
+    let (system, direction) = (&*project.projection.system, project.projection.direction);
+    let sizes = Sizes { range: project.projection.range(), domain: system.grid.shape() };
+    let (forward, many) = (direction == Direction::Forward, sizes.range[0] >= MANY_VIEWS);
+    let patches = || match direction {
+        Direction::Forward if many && project.subset.is_none() => patches::forward(sizes, system),
+        Direction::Forward => None,
+        _ => patches::gather(sizes, system, direction, coverage),
+    };
+    let tuned = match system.family {
+        Family::Slicewise if forward => Some(slicewise::forward(sizes)),
+        Family::Slicewise => Some(slicewise::gather(sizes, system, direction)),
+        _ if sizes.range[1].min(sizes.domain[0]) < SHORTEST_LINE => None,
+        Family::General if forward => None,
+        Family::Upright(spacing) if forward => {
+            patches().or_else(|| upright::forward(sizes, spacing))
+        }
+        Family::Upright(spacing) if direction != Direction::Adjoint => {
+            many.then(patches).flatten().or_else(|| upright::back(sizes, spacing))
+        }
+        _ => patches(),
+    };
+    let source = match forward {
+        true => Layout { shape: sizes.domain, order: Order::ZFastest },
+        false => Layout { shape: sizes.range, order: Order::RowsFastest },
+    };
+    let [z, y, x] = system.grid.voxel_mm();
+    let rows_rise = system.views.first().is_none_or(|view| view.v[2] >= 0.0);
+    tuned
+        .unwrap_or_else(|| {
+            if forward { general_forward(sizes) } else { general_gather(sizes, direction) }
+        })
+        .ints(["SLOTS", "ROWS", "COLUMNS"], sizes.range)
+        .ints(["NZ", "NY", "NX"], sizes.domain)
+        .int("PITCH", source.pitch())
+        .constant("int", "SENSE", if rows_rise { 1 } else { -1 })
+        .flag("CONE", system.scan.beam() == Beam::Cone)
+        .flag("FORWARD", forward)
+        .flag("ADJOINT", direction == Direction::Adjoint)
+        .flag("WEIGHTED", direction == Direction::WeightedBack)
+        .flag("COVERAGE", coverage)
+        .float("VOXEL_Z", z)
+        .float("VOXEL_Y", y)
+        .float("VOXEL_X", x)
+        .float("TIE", TIE.into())
+}
+
+fn blocks(extents: [usize; 3], tile: [usize; 3]) -> usize {
+    (0..3).map(|axis| extents[axis].div_ceil(tile[axis])).product()
+}
+
+fn general_forward(sizes: Sizes) -> Instance {
+    let lanes = sizes.range[1].next_power_of_two().min(32);
+    let blocks = blocks(sizes.range, [1, lanes, THREADS / lanes]);
+    Instance::new(&[RAYS, kernel_file!("general_forward.cu")], THREADS, 4, blocks)
+        .int("LANES", lanes)
+}
+
+fn general_gather(sizes: Sizes, direction: Direction) -> Instance {
+    let lanes = sizes.domain[0].next_power_of_two().min(32);
+    let depth =
+        if direction == Direction::Adjoint { 1 } else { sizes.domain[0].div_ceil(lanes).min(4) };
+    let blocks = blocks(sizes.domain, [lanes * depth, 1, THREADS / lanes]);
+    Instance::new(&[RAYS, kernel_file!("general_gather.cu")], THREADS, 1, blocks)
+        .ints(["LANES", "DEPTH"], [lanes, depth])
+}
