@@ -25,15 +25,8 @@ impl Action {
 
 /// An equation for each output. What is used twice is named after `where`.
 fn formula(kernel: &Kernel, name: Namer<'_>) -> String {
-    let mut uses = vec![0; kernel.exprs.len()];
-    kernel.outputs.iter().for_each(|output| uses[output.expr] += 1);
-    for expr in &kernel.exprs {
-        if let Expr::Map(_, operands) = expr {
-            operands.iter().for_each(|&operand| uses[operand] += 1);
-        }
-    }
     let (mut texts, mut named) = (Vec::new(), Vec::new());
-    for (expr, uses) in kernel.exprs.iter().zip(uses) {
+    for (expr, uses) in kernel.exprs.iter().zip(kernel.uses()) {
         let text = expression(kernel, expr, &texts, name);
         if uses > 1 && text.contains('(') {
             texts.push(format!("t{}", named.len()));

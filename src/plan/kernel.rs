@@ -141,6 +141,18 @@ impl Kernel {
         self.outputs.split_at(self.outputs.partition_point(|output| output.reduction.is_some()))
     }
 
+    /// How often each expression is an operand or an output.
+    pub fn uses(&self) -> Vec<usize> {
+        let mut uses = vec![0; self.exprs.len()];
+        self.outputs.iter().for_each(|output| uses[output.expr] += 1);
+        for expr in &self.exprs {
+            if let Expr::Map(_, operands) = expr {
+                operands.iter().for_each(|&operand| uses[operand] += 1);
+            }
+        }
+        uses
+    }
+
     /// The arrays that the elementwise part loads.
     pub fn loads(&self) -> impl Iterator<Item = Value> + '_ {
         self.exprs.iter().filter_map(|expr| match expr {

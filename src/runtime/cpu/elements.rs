@@ -1,12 +1,26 @@
 //! Interprets a kernel's elementwise arithmetic, a tile at a time so that each operation is a
 //! vectorised loop over cache.
 
+use std::cell::RefCell;
+
 use multiversion::multiversion;
 use ndarray::{ArrayView3, ArrayViewMut3, ShapeBuilder};
 
 use crate::data::{Shape, elements};
 use crate::graph::{Arithmetic, Value};
 use crate::plan::{Expr, Kernel, Output, Plan, Site, Subset};
+
+thread_local! {
+/// Spent registers. Freed, a large kernel's would go back to the system after each tile.
+static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A register with anything in it.
+fn spare(length: usize) -> Vec<f32> {
+    let mut register = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+    register.resize(length, 0.0);
+    register
+}
 
 /// A box of a kernel's domain. Its elements are listed with `axes` from slowest to fastest, and
 /// `origin` and `shape` are in that order.
@@ -77,15 +91,20 @@ impl<'a> Operands<'a> {
         (view >= 0.0).then_some(view as usize)
     }
 
-    /// Every expression's values over a tile.
+    /// The outputs' expressions over a tile. The other registers are left empty.
     pub fn evaluate(&self, kernel: &Kernel, tile: Tile, given: Given<'_, '_>) -> Vec<Vec<f32>> {
-        let length = elements(tile.shape);
+        let (length, tile) = (elements(tile.shape), tile.with_long_lines());
         let mut registers: Vec<Vec<f32>> = Vec::with_capacity(kernel.exprs.len());
+        let mut uses = kernel.uses();
         for expr in &kernel.exprs {
             let register = match expr {
-                &Expr::Constant(number) => vec![number; length],
-                Expr::Projected => given.projected.to_vec(),
-                Expr::Coverage => given.coverage.to_vec(),
+                &Expr::Constant(number) => {
+                    let mut register = spare(length);
+                    register.fill(number);
+                    register
+                }
+                Expr::Projected => copied(given.projected),
+                Expr::Coverage => copied(given.coverage),
                 Expr::Coordinate(axis, site) => tile.along(*axis, site, |index| index as f32),
                 Expr::Inside(shift, site) => {
                     tile.along(shift.axis, site, |index| f32::from(shift.is_inside(index)))
@@ -102,10 +121,18 @@ impl<'a> Operands<'a> {
                 }
                 Expr::Select(value, subset, site) => self.gather(*value, tile, site, Some(subset)),
                 Expr::Map(arithmetic, operands) => {
-                    let operands: Vec<&[f32]> =
+                    let slices: Vec<&[f32]> =
                         operands.iter().map(|&operand| &registers[operand][..]).collect();
-                    let mut register = vec![0.0; length];
-                    apply(*arithmetic, &operands, &mut register);
+                    let mut register = spare(length);
+                    apply(*arithmetic, &slices, &mut register);
+                    for &operand in operands {
+                        uses[operand] -= 1;
+                        if uses[operand] == 0 {
+                            SPARE.with_borrow_mut(|spare| {
+                                spare.push(std::mem::take(&mut registers[operand]))
+                            });
+                        }
+                    }
                     register
                 }
             };
@@ -124,31 +151,38 @@ impl<'a> Operands<'a> {
                 subset.filter(|_| axis == 0).map_or(Some(index), |subset| self.view(subset, index));
             Some(strides[axis] * selected?)
         };
-        let (line, stride) = (tile.shape[2], strides[tile.axes[2]]);
-        // Most lines are one run of memory, or one number.
-        let is_plain = site.iter().all(|shift| shift.axis != tile.axes[2])
-            && (tile.axes[2] != 0 || subset.is_none());
-        let inner: Vec<Option<usize>> =
-            (0..if is_plain { 1 } else { line }).map(|index| offset(2, index)).collect();
+        let is_plain = |position: usize| {
+            let axis = tile.axes[position];
+            site.iter().all(|shift| shift.axis != axis) && (axis != 0 || subset.is_none())
+        };
+        let ([outer, mut middle, mut line], stride) = (tile.shape, strides[tile.axes[2]]);
+        if is_plain(1) && is_plain(2) && strides[tile.axes[1]] == line * stride {
+            (middle, line) = (1, middle * line);
+        }
+        // A line is a few runs of evenly spaced elements: each one's first offset and its length.
+        let mut runs = vec![(offset(2, 0), if is_plain(2) { line } else { 1 })];
+        for next in (runs[0].1..line).map(|index| offset(2, index)) {
+            match runs.last_mut() {
+                Some((first, length)) if first.map(|first| first + *length * stride) == next => {
+                    *length += 1
+                }
+                _ => runs.push((next, 1)),
+            }
+        }
 
-        let mut register = Vec::with_capacity(elements(tile.shape));
-        for (outer, middle) in ndarray::indices((tile.shape[0], tile.shape[1])) {
-            let start = offset(0, outer)
-                .zip(offset(1, middle))
-                .map(|(outer, middle)| &floats[outer + middle..]);
-            match (start, inner[0].filter(|_| is_plain), stride) {
-                (None, ..) => register.resize(register.len() + line, 0.0),
-                (Some(floats), Some(first), 0) => {
-                    register.resize(register.len() + line, floats[first])
+        let mut register = spare(0);
+        for (outer, middle) in ndarray::indices((outer, middle)) {
+            let start =
+                offset(0, outer).zip(offset(1, middle)).map(|(outer, middle)| outer + middle);
+            for &(first, length) in &runs {
+                match (start.zip(first).map(|(start, first)| &floats[start + first..]), stride) {
+                    (None, _) => register.resize(register.len() + length, 0.0),
+                    (Some(floats), 0) => register.resize(register.len() + length, floats[0]),
+                    (Some(floats), 1) => register.extend_from_slice(&floats[..length]),
+                    (Some(floats), _) => {
+                        register.extend(floats.iter().step_by(stride).take(length))
+                    }
                 }
-                (Some(floats), Some(first), 1) => {
-                    register.extend_from_slice(&floats[first..first + line])
-                }
-                (Some(floats), Some(first), _) => {
-                    register.extend(floats[first..].iter().step_by(stride).take(line))
-                }
-                (Some(floats), None, _) => register
-                    .extend(inner.iter().map(|offset| offset.map_or(0.0, |offset| floats[offset]))),
             }
         }
         register
@@ -156,6 +190,15 @@ impl<'a> Operands<'a> {
 }
 
 impl Tile {
+    /// The same elements in the same order, with no line of one element unless all are.
+    fn with_long_lines(mut self) -> Self {
+        let single = self.shape[1..].iter().rev().take_while(|&&extent| extent == 1).count();
+        [&mut self.axes, &mut self.origin, &mut self.shape]
+            .into_iter()
+            .for_each(|triple| triple.rotate_right(single));
+        self
+    }
+
     /// The domain's index, at a site, of the tile's `index` at one position.
     fn index(&self, position: usize, index: usize, site: &Site) -> usize {
         let shifts = site.iter().filter(|shift| shift.axis == self.axes[position]);
@@ -176,8 +219,14 @@ impl Tile {
     }
 }
 
+fn copied(numbers: &[f32]) -> Vec<f32> {
+    let mut register = spare(0);
+    register.extend_from_slice(numbers);
+    register
+}
+
 fn flatten(tile: ArrayView3<'_, f32>) -> Vec<f32> {
-    let mut register = vec![0.0; tile.len()];
+    let mut register = spare(tile.len());
     ArrayViewMut3::from_shape(tile.dim(), &mut register).expect("sized for the tile").assign(&tile);
     register
 }

@@ -5,9 +5,8 @@
 mod custom;
 mod elements;
 mod kernels;
-mod lines;
+
 mod projector;
-mod rays;
 
 use std::collections::VecDeque;
 use std::ops::Range;

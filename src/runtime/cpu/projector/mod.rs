@@ -1,14 +1,19 @@
 //! The projectors on the CPU. Each makes one line of its result at a time: a detector column, or
 //! the voxels along z.
 
+mod lines;
+mod rays;
+mod taps;
+mod thin;
+
 use multiversion::multiversion;
 
 use super::elements::{Operands, Tile};
-use super::lines::{Comb, Pair, Window, add_blend, add_coverage};
-use super::rays::{Landing, Point, Ray, middle, taps};
 use crate::geometry::{Family, LoweredView};
 use crate::graph::Direction;
 use crate::plan::Project;
+use lines::{Comb, Pair, Window, add_blend, add_coverage};
+use rays::{Landing, Point, Ray, middle, taps};
 
 pub(super) struct Projector<'a> {
     direction: Direction,
@@ -53,7 +58,11 @@ impl<'a> Projector<'a> {
 
     /// Fills a tile of whole lines, which starts as zeros. `coverage` is empty if it is not wanted.
     pub fn apply(&self, tile: Tile, results: &mut [f32], coverage: &mut [f32]) {
-        apply(self, tile, results, coverage);
+        if thin::suits(self) {
+            thin::apply(self, tile, results, coverage)
+        } else {
+            apply(self, tile, results, coverage)
+        }
     }
 
     #[inline(always)]

@@ -14,7 +14,9 @@ pub(super) fn middle(count: usize) -> f32 {
 
 #[inline(always)]
 pub(super) fn tent(distance: f32) -> f32 {
-    (1.0 - distance.abs()).max(0.0)
+    // Unlike `max`, this is one instruction.
+    let weight = 1.0 - distance.abs();
+    if weight > 0.0 { weight } else { 0.0 }
 }
 
 /// The cells around a position, counted from the middle of `count`, with their weights.
@@ -104,6 +106,13 @@ impl Landing {
     #[inline(always)]
     pub fn rows(&self, view: &LoweredView, count: usize) -> Range<usize> {
         self.footprint(view, view.v, self.v, count)
+    }
+
+    /// How many columns to either side the rays that touch the voxel of a 2D problem can lie.
+    #[inline(always)]
+    pub fn reach_in_plane(&self, view: &LoweredView) -> f32 {
+        let [x, y] = [0, 1].map(|axis| (view.u[axis] - self.u * view.w[axis]).abs());
+        x.max(y) / (self.magnification.recip() - view.w[0].abs() - view.w[1].abs())
     }
 
     /// A ray touches voxels within one step on two axes, and in their own plane on the third.
