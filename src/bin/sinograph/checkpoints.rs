@@ -103,7 +103,8 @@ impl Checkpoints {
             )
             .into(),
             (Error::Cancelled, _, Some(((path, _), iteration))) => Failure::Failed(format!(
-                "interrupted; {} holds iteration {iteration}, and the same command with --resume goes on from there",
+                "interrupted; {} holds iteration {iteration}, and the same command with --resume \
+                 goes on from there",
                 path.display()
             )),
             (Error::Cancelled, ..) => {

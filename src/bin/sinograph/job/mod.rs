@@ -144,7 +144,8 @@ fn open_volume(path: &Path, shape: Shape) -> sinograph::Result<Images> {
         given => Err(Error::file(
             path,
             format!(
-                "it has the shape {given:?}, but the volume has {shape:?}; make it on the same grid"
+                "it has the shape {given:?}, but the volume has {shape:?}; make it on the same \
+                 grid"
             ),
         )),
     }

@@ -1,0 +1,87 @@
+//! `sinograph bench`
+//!
+//! A "device" job is timed by the device's clock, from the end of the upload to the start of the
+//! download, so changes of layout count. An iteration is the difference between two runs.
+
+mod jobs;
+mod workload;
+
+use clap::Args;
+use serde_json::json;
+use sinograph::algorithms::{AsdPocs, Fbp, Krylov, Sart};
+
+use crate::console::{Failure, Outcome, note, print};
+use crate::device::DeviceOptions;
+use jobs::{ADJOINT, Bench, Operation};
+use workload::Workload;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// tooth, par-N, cone-N, or a variant such as cone-512-helix
+    #[arg(value_parser = Workload::parse)]
+    workload: Workload,
+    /// Run only the jobs that start with these words
+    #[arg(long, value_name = "JOB,..", value_delimiter = ',')]
+    #[arg(value_parser = ["fp", "bp", "fdk", "sirt", "cgls", "ossart", "sart", "asdpocs", "adjoint"])]
+    only: Vec<String>,
+    #[command(flatten)]
+    device: DeviceOptions,
+}
+
+const FDK: Operation<'static> = &|a, y| Fbp::default().reconstruct(a, y);
+
+type Job = fn(&Bench) -> Outcome<f64>;
+
+const JOBS: [(&str, Job); 11] = [
+    ("fp device", |bench| bench.forward()),
+    ("bp device", |bench| bench.backward(&|a, y| Ok(a.back(y)), |run| run.kernels)),
+    ("bp device matched", |bench| bench.backward(ADJOINT, |run| run.kernels)),
+    ("fdk device", |bench| bench.backward(FDK, |run| run.kernels)),
+    ("fdk host", |bench| bench.backward(FDK, |run| run.total)),
+    ("sirt iteration", |bench| bench.iteration(&|count, problem| Sart::sirt(count).solve(problem))),
+    ("cgls iteration", |bench| {
+        bench.iteration(&|count, problem| Krylov::cgls(count).solve(problem))
+    }),
+    ("ossart iteration", |bench| {
+        bench.iteration(&|count, problem| Sart::new(count).subset_size(16).solve(problem))
+    }),
+    ("sart iteration", |bench| bench.iteration(&|count, problem| Sart::new(count).solve(problem))),
+    ("asdpocs iteration", |bench| {
+        bench.iteration(&|count, problem| {
+            AsdPocs::new(Sart::new(count).subset_size(16)).solve(problem)
+        })
+    }),
+    ("adjoint gap", |bench| bench.adjoint_gap()),
+];
+
+pub fn run(Arguments { workload, only, device }: Arguments) -> Outcome {
+    let bench = Bench::new(&workload, device)?;
+    let updates =
+        workload.grid.shape().iter().product::<usize>() as f64 * workload.scan.shape()[0] as f64;
+    for (name, job) in JOBS {
+        let kind = name.split(' ').next().unwrap_or(name);
+        if !only.is_empty() && !only.iter().any(|word| word == kind) {
+            continue;
+        } else if let ("fdk", Err(refusal)) = (kind, Fbp::weighting(&workload.scan, &workload.grid))
+        {
+            note(format!("no {name}: {refusal}"));
+            continue;
+        }
+        let value = job(&bench).map_err(|failure| match failure {
+            Failure::Failed(message) => Failure::Failed(format!("{name}: {message}")),
+            other => other,
+        })?;
+        let mut row = json!({"peer": "sinograph", "workload": workload.name, "job": name});
+        match kind {
+            "adjoint" => {
+                row["value"] = format!("{value:.2e}").parse::<f64>().unwrap_or(value).into()
+            }
+            _ => row["ms"] = ((value * 1e5).round() / 100.0).into(),
+        }
+        if matches!(kind, "fp" | "bp") {
+            row["gups"] = ((updates / value / 1e9).round() as u64).into();
+        }
+        print(row)?;
+    }
+    Ok(())
+}
