@@ -45,7 +45,8 @@ pub enum Error {
     Cancelled,
     /// A solver's state is no longer finite.
     #[error(
-        "the solver turned NaN or infinite in iteration {iteration}; check the data's scale and the solver's parameters"
+        "the solver turned NaN or infinite in iteration {iteration}; check the data's scale and \
+         the solver's parameters"
     )]
     #[non_exhaustive]
     NotFinite {

@@ -131,7 +131,8 @@ impl<'g> AsdPocs<'g> {
         check_not_negative("the ratio", ratio)?;
         check_not_negative("the largest residual", max_residual)?;
         let mut name = format!(
-            "asd-pocs, {tv_steps} steps, alpha {alpha}, decay {alpha_decay}, ratio {ratio}, residual {max_residual}"
+            "asd-pocs, {tv_steps} steps, alpha {alpha}, decay {alpha_decay}, ratio {ratio}, \
+             residual {max_residual}"
         );
         if let Some(scale) = self.adaptive {
             require!(

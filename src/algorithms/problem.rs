@@ -131,8 +131,8 @@ impl<'g> Problem<'g> {
         self.start.unwrap_or(self.graph().zeros(self.a.domain()))
     }
 
-    /// A solver's loop over the volume and the rest of its state, with the metrics and the tolerance.
-    /// Checkpoints hold the name and the order of the state, so neither may change.
+    /// A solver's loop over the volume and the rest of its state, with the metrics and the
+    /// tolerance. Checkpoints hold the name and the order of the state, so neither may change.
     pub(super) fn iterate<S: Carried<'g>>(
         &self,
         solver: &str,

@@ -81,7 +81,8 @@ impl PdhgTv {
         /// The misfit's dual step, for a projector of norm one. The misfit ends far smaller than
         /// the volume, so a short step there and a long one in the volume converge fastest.
         const SIGMA: f32 = 0.05;
-        /// The projector's and the gradient's shares of the product of the steps, which is under one.
+        /// The projector's and the gradient's shares of the product of the steps, which is under
+        /// one.
         const SHARES: [f32; 2] = [0.8, 0.19];
         let (step, regularization) = step_and_regularization(problem, self.regularization)?;
         let (a, b, g) = (&problem.a, problem.b(), problem.graph());

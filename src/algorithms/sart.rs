@@ -48,7 +48,8 @@ impl Sart {
         Self { relaxation, ..self }
     }
 
-    /// Multiplies the relaxation after each iteration. It must be above 0 and at most 1, the default.
+    /// Multiplies the relaxation after each iteration. It must be above 0 and at most 1, the
+    /// default.
     pub fn relaxation_decay(self, relaxation_decay: f32) -> Self {
         Self { relaxation_decay, ..self }
     }

@@ -31,7 +31,8 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    /// The roots and all that they depend on. A carry is needed as a whole, and so is a watched loop.
+    /// The roots and all that they depend on. A carry is needed as a whole, and so is a watched
+    /// loop.
     pub fn needed_for(
         &self,
         roots: impl IntoIterator<Item = Value>,

@@ -170,7 +170,8 @@ macro_rules! arithmetic {
                 }
             }
 
-            /// Applies it to runs of equal length. The match is outside the loops, so they vectorise.
+            /// Applies it to runs of equal length. The match is outside the loops, so they
+            /// vectorise.
             #[inline(always)]
             pub fn apply(self, operands: &[&[f32]], results: &mut [f32]) {
                 let mut operands = operands.iter();

@@ -39,7 +39,8 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// Makes sure that the file can be written. An existing one is an error unless `overwrite` is set.
+    /// Makes sure that the file can be written. An existing one is an error unless `overwrite` is
+    /// set.
     pub fn create(path: impl AsRef<Path>, overwrite: bool) -> Result<Self> {
         let path = path.as_ref();
         if path.is_dir() {

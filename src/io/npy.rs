@@ -149,7 +149,8 @@ pub(super) fn read_vectors(path: &Path) -> Result<Vec<[f64; 12]>> {
         .collect())
 }
 
-/// Writes the header of an `f32` array in this machine's byte order. The numbers follow as they are.
+/// Writes the header of an `f32` array in this machine's byte order. The numbers follow as they
+/// are.
 pub(super) fn write_header(file: &mut File, shape: Shape) -> io::Result<()> {
     let dtype = <f32 as npyz::AutoSerialize>::default_dtype();
     npyz::WriteOptions::new_header_only()

@@ -1,9 +1,10 @@
 //! Chooses each array's axis order.
 //!
 //! A projector must read its source in its own order, and copies to and from the host and
-//! users' kernels are row-major. Any other kernel can read and write any order elementwise, so the rest is a matter of
-//! speed: arrays that meet in a kernel or in a loop's state take one order, a projector's if one
-//! touches them. An array that is wanted in another order is converted once, where it is defined.
+//! users' kernels are row-major. Any other kernel can read and write any order elementwise, so the
+//! rest is a matter of speed: arrays that meet in a kernel or in a loop's state take one order, a
+//! projector's if one touches them. An array that is wanted in another order is converted once,
+//! where it is defined.
 
 use std::collections::{HashMap, HashSet};
 

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::plan::Plan;
 use crate::state::{Report, State};
 
+type Reader<'a> = &'a dyn Fn(&Report) -> ControlFlow<()>;
 type Keeper<'a> = &'a dyn Fn(&State) -> Result<()>;
 
 /// A run's inputs and outputs, by their names in the graph, and its callbacks.
@@ -19,7 +20,7 @@ pub struct Bindings<'a> {
     sources: Vec<(&'a str, &'a dyn Source)>,
     sinks: Vec<(&'a str, &'a mut dyn Sink)>,
     pub(super) progress: Option<Listener<'a>>,
-    pub(super) reports: Option<&'a dyn Fn(&Report) -> ControlFlow<()>>,
+    pub(super) reports: Option<Reader<'a>>,
     pub(super) checkpoints: Option<(Duration, Keeper<'a>)>,
     pub(super) resume: Option<&'a State>,
     pub(super) seed: Option<u64>,
@@ -56,7 +57,9 @@ impl<'a> Bindings<'a> {
     }
 
     /// Is given a solver's state at these intervals, when the run is cancelled, and when the solver
-    /// has used up its iterations. A cancelled run then finishes its iteration first.
+    /// has used up its iterations. A cancelled run then finishes its iteration first, or runs to
+    /// its
+    /// end if the solver's condition has stopped it.
     pub fn checkpoints(self, every: Duration, keep: &'a dyn Fn(&State) -> Result<()>) -> Self {
         Self { checkpoints: Some((every, keep)), ..self }
     }

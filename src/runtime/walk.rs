@@ -74,12 +74,8 @@ impl<'a> Walk<'a, '_> {
         steps.into_iter().try_for_each(|step| self.step(step))
     }
 
-    fn check_cancelled(&self) -> Result<()> {
-        if self.watcher.is_saving() { Ok(()) } else { self.progress.check() }
-    }
-
     fn step(&mut self, step: &Step) -> Result<()> {
-        self.check_cancelled()?;
+        self.watcher.check(&self.progress)?;
         match &step.action {
             Action::Launch(_) => self.backend.launch(self.plan, step, &self.progress),
             Action::Upload { from: Host::Table(_, numbers), to } => {
@@ -96,7 +92,7 @@ impl<'a> Walk<'a, '_> {
                 let write: &mut super::Write<'_> = &mut |region, from| {
                     timed(&mut self.timings.write, || sink.write(region, from))?;
                     self.progress.add_copy(region.shape);
-                    self.progress.check()
+                    self.watcher.check(&self.progress)
                 };
                 self.backend.download(self.plan, step, write, &self.progress)
             }
@@ -107,7 +103,7 @@ impl<'a> Walk<'a, '_> {
         self.backend.upload(self.plan, step, &mut |region, into| {
             timed(&mut self.timings.read, || source.read(region, into))?;
             self.progress.add_copy(region.shape);
-            self.progress.check()
+            self.watcher.check(&self.progress)
         })
     }
 
@@ -126,7 +122,7 @@ impl<'a> Walk<'a, '_> {
         depth: usize,
         trips: Range<usize>,
     ) -> Result<()> {
-        self.check_cancelled()?;
+        self.watcher.check(&self.progress)?;
         let steps = inner.body.iter().map(|statement| match statement {
             Statement::Step(step) => Some(step),
             Statement::Loop(_) => None,

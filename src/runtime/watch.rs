@@ -9,7 +9,7 @@ use std::time::Instant;
 use ndarray::{Array3, ArrayView3, ArrayViewMut3, ShapeBuilder};
 
 use super::walk::Walk;
-use super::{Bindings, identity};
+use super::{Bindings, Progress, identity};
 use crate::data::copy;
 use crate::error::{Error, Result, require};
 use crate::graph::{Carry, Loop, Statement, Watch};
@@ -46,14 +46,15 @@ impl Watcher<'_> {
         }
         require!(
             bindings.checkpoints.is_none() || !identities.is_empty(),
-            "there is no state to save: the graph has no `iterate` with iterations outside other loops"
+            "there is no state to save: the graph has no `iterate` with iterations outside other \
+             loops"
         );
         Ok(Self { pending: VecDeque::new(), identities, saving: None, saved_at: Instant::now() })
     }
 
-    /// Whether a cancellation should wait for the end of the iteration.
-    pub fn is_saving(&self) -> bool {
-        self.saving.is_some()
+    /// Fails if the run is cancelled, unless that would lose work which is to be saved.
+    pub fn check(&self, progress: &Progress<'_>) -> Result<()> {
+        if self.saving.is_some() { Ok(()) } else { progress.check() }
     }
 }
 
@@ -89,14 +90,16 @@ impl<'a> Walk<'a, '_> {
 
             let must_wait = watch.has_condition || done == inner.trips && depth == 0;
             if self.receive(usize::from(!must_wait))? {
-                break;
+                // Resumed, this state would take another iteration, so it is not saved. Only finishing
+                // the run keeps the work now, and cancellations go on waiting.
+                self.progress.add((inner.trips - done) as f64 * work);
+                return self.backend.end_loop();
             } else if saves && (done == inner.trips || self.is_time_to_save()) {
                 self.receive(0)?;
                 self.save(watch, done, state)?;
                 self.progress.check()?;
             }
         }
-        self.progress.add((inner.trips - done) as f64 * work);
         self.watcher.saving.take_if(|_| saves);
         self.backend.end_loop()
     }

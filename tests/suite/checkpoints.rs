@@ -133,7 +133,10 @@ fn a_cancelled_run_saves_its_state_and_one_that_turns_nan_does_not() {
     let saved = |every, cancel_at| {
         let (last, input, mut output) =
             (RefCell::new(None), Array3::ones([1; 3]), Array3::zeros([1; 3]));
-        let keep = |state: &State| Ok(*last.borrow_mut() = Some(state.iteration()));
+        let keep = |state: &State| {
+            last.replace(Some(state.iteration()));
+            Ok(())
+        };
         let tell = |report: &Report| {
             if report.iteration == cancel_at {
                 ControlFlow::Break(())
@@ -149,6 +152,26 @@ fn a_cancelled_run_saves_its_state_and_one_that_turns_nan_does_not() {
     // The fourth iteration is under way when the third is reported.
     assert!(matches!(saved(Duration::MAX, 3), (Error::Cancelled, Some(4))));
     assert!(matches!(saved(Duration::ZERO, 0), (Error::NotFinite { iteration: 8, .. }, Some(7))));
+}
+
+#[test]
+fn a_cancellation_loses_no_result_that_has_converged() {
+    let g = Graph::new();
+    g.output(
+        "out",
+        g.iterate("", 9, g.scalar(0.0), |iteration, x| {
+            iteration.stop_if(g.scalar(1.0));
+            x + 1.0
+        }),
+    );
+    let (mut output, keep, cancel) =
+        (Array3::zeros([1; 3]), |_: &State| Ok(()), |_: &Report| ControlFlow::Break(()));
+    let bindings = Bindings::new()
+        .output("out", &mut output)
+        .checkpoints(Duration::MAX, &keep)
+        .reports(&cancel);
+    load(&g, &Options::default()).run_with(bindings).unwrap();
+    assert_eq!(output[[0; 3]], 1.0);
 }
 
 #[test]
@@ -183,7 +206,8 @@ fn a_damaged_file_is_an_error() {
 fn ctrl_c_keeps_the_work() {
     let folder = scan_folder();
     let path = folder.path();
-    let solve = "reconstruct . --algorithm fista-tv --shape 6,14,14 --metrics residual,rmse --overwrite --iterations";
+    let solve = "reconstruct . --algorithm fista-tv --shape 6,14,14 --metrics residual,rmse \
+                 --overwrite --iterations";
     let mut child = command(path, &format!("{solve} 100000000 -o a.npy --checkpoint state"))
         .stderr(Stdio::piped())
         .spawn()

@@ -84,7 +84,8 @@ fn a_report_or_condition_must_be_a_scalar_of_its_loop() {
 #[test]
 fn a_run_that_turns_nan_says_when() {
     // Neither a clamp nor a maximum may hide it, and an overflow counts too.
-    let bodies: [(for<'g> fn(Tensor<'g>) -> Tensor<'g>, usize); 4] = [
+    type Body = for<'g> fn(Tensor<'g>) -> Tensor<'g>;
+    let bodies: [(Body, usize); 4] = [
         (|x| x - 0.3 + 0.0 * x.sqrt().max(0.0), 5),
         (|x| x - 0.3 + 0.0 * x.sqrt().min(0.0), 5),
         (|x| x - 0.3 + 0.0 * x.sqrt().maximum(), 5),

@@ -176,7 +176,8 @@ fn the_report_has_the_metrics_and_what_was_chosen() {
 fn wls_trusts_the_rays_with_more_counts() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path();
-    let scan = "projections = \"b.npy\"\nwhite_level = 1e4\n[geometry]\nbeam = \"parallel\"\nangles_deg = [0, 90]";
+    let scan = "projections = \"b.npy\"\nwhite_level = 1e4\n[geometry]\nbeam = \
+                \"parallel\"\nangles_deg = [0, 90]";
     fs::write(path.join("scan.toml"), scan).unwrap();
     let mut counts = Array3::from_elem([2, 1, 1], 900.0);
     counts.slice_mut(s![1, .., ..]).fill(100.0);

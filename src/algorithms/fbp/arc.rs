@@ -1,6 +1,7 @@
 //! Shares a turn among views at any angles.
 
-/// The part of a period that some views cover, from the end of their widest hole around to its start.
+/// The part of a period that some views cover, from the end of their widest hole around to its
+/// start.
 pub(super) struct Arc {
     /// For each view, half the gap on either side of it.
     pub shares: Vec<f64>,

@@ -36,7 +36,8 @@ pub(super) struct Redundancy {
     pub arc: Arc,
     /// Multiplies the arc's shares. It makes up for holes, so that the volume's mean is kept.
     pub gain: f64,
-    /// The columns to add on either side, for filtered rows to reach as far as the longer side does.
+    /// The columns to add on either side, for filtered rows to reach as far as the longer side
+    /// does.
     pub margins: [usize; 2],
     /// The column nearest the axis, unless the rows are rolled: the two sides of a row would then
     /// see other heights.
@@ -87,8 +88,8 @@ impl Redundancy {
         let has_holes = arc.length - arc.covered > 1e-6;
         if has_holes || !arc.is_closed && arc.length < needed {
             warnings.push(format!(
-                "missing data: the views cover {:.0} degrees{}, and FBP needs {:.0} in one piece for \
-                 this beam, so expect shading and streaks; an iterative method does better",
+                "missing data: the views cover {:.0} degrees{}, and FBP needs {:.0} in one piece \
+                 for this beam, so expect shading and streaks; an iterative method does better",
                 arc.covered.to_degrees(),
                 if has_holes { " with holes" } else { "" },
                 needed.to_degrees().ceil()
@@ -126,8 +127,8 @@ impl Redundancy {
         })
     }
 
-    /// Weights rays that pass the axis at `offset`, in views at `place` on the arc. `level` is about
-    /// what the rays through the axis measure.
+    /// Weights rays that pass the axis at `offset`, in views at `place` on the arc. `level` is
+    /// about what the rays through the axis measure.
     pub fn weigh<'g>(
         &self,
         rays: Tensor<'g>,

@@ -38,7 +38,8 @@ fn fault(kernel: &CustomKernel, shapes: &[Shape]) -> Option<String> {
         format!("cannot combine the shapes {shape:?} and {other:?}; broadcast first")
     } else if !(1..=MOST_THREADS).contains(&threads) || block[0] > DEEPEST_BLOCK {
         format!(
-            "needs a block of 1 to {MOST_THREADS} threads, up to {DEEPEST_BLOCK} of them along the first axis, not {block:?}"
+            "needs a block of 1 to {MOST_THREADS} threads, up to {DEEPEST_BLOCK} of them along \
+             the first axis, not {block:?}"
         )
     } else if kernel.grid(shape)[..2].iter().any(|&blocks| blocks > MOST_BLOCKS) {
         format!(

@@ -131,7 +131,8 @@ impl Graph {
         if count == 1 { self.scalar(0.0) } else { self.leaf(Op::Coordinate(axis), shape) }
     }
 
-    /// Leaves a warning for whoever runs the algorithm, in [`Plan::warnings`](crate::Plan::warnings).
+    /// Leaves a warning for whoever runs the algorithm, in
+    /// [`Plan::warnings`](crate::Plan::warnings).
     pub fn warn(&self, warning: impl Into<String>) {
         self.builder.borrow_mut().program.warnings.push(warning.into());
     }

@@ -13,7 +13,8 @@ use crate::data::{Region, Source, check_bindings};
 use crate::error::Result;
 
 impl Graph {
-    /// Computes the outputs slowly and plainly, in `f64`: the truth to test a small problem against.
+    /// Computes the outputs slowly and plainly, in `f64`: the truth to test a small problem
+    /// against.
     pub fn evaluate<'a, S: Source>(
         &self,
         inputs: impl IntoIterator<Item = (&'a str, S)>,
