@@ -80,10 +80,7 @@ impl<'g> AsdPocs<'g> {
     pub fn solve(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
         let (name, g) = (self.describe(problem)?, problem.graph());
         let differences = Differences::backward(problem.a.grid());
-        let start = (
-            problem.clamp(problem.start_or_zeros()),
-            (g.scalar(self.sweeps.relaxation), g.scalar(0.0)),
-        );
+        let start = (problem.bounded_start(), (g.scalar(self.sweeps.relaxation), g.scalar(0.0)));
         Ok(problem.iterate(&name, self.sweeps.iterations, start, |old, (relaxation, length)| {
             let (swept, relaxation) = self.sweeps.sweep(problem, old, relaxation);
             let (change, typical) = ((swept - old).norm(), typical_value(swept));
@@ -189,7 +186,7 @@ impl SartTv {
         );
         let differences = Differences::forward(problem.a.grid());
         let rest = (g.scalar(self.sweeps.relaxation), [g.zeros(problem.a.domain()); 3]);
-        let start = (problem.clamp(problem.start_or_zeros()), rest);
+        let start = (problem.bounded_start(), rest);
         Ok(problem.iterate(&name, self.sweeps.iterations, start, |x, (relaxation, dual)| {
             let (swept, relaxation) = self.sweeps.sweep(problem, x, relaxation);
             let regularization = self

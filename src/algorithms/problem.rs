@@ -131,6 +131,16 @@ impl<'g> Problem<'g> {
         self.start.unwrap_or(self.graph().zeros(self.a.domain()))
     }
 
+    pub(super) fn bounded_start(&self) -> Tensor<'g> {
+        self.clamp(self.start_or_zeros())
+    }
+
+    /// A voxel's shorter side within a slice.
+    pub(super) fn voxel_mm(&self) -> f64 {
+        let [_, y, x] = self.a.grid().voxel_mm();
+        y.min(x)
+    }
+
     /// A solver's loop over the volume and the rest of its state, with the metrics and the
     /// tolerance. Checkpoints hold the name and the order of the state, so neither may change.
     pub(super) fn iterate<S: Carried<'g>>(

@@ -38,8 +38,7 @@ impl FistaTv {
             self.tv_steps,
             or_default(self.regularization)
         );
-        let (differences, x) =
-            (Differences::forward(a.grid()), problem.clamp(problem.start_or_zeros()));
+        let (differences, x) = (Differences::forward(a.grid()), problem.bounded_start());
         let start = (x, (x, g.scalar(1.0), [g.zeros(a.domain()); 3]));
         Ok(problem.iterate(&name, self.iterations, start, |old, (ahead, t, dual)| {
             let moved = ahead - step * a.adjoint(problem.weights_of(a) * (a.forward(ahead) - b));
@@ -87,8 +86,7 @@ impl PdhgTv {
         let (step, regularization) = step_and_regularization(problem, self.regularization)?;
         let (a, b, g) = (&problem.a, problem.b(), problem.graph());
         let name = format!("pdhg-tv, regularization {}", or_default(self.regularization));
-        let (differences, x) =
-            (Differences::forward(a.grid()), problem.clamp(problem.start_or_zeros()));
+        let (differences, x) = (Differences::forward(a.grid()), problem.bounded_start());
         let tau = SHARES[0] / SIGMA;
         let (sigma_tv, radius) =
             (SHARES[1] / tau / differences.norm_squared(), 0.5 * step * regularization);
@@ -110,8 +108,7 @@ impl PdhgTv {
 pub fn default_tv_regularization<'g>(problem: &Problem<'g>) -> Tensor<'g> {
     const SHARE: f32 = 0.05;
     let (a, b, weights) = (&problem.a, problem.b(), problem.weights_of(&problem.a));
-    let (voxel, voxels) =
-        (a.grid().voxel_mm()[1].min(a.grid().voxel_mm()[2]), a.domain().iter().product::<usize>());
+    let (voxel, voxels) = (problem.voxel_mm(), a.domain().iter().product::<usize>());
     // About the squared norm of a column of the weighted projector.
     let column = (weights * a.row_sums()).sum() * (voxel / voxels as f64) as f32;
     SHARE * (mean(weights * b * b) * column).sqrt()

@@ -57,8 +57,7 @@ impl Sart {
     /// Adds the solver to the problem's graph, and returns the volume.
     pub fn solve<'g>(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
         let name = self.describe(problem)?;
-        let start =
-            (problem.clamp(problem.start_or_zeros()), problem.graph().scalar(self.relaxation));
+        let start = (problem.bounded_start(), problem.graph().scalar(self.relaxation));
         Ok(problem.iterate(&name, self.iterations, start, |x, relaxation| {
             self.sweep(problem, x, relaxation)
         }))
@@ -72,7 +71,7 @@ impl Sart {
         relaxation: Tensor<'g>,
     ) -> (Tensor<'g>, Tensor<'g>) {
         let (a, b) = (&problem.a, problem.b());
-        let voxel = a.grid().voxel_mm()[1].min(a.grid().voxel_mm()[2]) as f32;
+        let voxel = problem.voxel_mm() as f32;
         let heaviest = problem.weights_of(a).maximum();
         let x = a.subsets_of(self.subset_size).ordered(self.order).fold(x, |s, x| {
             // One over the ray's length, but fading to zero for a ray that only grazes the volume.

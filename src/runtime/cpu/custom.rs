@@ -14,7 +14,7 @@ pub(super) fn run(
     kernel: &CustomKernel,
     arrays: &[Value],
     operands: &Operands<'_>,
-    result: &mut ArrayViewMut3<'_, f32>,
+    mut result: ArrayViewMut3<'_, f32>,
 ) {
     let whole = |&value: &Value| {
         let floats = operands.floats(value).expect("it is not an output");

@@ -11,8 +11,8 @@ use crate::graph::{Arithmetic, Value};
 use crate::plan::{Expr, Kernel, Output, Plan, Site, Subset};
 
 thread_local! {
-/// Spent registers. Freed, a large kernel's would go back to the system after each tile.
-static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) };
+    /// Spent registers. Freed, a large kernel's would go back to the system after each tile.
+    static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A register with anything in it.

@@ -24,14 +24,10 @@ type Compute<'a> = dyn Fn(Tile, &[ArrayViewMut3<'_, f32>]) -> Vec<Vec<f32>> + Sy
 pub(super) fn run(
     kernel: &Kernel,
     operands: &Operands<'_>,
-    mut outputs: Views<'_>,
+    outputs: Views<'_>,
     progress: &Progress<'_>,
 ) {
-    if let Core::Custom { kernel: own, operands: arrays } = &kernel.core {
-        custom::run(own, arrays, operands, &mut outputs[0]);
-        return progress.add(kernel.work());
-    }
-    let sweep = |order: Order, whole_lines, kept: Shape, compute: &Compute<'_>| {
+    let sweep = |outputs, order: Order, whole_lines, kept: Shape, compute: &Compute<'_>| {
         let kept = order.axes().map(|axis| kept[axis] > 1);
         Sweep { kernel, whole_lines, kept, compute, progress, done: AtomicUsize::new(0) }
             .run(order, outputs);
@@ -39,23 +35,27 @@ pub(super) fn run(
     let elementwise: &Compute<'_> =
         &|tile, old| operands.evaluate(kernel, tile, Given { old, ..Given::default() });
     match &kernel.core {
-        Core::Custom { .. } => unreachable!("run above"),
+        Core::Custom { kernel: own, operands: arrays } => {
+            custom::run(own, arrays, operands, outputs.into_iter().next().expect("it has one"));
+            progress.add(kernel.work());
+        }
         Core::Map => sweep(
+            outputs,
             operands.plan.layout(kernel.outputs[0].value).order,
             false,
             kernel.domain,
             elementwise,
         ),
         &Core::Reduce { shape, .. } => {
-            sweep(operands.plan.walking_order(kernel), false, shape, elementwise)
+            sweep(outputs, operands.plan.walking_order(kernel), false, shape, elementwise)
         }
         Core::Filter { taps, .. } => {
-            sweep(Order::RowMajor, true, kernel.domain, &filter(kernel, taps, operands))
+            sweep(outputs, Order::RowMajor, true, kernel.domain, &filter(kernel, taps, operands))
         }
         Core::Project(projector) => {
             let forward = projector.projection.direction == Direction::Forward;
             let order = if forward { Order::RowsFastest } else { Order::ZFastest };
-            sweep(order, true, kernel.domain, &project(kernel, projector, operands));
+            sweep(outputs, order, true, kernel.domain, &project(kernel, projector, operands));
         }
     }
 }
