@@ -3,7 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
-use ndarray::{ArrayBase, ArrayView3, ArrayViewMut3, Data, DataMut, Ix3, Zip, s};
+use ndarray::{ArrayBase, ArrayView3, ArrayViewMut3, Axis, Data, DataMut, Ix3, Zip, s};
+use rayon::prelude::*;
 
 use crate::error::{Error, Result, require};
 
@@ -12,6 +13,11 @@ use crate::error::{Error, Result, require};
 pub type Shape = [usize; 3];
 
 pub(crate) const SCALAR: Shape = [1, 1, 1];
+
+/// Inputs, outputs and files move this many elements at a time, or one plane if that is more.
+pub(crate) const SLAB: usize = 4 << 20;
+/// And this many through buffers that no budget counts.
+pub(crate) const SMALL_SLAB: usize = 1 << 18;
 
 /// Kernels index an axis with `i32`.
 const LONGEST_AXIS: usize = 1 << 30;
@@ -82,11 +88,11 @@ pub trait Source: Sync {
 }
 
 /// Where a plan's output goes. Any writable three-dimensional `ndarray` of `f32` is one.
-pub trait Sink {
+pub trait Sink: Send {
     /// The whole array's shape.
     fn shape(&self) -> Shape;
 
-    /// Takes one region. A run writes each element once.
+    /// Takes one region. A run writes each element once, in runs of whole planes and in order.
     fn write(&mut self, region: Region, from: ArrayView3<'_, f32>) -> Result<()>;
 }
 
@@ -102,7 +108,7 @@ impl<S: Data<Elem = f32> + Sync> Source for ArrayBase<S, Ix3> {
     }
 }
 
-impl<S: DataMut<Elem = f32>> Sink for ArrayBase<S, Ix3> {
+impl<S: DataMut<Elem = f32> + Send> Sink for ArrayBase<S, Ix3> {
     fn shape(&self) -> Shape {
         self.dim().into()
     }
@@ -112,6 +118,18 @@ impl<S: DataMut<Elem = f32>> Sink for ArrayBase<S, Ix3> {
         copy(from, self.slice_mut(s![region.range(0), region.range(1), region.range(2)]));
         Ok(())
     }
+}
+
+/// Passes all of a source's numbers to `take` in row-major order, a slab at a time.
+pub(crate) fn for_each_slab(
+    source: &dyn Source,
+    mut take: impl FnMut(&[f32]) -> Result<()>,
+) -> Result<()> {
+    Region::slabs(source.shape(), SMALL_SLAB).try_for_each(|slab| {
+        let mut numbers = ndarray::Array3::zeros(slab.shape);
+        source.read(slab, numbers.view_mut())?;
+        take(numbers.as_slice().expect("just made"))
+    })
 }
 
 /// Checks that the arrays given to a run are exactly the declared inputs, or outputs.
@@ -139,9 +157,14 @@ pub(crate) fn check_bindings<'a>(
 
 /// One core cannot keep up with the bus to a GPU.
 pub(crate) fn copy(from: ArrayView3<'_, f32>, mut into: ArrayViewMut3<'_, f32>) {
-    Zip::from(into.outer_iter_mut())
-        .and(from.outer_iter())
-        .par_for_each(|mut into, from| into.assign(&from));
+    const SHARE: usize = 1 << 16;
+    let rows = (SHARE / from.dim().2.max(1)).max(1);
+    Zip::from(into.outer_iter_mut()).and(from.outer_iter()).par_for_each(|mut into, from| {
+        let shares = into.axis_chunks_iter_mut(Axis(0), rows).into_par_iter();
+        shares
+            .zip(from.axis_chunks_iter(Axis(0), rows))
+            .for_each(|(mut into, from)| into.assign(&from));
+    });
 }
 
 /// Prints a size in binary units.

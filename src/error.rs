@@ -56,10 +56,29 @@ pub enum Error {
     /// A saved state does not belong to this run.
     #[error("cannot resume from this state: {0}")]
     Resume(String),
-    /// A plan needs more memory than its device has.
+    /// No plan fits a budget, however it is tiled.
     #[error(
-        "the plan needs {} of device memory, but only {} is available; \
-         use a smaller volume or more memory",
+        "no plan fits in {} of {} memory: {step} needs a budget of at least {} ({needed} bytes); \
+         raise it, or use a smaller volume",
+        Bytes(*available),
+        if *host { "host" } else { "device" },
+        Bytes(*needed)
+    )]
+    #[non_exhaustive]
+    Budget {
+        /// The step that needs the most.
+        step: String,
+        /// The least budget that would do, in bytes.
+        needed: u64,
+        /// The budget.
+        available: u64,
+        /// Whether that is the host's budget, and not a device's.
+        host: bool,
+    },
+    /// A device has refused a plan's memory.
+    #[error(
+        "cannot allocate the plan's {} on a device that has {} free; stop other programs, or lower \
+         the memory budget",
         Bytes(*needed),
         Bytes(*available)
     )]
@@ -67,7 +86,7 @@ pub enum Error {
     Memory {
         /// The plan's peak, in bytes.
         needed: u64,
-        /// The device's free memory or the budget, in bytes.
+        /// The device's free memory, in bytes.
         available: u64,
     },
 }

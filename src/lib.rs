@@ -34,6 +34,8 @@
 pub mod algorithms;
 mod codegen;
 mod data;
+mod disk;
+mod driver;
 mod error;
 mod geometry;
 mod graph;

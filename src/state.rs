@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
-use ndarray::Array3;
 use serde::{Deserialize, Serialize};
+
+use crate::data::Source;
 
 /// One finished iteration of a loop made by [`Graph::iterate`](crate::Graph::iterate).
 #[derive(Clone, Debug, PartialEq)]
@@ -23,8 +25,8 @@ pub struct State {
     pub(crate) identity: Identity,
     pub(crate) iteration: usize,
     pub(crate) reports: Vec<Report>,
-    /// In the order of the loop's state, and row-major: nothing here depends on a plan.
-    pub(crate) arrays: Vec<Array3<f32>>,
+    /// In the order of the loop's state, in memory or in a file. Nothing here depends on a plan.
+    pub(crate) arrays: Vec<Arc<dyn Source + Send>>,
 }
 
 impl State {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::literal;
-use crate::graph::{Arithmetic, Boundary, Value};
+use crate::graph::{Arithmetic, Boundary, Shift, Value};
 use crate::plan::{Core, Expr, Kernel, Plan, Site, Subset};
 
 pub(super) struct Fused<'a> {
@@ -79,8 +79,18 @@ impl<'a> Fused<'a> {
     pub fn entry_point(&self, function: &str) -> String {
         let parameter =
             |pointer: &Pointer| format!(",\n    {} __restrict__ {}", pointer.kind(), pointer.name);
-        let parameters: String = self.pointers.iter().map(parameter).collect();
-        let names: Vec<&str> = self.pointers.iter().map(|pointer| pointer.name.as_str()).collect();
+        let moves: Vec<String> =
+            (0..self.kernel.moves.len()).map(|index| format!("move{index}")).collect();
+        let parameters: String = moves
+            .iter()
+            .map(|name| format!(", int {name}"))
+            .chain(self.pointers.iter().map(parameter))
+            .collect();
+        let names: Vec<&str> = moves
+            .iter()
+            .chain(self.pointers.iter().map(|pointer| &pointer.name))
+            .map(String::as_str)
+            .collect();
         format!(
             "(\n    const int* __restrict__ counters, int trip{parameters}) {{\n    \
              {function}(Fused{{counters, trip, {}}});\n}}\n",
@@ -107,6 +117,9 @@ impl<'a> Fused<'a> {
         let ahead = if subset.depth + 1 == self.depth { " + trip" } else { "" };
         let (table, slots) = (self.pointer(subset.table), subset.subsets.slots());
         let slot = if slots == 1 { "0" } else { slot };
+        if subset.subsets.count() == 1 {
+            return format!("int({table}[{slot}])");
+        }
         format!("int({table}[(counters[{}]{ahead}) * {slots} + {slot}])", subset.depth)
     }
 
@@ -121,7 +134,12 @@ impl<'a> Fused<'a> {
                 format!("{view} < 0 ? 0.0f : {}", self.element(*value, [view.clone(), row, column]))
             }
             Expr::Inside(shift, site) => {
-                format!("within({} + {}, {})", indices(site)[shift.axis], shift.by, shift.extent)
+                format!(
+                    "within({} + {}, {})",
+                    indices(site)[shift.axis],
+                    distance(shift),
+                    shift.extent
+                )
             }
             Expr::Projected => "projected".into(),
             Expr::Coverage => "coverage".into(),
@@ -139,9 +157,13 @@ fn indices(site: &Site) -> [String; 3] {
     for shift in site {
         let function = if shift.boundary == Boundary::Wrap { "wrapped" } else { "clamped" };
         indices[shift.axis] =
-            format!("{function}({} + {}, {})", indices[shift.axis], shift.by, shift.extent);
+            format!("{function}({} + {}, {})", indices[shift.axis], distance(shift), shift.extent);
     }
     indices
+}
+
+fn distance(shift: &Shift) -> String {
+    shift.moved.map_or(shift.by.to_string(), |index| format!("{} + move{index}", shift.by))
 }
 
 fn pattern(arithmetic: Arithmetic) -> &'static str {
@@ -173,6 +195,7 @@ impl fmt::Display for Fused<'_> {
         let (kernel, (totals, stored)) = (self.kernel, self.kernel.split_outputs());
         writeln!(f, "struct Outputs {{\n    float at[{}];\n}};\n", kernel.outputs.len())?;
         writeln!(f, "struct Fused {{\n    const int* counters;\n    int trip;")?;
+        (0..kernel.moves.len()).try_for_each(|index| writeln!(f, "    int move{index};"))?;
         for pointer in &self.pointers {
             writeln!(f, "    {} {};", pointer.kind(), pointer.name)?;
         }

@@ -40,6 +40,8 @@ pub(crate) enum Argument {
     Trip,
     Array(Value),
     Int(i32),
+    /// The tile's number in one of the kernel's `moves`.
+    Move(usize),
 }
 
 /// Its sizes are along CUDA's `(z, y, x)`.
@@ -173,6 +175,7 @@ fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
     }
     let arguments = [Argument::Counters, Argument::Trip]
         .into_iter()
+        .chain((0..kernel.moves.len()).map(Argument::Move))
         .chain(fused.arguments().map(Argument::Array));
     Code { source, arguments: arguments.collect(), entries }
 }

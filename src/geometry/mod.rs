@@ -9,6 +9,7 @@ mod grid;
 mod orbit;
 mod scan;
 mod shadows;
+mod slabs;
 mod subsets;
 mod system;
 
@@ -17,6 +18,7 @@ pub use grid::Grid;
 pub use orbit::{Detector, Orbit};
 pub(crate) use scan::View;
 pub use scan::{Beam, Scan};
+pub(crate) use slabs::Placement;
 pub use subsets::SubsetOrder;
 pub(crate) use subsets::Subsets;
 pub(crate) use system::{Family, LoweredView, Spacing, System, TIE};

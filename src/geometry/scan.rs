@@ -149,6 +149,11 @@ impl Scan {
         (self.views().map(pixel_at_origin).sum::<DVec3>() / self.vectors.len() as f64).into()
     }
 
+    /// Its first views on a detector with fewer rows.
+    pub(super) fn part(&self, views: usize, rows: usize) -> Self {
+        Self { rows, vectors: self.vectors[..views].into(), orbit: None, ..*self }
+    }
+
     pub(crate) fn views(&self) -> impl Iterator<Item = View> + '_ {
         self.vectors.iter().map(View::new)
     }

@@ -30,9 +30,9 @@ impl System {
     /// For an upright system: the voxels across and along z between the outermost rays of any tile
     /// of `[views, rows, columns]`, in any plane of any axis that drives one of them.
     pub fn spread(&self, [views, depth, width]: [usize; 3]) -> [f64; 2] {
-        let [_, rows, columns] = self.scan.shape();
+        let [slots, rows, columns] = self.scan.shape();
         let mut most = [0.0_f64; 2];
-        for views in self.views.chunks(views) {
+        for views in self.views.chunks(slots).flat_map(|launch| launch.chunks(views)) {
             for first_column in (0..columns).step_by(width) {
                 for first_row in [0, (rows - 1) / depth * depth] {
                     let us = [first_column, columns.min(first_column + width) - 1]

@@ -169,7 +169,7 @@ pub(super) fn widen(numbers: [f32; 4]) -> DVec4 {
 
 /// Takes each ray at a point near the volume, not at the source: `f32` would lose a ten-thousandth
 /// of a voxel on the way there.
-fn lower(view: View, beam: Beam) -> LoweredView {
+pub(super) fn lower(view: View, beam: Beam) -> LoweredView {
     let View { source, detector, column, row } = view;
     let ray = view.ray(beam);
     let inverse = DMat3::from_cols(column, row, ray).inverse();

@@ -19,7 +19,20 @@ pub(crate) struct Loop<T> {
     pub carries: Vec<Carry>,
     /// If it has one, passes keep all its carries, in order.
     pub watch: Option<Shared<Watch>>,
+    /// What it counts, if it is a plan's loop over tiles. Such a loop has no counter or carries.
+    pub tiles: Option<Level>,
     pub body: Block<T>,
+}
+
+/// The loops over tiles, from the outermost in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Level {
+    /// Of a result's rows.
+    Bands,
+    /// Of its planes: slabs of a volume, or runs of views.
+    Blocks,
+    /// Of a projector's source. Their projections add up to one tile of the result.
+    Parts,
 }
 
 /// One piece of a loop's state. The loop defines `current` and `last`, and reads the other two.
@@ -33,8 +46,8 @@ pub(crate) struct Carry {
 
 impl<T> Loop<T> {
     pub fn map_body<U>(self, map: impl FnOnce(Block<T>) -> Block<U>) -> Loop<U> {
-        let Loop { trips, counter, carries, watch, body } = self;
-        Loop { trips, counter, carries, watch, body: map(body) }
+        let Loop { trips, counter, carries, watch, tiles, body } = self;
+        Loop { trips, counter, carries, watch, tiles, body: map(body) }
     }
 }
 

@@ -12,7 +12,7 @@ mod shift;
 mod verify;
 mod watch;
 
-pub(crate) use block::{Block, Carry, Loop, Statement, loops, map_steps, steps};
+pub(crate) use block::{Block, Carry, Level, Loop, Statement, loops, map_steps, steps};
 pub use custom::CustomKernel;
 pub use dsl::{Carried, Graph, Iteration, Operand, OrderedSubsets, Projector, Tensor};
 pub(crate) use ir::{Node, Program, Value};

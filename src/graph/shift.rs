@@ -20,6 +20,8 @@ pub(crate) struct Shift {
     pub extent: usize,
     pub by: isize,
     pub boundary: Boundary,
+    /// In a kernel over tiles: which of its `moves` is added to `by`.
+    pub moved: Option<usize>,
 }
 
 impl Shift {

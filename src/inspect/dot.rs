@@ -22,20 +22,34 @@ impl Plan {
                 text.replace_range(end.., "...");
             }
             let trips: String = loops.iter().map(|trips| format!(" x{trips}")).collect();
-            let node = graph
-                .add_node(format!("step {}, stream {}{trips}\n{text}\n", step.id, step.stream));
+            let device = if self.arenas.len() > 1 {
+                format!(", device {}", step.device)
+            } else {
+                String::new()
+            };
+            let node = graph.add_node(format!(
+                "step {}{device}, stream {}{trips}\n{text}\n",
+                step.id, step.stream
+            ));
             for buffer in step.action.reads().into_iter().map(|value| self.arrays[value].buffer) {
-                let (writer, name) = (writers[&buffer], format!("b{buffer}"));
+                // No step writes a constant.
+                let (Some(&writer), name) = (writers.get(&buffer), format!("b{buffer}")) else {
+                    continue;
+                };
                 if graph.edges_connecting(writer, node).all(|edge| *edge.weight() != name) {
                     graph.add_edge(writer, node, name);
                 }
             }
-            for &wait in &step.waits {
-                graph.add_edge(NodeIndex::new(wait), node, WAIT.into());
-            }
+
             writers.extend(
                 step.action.results().into_iter().map(|value| (self.arrays[value].buffer, node)),
             );
+        }
+        // A tile may wait for a later step, of the trip before.
+        for (step, _) in &steps {
+            for &wait in &step.waits {
+                graph.add_edge(NodeIndex::new(wait), NodeIndex::new(step.id), WAIT.into());
+            }
         }
         let edge = |_, edge: EdgeReference<'_, String>| {
             if edge.weight() == WAIT { "style=dashed color=red" } else { "" }.into()

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
+use super::residency::Residency;
 use super::{LoopSpan, family, flatten};
 use crate::graph::Value;
-use crate::plan::{Buffer, Plan, Step};
+use crate::plan::{Buffer, Chunk, Plan, Step};
 
 impl Plan {
     /// The schedule as JSON. Its `steps` are a flat list that holds a loop's body once.
@@ -16,19 +17,25 @@ impl Plan {
 
     pub(super) fn json(&self) -> Json {
         let (steps, loops) = flatten(self);
-        let buffer = |&Buffer { offset, bytes, life: [first, last] }| {
-            json!({"offset": offset, "bytes": bytes,
-                "first_step": first, "last_step": last})
+        let chunk = |chunk: &Chunk| json!({"place": chunk.at.space.to_string(), "offset": chunk.at.offset, "bytes": chunk.bytes});
+        let buffer = |buffer: &Buffer| {
+            json!({"offset": buffer.chunks[0].at.offset, "bytes": buffer.bytes(),
+                "first_step": buffer.life[0], "last_step": buffer.life[1],
+                "chunks": Json::from_iter(buffer.chunks.iter().map(chunk))})
         };
-        let repeat = |&LoopSpan { steps: [first, last], trips, depth }| {
-            json!({"trips": trips, "depth": depth,
-                "first_step": first, "last_step": last})
+        let repeat = |LoopSpan { steps: [first, last], trips, depth, heading }: &LoopSpan| {
+            json!({"trips": trips, "depth": depth, "first_step": first, "last_step": last,
+                "text": heading})
         };
         json!({
             "device": self.target.kind().to_string(),
             "streams": self.streams(),
-            "peak_device_bytes": self.arena_bytes,
-            "live_device_bytes": self.live_bytes,
+            "peak_device_bytes": self.peak_device_bytes(),
+            "live_device_bytes": self.live_device_bytes(),
+            "device_bytes": self.arenas,
+            "peak_host_bytes": self.peak_host_bytes(),
+            "scratch_bytes": self.scratch,
+            "residency": Residency::of(self).map(|residency| residency.json()),
             "stream_cost_bytes": self.stream_cost_bytes(),
             "warnings": self.warnings,
             "buffers": Json::from_iter(self.buffers.iter().map(buffer)),
@@ -47,6 +54,7 @@ impl Plan {
             "kind": kind,
             "name": name,
             "family": family(step),
+            "device": step.device,
             "stream": step.stream,
             "waits": step.waits,
             "loops": loops,

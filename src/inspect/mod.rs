@@ -4,6 +4,7 @@
 mod dot;
 mod html;
 mod json;
+mod residency;
 mod text;
 
 use std::fs;
@@ -12,7 +13,7 @@ use std::path::Path;
 use crate::codegen;
 use crate::error::{Error, Result};
 use crate::geometry::Family;
-use crate::graph::{Block, Statement};
+use crate::graph::{Block, Level, Loop, Statement};
 use crate::plan::{Core, Plan, Step};
 
 impl Plan {
@@ -70,6 +71,17 @@ struct LoopSpan {
     steps: [usize; 2],
     trips: usize,
     depth: usize,
+    heading: String,
+}
+
+fn heading(inner: &Loop<Step>, depth: usize) -> String {
+    match (inner.tiles, inner.trips) {
+        (None, trips) => format!("for i{depth} in 0..{trips}"),
+        (Some(_), 1) => "for 1 tile".into(),
+        (Some(Level::Bands), trips) => format!("for {trips} bands"),
+        (Some(Level::Blocks), trips) => format!("for {trips} blocks"),
+        (Some(Level::Parts), trips) => format!("for {trips} parts"),
+    }
 }
 
 /// Each step with the trips of the loops around it, and the loops that have steps.
@@ -91,6 +103,7 @@ fn flatten(plan: &Plan) -> (Vec<(&Step, Vec<usize>)>, Vec<LoopSpan>) {
                             steps: [first, steps.len() - 1],
                             trips: inner.trips,
                             depth: around.len(),
+                            heading: heading(inner, around.len()),
                         });
                     }
                 }

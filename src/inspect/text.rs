@@ -1,11 +1,13 @@
 //! A plan as text.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use super::family;
+use super::residency::Residency;
+use super::{family, heading};
 use crate::data::Bytes;
 use crate::graph::{Block, Loop, Statement};
-use crate::plan::{Plan, Step, total};
+use crate::plan::{Buffer, Plan, Space, Step, total};
 
 impl Plan {
     /// One line: the device, the kernels, the streams and the memory.
@@ -15,16 +17,24 @@ impl Plan {
         };
         let cost = match self.streams() {
             1 => String::new(),
+            _ if self.is_tiled() => {
+                format!(", of which the streams take {}", Bytes(self.stream_cost_bytes()))
+            }
             _ => format!(", {} more than on one stream", Bytes(self.stream_cost_bytes())),
         };
+        let devices = match self.arenas.len() {
+            1 => String::new(),
+            count => format!(" on {count} devices"),
+        };
+        let tiles = Residency::of(self).map_or(String::new(), |residency| residency.summary());
         format!(
-            "{} plan: {}, {}, {}, peak {} (live {}){cost}",
+            "{} plan{devices}: {}, {}, {}, peak {} (live {}){cost}{tiles}",
             self.target.kind(),
             count(self.kernels().len() as u64, "kernel", "kernels"),
             count(total(&self.body, |_| 1.0) as u64, "launch", "launches"),
             count(self.streams() as u64, "stream", "streams"),
-            Bytes(self.arena_bytes),
-            Bytes(self.live_bytes),
+            Bytes(self.peak_device_bytes()),
+            Bytes(self.live_device_bytes()),
         )
     }
 
@@ -39,7 +49,7 @@ impl Plan {
             match statement {
                 Statement::Step(step) => self.write_step(f, step, &indent)?,
                 Statement::Loop(inner) => {
-                    write!(f, "{:10}{indent}for i{depth} in 0..{}", "", inner.trips)?;
+                    write!(f, "{:10}{indent}{}", "", heading(inner, depth))?;
                     writeln!(f, "{}", self.watched(inner))?;
                     self.write_block(f, &inner.body, depth + 1)?;
                 }
@@ -66,7 +76,8 @@ impl Plan {
     }
 
     fn write_step(&self, f: &mut fmt::Formatter<'_>, step: &Step, indent: &str) -> fmt::Result {
-        write!(f, "{:>4}  s{:<3}{indent}", step.id, step.stream)?;
+        let device = if self.arenas.len() > 1 { format!("{}.", step.device) } else { "s".into() };
+        write!(f, "{:>4}  {:<4}{indent}", step.id, format!("{device}{}", step.stream))?;
         if !step.waits.is_empty() {
             write!(
                 f,
@@ -84,6 +95,7 @@ impl fmt::Display for Plan {
         writeln!(f, "{}\n\nsteps", self.summary())?;
         self.write_block(f, &self.body, 0)?;
 
+        Residency::of(self).map_or(Ok(()), |residency| write!(f, "\n{residency}"))?;
         writeln!(f, "\nnot fused further")?;
         for step in crate::graph::steps(&self.body) {
             for output in step.action.kernel().iter().flat_map(|kernel| &kernel.outputs) {
@@ -108,10 +120,31 @@ impl fmt::Display for Plan {
             write!(
                 f,
                 "\n  {name:<4}{:>11}{:>12}  {life:<7} {layout}",
-                Bytes(buffer.bytes),
-                buffer.offset
+                Bytes(buffer.bytes()),
+                if buffer.chunks.len() == 1 {
+                    buffer.chunks[0].at.offset.to_string()
+                } else {
+                    "-".into()
+                }
             )?;
+            if buffer.chunks.len() > 1 || buffer.chunks[0].at.space != Space::Device(0) {
+                write!(f, "; {}", places(buffer))?;
+            }
         }
         Ok(())
     }
+}
+
+/// Such as `device 0: 3 of 16 chunks, host: 13 of 16 chunks`.
+fn places(buffer: &Buffer) -> String {
+    let mut counts = BTreeMap::new();
+    buffer.chunks.iter().for_each(|chunk| *counts.entry(chunk.at.space).or_insert(0) += 1);
+    let place = |(space, count)| {
+        if buffer.chunks.len() == 1 {
+            format!("{space}")
+        } else {
+            format!("{space}: {count} of {} chunks", buffer.chunks.len())
+        }
+    };
+    Vec::from_iter(counts.into_iter().map(place)).join(", ")
 }

@@ -4,16 +4,18 @@
 //! little-endian `f32`, and the CRC-32 of the JSON line and the arrays.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crc32fast::Hasher;
-use ndarray::Array3;
+
 use serde::{Deserialize, Serialize};
 
 use super::InFile;
 use super::staged::Staged;
-use crate::data::{Shape, Source, check_shape, elements};
+use crate::data::{Shape, Source, check_shape, elements, for_each_slab};
+use crate::disk::{Disk, DiskArray};
 use crate::error::{Error, Result};
 use crate::state::{Identity, Report, State};
 
@@ -63,14 +65,14 @@ impl Checkpoint {
         staged.commit()
     }
 
-    /// Reads the state that a file holds.
+    /// Checks a file and returns its state, which keeps it open and reads the arrays when needed.
     pub fn read(path: impl AsRef<Path>) -> Result<State> {
         let path = path.as_ref();
         let mut file = BufReader::new(File::open(path).in_file(path)?);
         let mut first = Vec::new();
         (&mut file).take(64).read_until(b'\n', &mut first).in_file(path)?;
         let message = match String::from_utf8_lossy(&first).trim_end().strip_prefix(SIGNATURE) {
-            Some(VERSION) => match read(file) {
+            Some(VERSION) => match read(file, path) {
                 Ok(state) => return Ok(state),
                 Err(error) => {
                     format!("this checkpoint is damaged ({error}); copy it again, or start afresh")
@@ -93,37 +95,44 @@ fn write(mut file: File, state: &State) -> io::Result<()> {
     let header = serde_json::to_string(&Header {
         identity: state.identity.clone(),
         iteration: state.iteration,
-        shapes: state.arrays.iter().map(Source::shape).collect(),
+        shapes: state.arrays.iter().map(|array| array.shape()).collect(),
         reports: state.reports.iter().map(stored).collect(),
     })? + "\n";
     writeln!(file, "{SIGNATURE}{VERSION}")?;
     let mut hasher = Hasher::new();
-    let arrays =
-        state.arrays.iter().map(|array| bytemuck::cast_slice(array.as_slice().expect("row-major")));
-    for bytes in [header.as_bytes()].into_iter().chain(arrays) {
-        hasher.update(bytes);
-        file.write_all(bytes)?;
+    hasher.update(header.as_bytes());
+    file.write_all(header.as_bytes())?;
+    for array in &state.arrays {
+        let copied = for_each_slab(&**array, |numbers| {
+            hasher.update(bytemuck::cast_slice(numbers));
+            file.write_all(bytemuck::cast_slice(numbers))
+                .map_err(|error| Error::Invalid(error.to_string()))
+        });
+        copied.map_err(io::Error::other)?;
     }
     file.write_all(&hasher.finalize().to_le_bytes())?;
     // The old checkpoint must not be replaced by one that a power cut would leave empty.
     file.sync_all()
 }
 
-fn read(mut file: BufReader<File>) -> io::Result<State> {
+fn read(mut file: BufReader<File>, path: &Path) -> io::Result<State> {
     let (mut line, mut hasher) = (String::new(), Hasher::new());
     file.read_line(&mut line)?;
     hasher.update(line.as_bytes());
     let Header { identity, iteration, shapes, reports } = serde_json::from_str(&line)?;
 
-    let (mut arrays, mut room) = (Vec::new(), file.get_ref().metadata()?.len());
+    let (mut arrays, disk) = (Vec::new(), Disk::new(file.get_ref().try_clone()?, path)?);
     for shape in shapes {
         check_shape(shape).map_err(io::Error::other)?;
-        room = room.checked_sub(4 * elements(shape) as u64).ok_or(io::ErrorKind::UnexpectedEof)?;
-        let mut array = Array3::<f32>::zeros(shape);
-        let bytes = bytemuck::cast_slice_mut(array.as_slice_mut().expect("just made"));
-        file.read_exact(bytes)?;
-        hasher.update(bytes);
-        arrays.push(array);
+        let array = DiskArray { disk: disk.clone(), offset: file.stream_position()?, shape };
+        arrays.push(Arc::new(array) as Arc<dyn Source + Send>);
+        let (mut left, mut bytes) = (4 * elements(shape), vec![0; 1 << 20]);
+        while left > 0 {
+            let bytes = &mut bytes[..left.min(1 << 20)];
+            file.read_exact(bytes)?;
+            hasher.update(bytes);
+            left -= bytes.len();
+        }
     }
     let mut checksum = [0; 4];
     file.read_exact(&mut checksum)?;

@@ -4,8 +4,9 @@ use std::fmt;
 
 use slotmap::{SecondaryMap, SlotMap};
 
+use crate::data::{Shape, elements};
 use crate::graph::{Block, Statement, Value, check_scopes};
-use crate::plan::{Action, Kernel, Layout, Stored};
+use crate::plan::{Action, Core, Kernel, Layout, Stored};
 
 /// Bounds a kernel's registers, parameters and compile time.
 pub(super) const MOST_OPERATIONS: usize = 128;
@@ -68,6 +69,24 @@ impl Draft {
         }
         Ok(())
     }
+}
+
+/// The core that reduces `totals` outputs over a domain to `shape`.
+///
+/// Few results with many terms are cut into enough parts to fill a GPU. The count depends on the
+/// shapes alone, so the order of the sum does too.
+pub(super) fn reduction(
+    domain: Shape,
+    shape: Shape,
+    totals: usize,
+    layouts: &mut SlotMap<Value, Layout>,
+) -> Core {
+    let results = elements(shape);
+    let parts = (elements(domain) / results / 4096).min(1024 / results).max(1);
+    // A partial result is an f64.
+    let partials =
+        (parts > 1).then(|| layouts.insert(Layout::row_major([parts, results, 2 * totals])));
+    Core::Reduce { shape, parts, partials }
 }
 
 /// The values that a statement leaves to its block.

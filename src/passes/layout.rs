@@ -31,7 +31,7 @@ pub(super) fn run(mut draft: Draft) -> Draft {
 }
 
 /// The orders of a projector's source and result.
-fn native_orders(direction: Direction) -> [Order; 2] {
+pub(super) fn native_orders(direction: Direction) -> [Order; 2] {
     match direction {
         Direction::Forward => [Order::ZFastest, Order::RowsFastest],
         _ => [Order::RowsFastest, Order::ZFastest],
@@ -77,7 +77,7 @@ fn companions(kernel: &Kernel, draft: &Draft) -> Vec<Value> {
     kernel.exprs.iter().filter_map(spans_domain).chain(stored.map(|output| output.value)).collect()
 }
 
-fn preferred_orders(draft: &Draft) -> SecondaryMap<Value, Order> {
+pub(super) fn preferred_orders(draft: &Draft) -> SecondaryMap<Value, Order> {
     let index: SecondaryMap<Value, usize> = draft.layouts.keys().zip(0..).collect();
     let kernels: Vec<&Kernel> = steps(&draft.body).into_iter().filter_map(Action::kernel).collect();
     let mut meetings: Vec<Vec<Value>> =
@@ -133,7 +133,7 @@ impl Converter {
         for statement in block {
             match statement {
                 Statement::Loop(inner) => self.redirect(&mut inner.body, true),
-                Statement::Step(Action::Upload { .. }) => {}
+                Statement::Step(Action::Upload { .. } | Action::Fetch(_) | Action::Store(_)) => {}
                 Statement::Step(Action::Download { from, .. }) => self.want(from, Order::RowMajor),
                 Statement::Step(Action::Launch(kernel)) => {
                     match &mut kernel.core {

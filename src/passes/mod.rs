@@ -1,8 +1,11 @@
 //! The compiler: a list of passes from a graph to a plan.
 //!
 //! `simplify` and `hoist` rewrite the graph. `fuse` turns it into a draft of kernels and copies,
-//! which the later passes lay out, order, spread over streams and place in memory.
+//! which the later passes lay out, order, spread over streams and place in memory. If that does not
+//! fit one device, `tile` cuts the draft's kernels into loops over tiles, and `residency` decides
+//! where the whole arrays stay.
 
+mod adjoin;
 mod carries;
 mod coalesce;
 mod draft;
@@ -11,10 +14,13 @@ mod hoist;
 mod layout;
 mod options;
 mod place;
+mod residency;
 mod schedule;
+mod shelf;
 mod siblings;
 mod simplify;
 mod streams;
+mod tile;
 
 use std::fmt::Display;
 
@@ -22,66 +28,136 @@ pub use options::Options;
 
 use crate::error::{Error, Result, require};
 use crate::graph::{Graph, Program, verify};
-use crate::plan::{Plan, Target};
+use crate::plan::{DeviceKind, Plan, Target};
 use draft::Draft;
+
+type Pass = fn(Draft) -> Draft;
+
+const MOST_DEVICES: usize = 64;
 
 /// Compiles a graph for a target. Fails with the graph's first mistake, or if no plan fits.
 ///
-/// To fit the target's memory it gives up streams first, and then hoisting.
+/// To fit one device's memory it gives up streams first, then hoisting, and then works in tiles.
+/// On several devices it always does.
 pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Plan> {
-    options.validate()?;
-    let program = graph.program()?;
-    require!(
-        !program.outputs.is_empty(),
-        "the graph has no outputs; name one with `Graph::output`"
-    );
-
-    let fits = |plan: &Plan| plan.peak_device_bytes() <= target.memory_bytes();
-    let mut needed = u64::MAX;
-    let frugal = options.runs("hoist").then(|| options.clone().disable_pass("hoist"));
-    for options in [options].into_iter().chain(&frugal) {
-        let mut compiler =
-            Compiler { options, target, program: program.clone(), stages: Vec::new() };
-        let draft = compiler.draft();
-        let serial = compiler.plan(draft.clone(), 1);
-        needed = needed.min(serial.peak_device_bytes());
-        if fits(&serial) {
-            let serial_bytes = serial.peak_device_bytes();
-            let concurrent = (2..=options.streams)
-                .rev()
-                .map(|streams| compiler.plan(draft.clone(), streams))
-                .find(fits);
-            let plan = concurrent.filter(|plan| plan.streams() > 1).unwrap_or(serial);
-            return Ok(Plan { serial_bytes, stages: compiler.stages, ..plan });
-        }
+    let compiler = Compiler::new(graph, target, options)?;
+    let resident = match target.budgets() {
+        [_] => compiler.resident(),
+        _ => Err(u64::MAX),
+    };
+    let plan = resident.or_else(|least| compiler.tiled(least))?;
+    let (needed, available) = (plan.peak_host_bytes(), target.host_budget());
+    if needed > available {
+        let step = "copying through pinned buffers".into();
+        return Err(Error::Budget { step, needed, available, host: true });
     }
-    Err(Error::Memory { needed, available: target.memory_bytes() })
+    Ok(plan)
 }
 
+/// Compiles to tiles even if the arrays would fit.
+pub(crate) fn compile_tiled(graph: &Graph, target: &Target, options: &Options) -> Result<Plan> {
+    Compiler::new(graph, target, options)?.tiled(u64::MAX)
+}
+
+#[derive(Clone)]
 struct Compiler<'a> {
-    options: &'a Options,
+    options: Options,
     target: &'a Target,
     program: Program,
     stages: Vec<(&'static str, String)>,
 }
 
-impl Compiler<'_> {
-    /// The passes that do not depend on the number of streams.
-    fn draft(&mut self) -> Draft {
-        record(&mut self.stages, self.options, "graph", &self.program);
+impl<'a> Compiler<'a> {
+    fn new(graph: &Graph, target: &'a Target, options: &Options) -> Result<Self> {
+        options.validate()?;
+        let (program, devices) = (graph.program()?, target.budgets().len());
+        require!(
+            !program.outputs.is_empty(),
+            "the graph has no outputs; name one with `Graph::output`"
+        );
+        require!(
+            (1..=MOST_DEVICES).contains(&devices),
+            "a plan can have 1 to {MOST_DEVICES} devices, not {devices}"
+        );
+        Ok(Self { options: options.clone(), target, program, stages: Vec::new() })
+    }
+
+    /// Each device's budget. CPUs share the host's too.
+    fn budgets(&self) -> Vec<u64> {
+        let (budgets, is_cpu) = (self.target.budgets(), self.target.kind() == DeviceKind::Cpu);
+        let share =
+            if is_cpu { self.target.host_budget() / budgets.len() as u64 } else { u64::MAX };
+        budgets.iter().map(|&budget| budget.min(share)).collect()
+    }
+
+    /// A plan that keeps every array on the device, or the least memory that one would take.
+    fn resident(&self) -> Result<Plan, u64> {
+        let (options, budget, mut least) = (&self.options, self.budgets()[0], u64::MAX);
+        let fits = |plan: &Plan| plan.peak_device_bytes() <= budget;
+        let frugal = options.runs("hoist").then(|| options.clone().disable_pass("hoist"));
+        for options in [options.clone()].into_iter().chain(frugal) {
+            let (streams, mut compiler) = (options.streams, Self { options, ..self.clone() });
+            let draft = compiler.draft(&[
+                ("siblings", siblings::run),
+                ("layout", layout::run),
+                ("schedule", schedule::run),
+                ("carries", carries::run),
+            ]);
+            let serial = compiler.whole(draft.clone(), 1);
+            let serial_bytes = serial.peak_device_bytes();
+            least = least.min(serial_bytes);
+            if fits(&serial) {
+                let concurrent = (2..=streams)
+                    .rev()
+                    .map(|streams| compiler.whole(draft.clone(), streams))
+                    .find(fits);
+                let plan = concurrent.filter(|plan| plan.streams() > 1).unwrap_or(serial);
+                let stream_cost = plan.peak_device_bytes().saturating_sub(serial_bytes);
+                return Ok(Plan { stream_cost, stages: compiler.stages, ..plan });
+            }
+        }
+        Err(least)
+    }
+
+    /// A plan in tiles. `least` is what the other kind would take.
+    fn tiled(mut self, least: u64) -> Result<Plan> {
+        let mut draft = self.draft(&[
+            ("siblings", siblings::run),
+            ("schedule", schedule::run),
+            ("adjoin", adjoin::run),
+            ("carries", carries::run),
+        ]);
+        let (arrays, budgets) =
+            (coalesce::run(&mut draft, self.options.runs("in-place"), false), self.budgets());
+        let mut plan = self.empty_plan();
+        if let Err(tile::TooLarge { step, device, needed }) =
+            tile::run(draft, arrays, &budgets, &self.options, &mut plan)
+        {
+            let (needed, own) = (needed.min(least), self.target.budgets()[device]);
+            return Err(match needed > own {
+                true => Error::Budget { step, needed, available: own, host: false },
+                false => Error::Budget {
+                    step,
+                    needed: needed * budgets.len() as u64,
+                    available: self.target.host_budget(),
+                    host: true,
+                },
+            });
+        }
+        residency::run(&mut plan, &budgets, &self.options);
+        Ok(checked(Plan { stages: self.stages, ..plan }))
+    }
+
+    /// Kernels over whole arrays. Nothing here depends on the number of streams.
+    fn draft(&mut self, passes: &[(&'static str, Pass)]) -> Draft {
+        record(&mut self.stages, &self.options, "graph", &self.program);
         self.rewrite("simplify", simplify::run);
         self.rewrite("hoist", hoist::run);
         self.rewrite("simplify", simplify::run);
 
         let mut draft = fuse::run(&self.program, self.options.runs("fuse"));
         self.inspect("fuse", &draft);
-        let passes = [
-            ("siblings", siblings::run as fn(Draft) -> Draft),
-            ("layout", layout::run),
-            ("schedule", schedule::run),
-            ("carries", carries::run),
-        ];
-        for (name, pass) in passes {
+        for &(name, pass) in passes {
             if self.options.runs(name) {
                 draft = pass(draft);
                 self.inspect(name, &draft);
@@ -90,47 +166,57 @@ impl Compiler<'_> {
         draft
     }
 
-    /// And those that do.
-    fn plan(&self, mut draft: Draft, streams: usize) -> Plan {
+    /// A draft with all its arrays in one arena.
+    fn whole(&self, mut draft: Draft, streams: usize) -> Plan {
         let arrays = coalesce::run(&mut draft, self.options.runs("in-place"), streams > 1);
         let (body, order) = streams::run(draft.body, &arrays, streams);
-        let memory = place::run(&body, &arrays, &order);
+        let (buffers, arena) = place::run(&body, &arrays, &order);
+        checked(Plan { body, arrays, buffers, arenas: vec![arena], ..self.empty_plan() })
+    }
 
+    fn empty_plan(&self) -> Plan {
         let Program { nodes, inputs, outputs, warnings, .. } = &self.program;
-        let plan = Plan {
+        let (body, arrays, buffers, constants, arenas, stages) = Default::default();
+        Plan {
             target: self.target.clone(),
             body,
             arrays,
-            buffers: memory.buffers,
-            arena_bytes: memory.arena_bytes,
-            live_bytes: memory.live_bytes,
-            serial_bytes: memory.arena_bytes,
-            stages: Vec::new(),
+            buffers,
+            constants,
+            arenas,
+            host_arena: 0,
+            scratch: 0,
+            stream_cost: 0,
+            can_overlap: false,
+            stages,
             inputs: inputs.clone(),
             outputs: outputs
                 .iter()
                 .map(|(name, value)| (name.clone(), nodes[*value].shape))
                 .collect(),
             warnings: warnings.clone(),
-        };
-        if cfg!(debug_assertions) {
-            plan.check().unwrap_or_else(|fault| panic!("{fault}\n{plan}"));
         }
-        plan
     }
 
     fn rewrite(&mut self, name: &'static str, pass: fn(&mut Program)) {
         if self.options.runs(name) {
             pass(&mut self.program);
             debug_assert_eq!(verify(&self.program), Ok(()), "after {name}");
-            record(&mut self.stages, self.options, name, &self.program);
+            record(&mut self.stages, &self.options, name, &self.program);
         }
     }
 
     fn inspect(&mut self, name: &'static str, draft: &Draft) {
         debug_assert_eq!(draft.verify(), Ok(()), "after {name}");
-        record(&mut self.stages, self.options, name, draft);
+        record(&mut self.stages, &self.options, name, draft);
     }
+}
+
+fn checked(plan: Plan) -> Plan {
+    if cfg!(debug_assertions) {
+        plan.check().unwrap_or_else(|fault| panic!("{fault}\n{plan}"));
+    }
+    plan
 }
 
 fn record(

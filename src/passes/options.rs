@@ -1,6 +1,7 @@
 //! The compiler's settings.
 
 use crate::error::{Result, require};
+use crate::plan::Kind;
 
 const MOST_STREAMS: usize = 32;
 
@@ -11,18 +12,28 @@ pub struct Options {
     pub(super) streams: usize,
     pub(super) keep_stages: bool,
     disabled: Vec<String>,
+    /// For projections and volumes, the share of each array that may stay on a device.
+    cached: [f64; 2],
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { streams: 1, keep_stages: false, disabled: Vec::new() }
+        Self { streams: 1, keep_stages: false, disabled: Vec::new(), cached: [1.0; 2] }
     }
 }
 
 impl Options {
     /// The passes that can be switched off.
-    pub const OPTIONAL_PASSES: &'static [&'static str] =
-        &["simplify", "hoist", "fuse", "siblings", "schedule", "in-place"];
+    pub const OPTIONAL_PASSES: &'static [&'static str] = &[
+        "simplify",
+        "hoist",
+        "fuse",
+        "siblings",
+        "schedule",
+        "in-place",
+        "cache-projections",
+        "cache-volumes",
+    ];
 
     /// Allows up to this many streams, from 1, the default, to 32. The result keeps its bits.
     pub fn streams(self, streams: usize) -> Self {
@@ -39,6 +50,15 @@ impl Options {
     /// Keeps the graph's text after each pass, for [`Plan::dump_to`](crate::Plan::dump_to).
     pub fn keep_stages(self, keep_stages: bool) -> Self {
         Self { keep_stages, ..self }
+    }
+
+    /// For measuring what the caches gain.
+    pub(crate) fn cache_at_most(self, cached: [f64; 2]) -> Self {
+        Self { cached, ..self }
+    }
+
+    pub(super) fn cached_share(&self, kind: Kind) -> f64 {
+        if self.runs(&format!("cache-{}", kind.name())) { self.cached[kind as usize] } else { 0.0 }
     }
 
     pub(super) fn runs(&self, pass: &str) -> bool {

@@ -7,46 +7,42 @@ use std::cmp::Reverse;
 
 use slotmap::SecondaryMap;
 
+use super::coalesce::buffer_count;
 use super::streams::Clock;
-use crate::graph::{Block, Statement, Value, steps};
-use crate::plan::{Array, Buffer, Step};
+use crate::graph::{Block, Statement, Value};
+use crate::plan::{ALIGNMENT, Array, Buffer, Step};
 
-/// Keeps every buffer on whole cache lines.
-const ALIGNMENT: u64 = 256;
-
-pub(super) struct Memory {
-    pub buffers: Vec<Buffer>,
-    pub arena_bytes: u64,
-    pub live_bytes: u64,
-}
-
-/// `starts` says for each step what has ended before it.
+/// Returns the buffers and the arena's size. `starts` says for each step what has ended before it.
 pub(super) fn run(
     body: &Block<Step>,
     arrays: &SecondaryMap<Value, Array>,
     starts: &[Clock],
-) -> Memory {
-    let count = arrays.values().map(|array| array.buffer + 1).max().unwrap_or(0);
-    let now = Clock(vec![0; starts[0].0.len()]);
-    let mut lives = Lives { arrays, buffers: vec![None; count], open: Vec::new(), deepest: 0, now };
-    lives.block(body);
-    let (mut buffers, ends): (Vec<Buffer>, Vec<Clock>) = lives
-        .buffers
-        .into_iter()
-        .map(|life| life.expect("every buffer is written"))
-        .map(|life| (life.buffer, life.end))
-        .unzip();
-
+) -> (Vec<Buffer>, u64) {
+    let lives = Lives::new(body, arrays, starts[0].0.len());
     let counters = (4 * lives.deepest as u64).next_multiple_of(ALIGNMENT);
-    let conflicts = conflicts(&buffers, &ends, starts);
-    place(&mut buffers, &conflicts, counters);
-    let arena_bytes = buffers.iter().map(end).fold(counters, u64::max);
-    Memory { live_bytes: most_alive(&buffers, steps(body).len()), buffers, arena_bytes }
+    let (mut slots, ends): (Vec<Slot>, Vec<Clock>) =
+        lives.finish().map(|life| (life.buffer, life.end)).unzip();
+    let conflicts = conflicts(&slots, &ends, starts);
+    place(&mut slots, &conflicts, counters);
+    let buffers = slots.iter().map(|slot| Buffer::whole(0, slot.offset, slot.bytes, slot.life));
+    (buffers.collect(), slots.iter().map(end).fold(counters, u64::max))
+}
+
+/// For steps on one stream: the first and the last during which each buffer holds something.
+pub(super) fn lives(body: &Block<Step>, arrays: &SecondaryMap<Value, Array>) -> Vec<[usize; 2]> {
+    Lives::new(body, arrays, 1).finish().map(|life| life.buffer.life).collect()
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    offset: u64,
+    bytes: u64,
+    life: [usize; 2],
 }
 
 #[derive(Clone)]
 struct Life {
-    buffer: Buffer,
+    buffer: Slot,
     /// Covers all its uses.
     end: Clock,
     /// The depth of loops at its first write.
@@ -63,7 +59,18 @@ struct Lives<'a> {
     now: Clock,
 }
 
-impl Lives<'_> {
+impl<'a> Lives<'a> {
+    fn new(body: &Block<Step>, arrays: &'a SecondaryMap<Value, Array>, streams: usize) -> Self {
+        let (buffers, now) = (vec![None; buffer_count(arrays)], Clock(vec![0; streams]));
+        let mut lives = Lives { arrays, buffers, open: Vec::new(), deepest: 0, now };
+        lives.block(body);
+        lives
+    }
+
+    fn finish(self) -> impl Iterator<Item = Life> {
+        self.buffers.into_iter().map(|life| life.expect("every buffer is written"))
+    }
+
     fn block(&mut self, block: &Block<Step>) {
         for statement in block {
             match statement {
@@ -91,7 +98,7 @@ impl Lives<'_> {
         for value in step.action.reads().into_iter().chain(step.action.writes()) {
             let Array { layout, buffer } = self.arrays[value];
             let life = self.buffers[buffer].get_or_insert_with(|| Life {
-                buffer: Buffer { offset: 0, bytes: layout.bytes(), life: [step.id; 2] },
+                buffer: Slot { offset: 0, bytes: layout.bytes(), life: [step.id; 2] },
                 end: Clock(vec![0; self.now.0.len()]),
                 depth: self.open.len(),
             });
@@ -109,7 +116,7 @@ impl Lives<'_> {
 }
 
 /// For each buffer, those that it may not overlap.
-fn conflicts(buffers: &[Buffer], ends: &[Clock], starts: &[Clock]) -> Vec<Vec<usize>> {
+fn conflicts(buffers: &[Slot], ends: &[Clock], starts: &[Clock]) -> Vec<Vec<usize>> {
     // What has ended before every step from here on. A buffer that this covers is done with.
     let mut settled = starts.to_vec();
     for step in (1..settled.len()).rev() {
@@ -132,16 +139,16 @@ fn conflicts(buffers: &[Buffer], ends: &[Clock], starts: &[Clock]) -> Vec<Vec<us
     conflicts
 }
 
-fn end(buffer: &Buffer) -> u64 {
+fn end(buffer: &Slot) -> u64 {
     (buffer.offset + buffer.bytes).next_multiple_of(ALIGNMENT)
 }
 
-fn place(buffers: &mut [Buffer], conflicts: &[Vec<usize>], start: u64) {
+fn place(buffers: &mut [Slot], conflicts: &[Vec<usize>], start: u64) {
     let mut order: Vec<usize> = (0..buffers.len()).collect();
     order.sort_by_key(|&index| Reverse(buffers[index].bytes));
     let mut is_placed = vec![false; buffers.len()];
     for index in order {
-        let mut neighbours: Vec<Buffer> = conflicts[index]
+        let mut neighbours: Vec<Slot> = conflicts[index]
             .iter()
             .filter(|&&other| is_placed[other])
             .map(|&other| buffers[other])
@@ -158,17 +165,4 @@ fn place(buffers: &mut [Buffer], conflicts: &[Vec<usize>], start: u64) {
         buffers[index].offset = gaps.into_iter().min().map_or(free, |(_, offset)| offset);
         is_placed[index] = true;
     }
-}
-
-fn most_alive(buffers: &[Buffer], steps: usize) -> u64 {
-    let mut changes = vec![0i64; steps + 1];
-    for &Buffer { bytes, life: [first, last], .. } in buffers {
-        changes[first] += bytes as i64;
-        changes[last + 1] -= bytes as i64;
-    }
-    let alive = changes.iter().scan(0, |alive, change| {
-        *alive += change;
-        Some(*alive as u64)
-    });
-    alive.max().unwrap_or(0)
 }

@@ -10,6 +10,7 @@
 
 use slotmap::SecondaryMap;
 
+use super::coalesce::buffer_count;
 use crate::graph::{Block, Statement, Value};
 use crate::plan::{Action, Array, Host, Kernel, Step};
 
@@ -39,14 +40,14 @@ pub(super) fn run(
             !matches!(statement, Statement::Step(Action::Upload { from: Host::Table(..), .. }))
         });
     }
-    let buffers = arrays.values().map(|array| array.buffer + 1).max().unwrap_or(0);
+
     let lane = Lane { clock: Clock(vec![0; streams]), load: 0.0, last_heavy: 0, last_copy: 0 };
     let mut assigner = Assigner {
         arrays,
         lanes: vec![lane; streams],
         done: Vec::new(),
         starts: Vec::new(),
-        uses: vec![Uses::default(); buffers],
+        uses: vec![Uses::default(); buffer_count(arrays)],
         edge: 0,
     };
     (assigner.block(body), assigner.starts)
@@ -152,7 +153,7 @@ impl Assigner<'_> {
             lane.last_copy = id + 1;
         }
         self.done.push((stream, lane.clone()));
-        Step { id, stream, waits, action }
+        Step { stream, waits, ..Step::new(id, action) }
     }
 
     fn choose(&self, before: &[usize], action: &Action, is_last: bool) -> usize {

@@ -1,6 +1,6 @@
 //! A step as one line of text.
 
-use super::{Action, Core, Expr, Host, Kernel, Output, Site};
+use super::{Action, Core, Expr, Host, Kernel, Output, Site, Transfer, Whole};
 use crate::graph::{Arithmetic, Value};
 
 /// Gives an array its name.
@@ -19,7 +19,21 @@ impl Action {
             Action::Download { from, output } => {
                 format!("download {output:?} from {}", name(*from))
             }
+            Action::Fetch(transfer) => {
+                format!("{} = fetch {}", name(transfer.tile), whole(transfer, name))
+            }
+            Action::Store(transfer) => {
+                format!("store {} in {}", name(transfer.tile), whole(transfer, name))
+            }
         }
+    }
+}
+
+fn whole(transfer: &Transfer, name: Namer<'_>) -> String {
+    match (&transfer.whole, &transfer.selection) {
+        (Whole::Array(value), Some(selection)) => format!("{}[i{}]", name(*value), selection.depth),
+        (Whole::Array(value), None) => name(*value),
+        (Whole::Input(bound) | Whole::Output(bound), _) => format!("{bound:?}"),
     }
 }
 
@@ -52,8 +66,8 @@ fn expression(kernel: &Kernel, expr: &Expr, earlier: &[String], name: Namer<'_>)
         let Core::Project(project) = &kernel.core else {
             unreachable!("only projectors have these")
         };
-        let subset =
-            project.subset.as_ref().map_or(String::new(), |subset| format!("[i{}]", subset.depth));
+        let subset = project.subset.as_ref().filter(|subset| subset.subsets.count() > 1);
+        let subset = subset.map_or(String::new(), |subset| format!("[i{}]", subset.depth));
         format!("{}{subset}({})", kernel.name(), operand.unwrap_or(&name(project.source)))
     };
     match expr {
@@ -63,6 +77,7 @@ fn expression(kernel: &Kernel, expr: &Expr, earlier: &[String], name: Namer<'_>)
         Expr::Select(value, subset, site) => {
             format!("{}[i{}]{}", name(*value), subset.depth, at(site))
         }
+        Expr::Inside(shift, _) if shift.moved.is_some() => "own".into(),
         Expr::Inside(shift, site) => format!("inside{}", at(&[&site[..], &[*shift]].concat())),
         Expr::Projected => match &kernel.core {
             Core::Custom { operands, .. } => {
@@ -92,7 +107,10 @@ fn expression(kernel: &Kernel, expr: &Expr, earlier: &[String], name: Namer<'_>)
 
 /// Such as `@z+1@x-1`, with the axes named as a volume's.
 fn at(site: &Site) -> String {
-    site.iter().map(|shift| format!("@{}{:+}", ["z", "y", "x"][shift.axis], shift.by)).collect()
+    site.iter()
+        .filter(|shift| shift.moved.is_none())
+        .map(|shift| format!("@{}{:+}", ["z", "y", "x"][shift.axis], shift.by))
+        .collect()
 }
 
 /// Only an infix expression starts with a bracket, and it ends with the matching one.

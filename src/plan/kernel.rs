@@ -1,5 +1,8 @@
 //! A fused kernel, as both backends understand it.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use crate::data::{Shape, elements};
 use crate::geometry::Subsets;
 use crate::graph::{
@@ -16,6 +19,9 @@ pub(crate) struct Kernel {
     pub core: Core,
     /// The reduced ones first. A filter or projector has exactly one.
     pub outputs: Vec<Output>,
+    /// Distances that its shifts add, each with a number for every tile. They take an index from
+    /// the tile to the whole domain, and from a whole operand to the part that was fetched.
+    pub moves: Vec<Arc<[i32]>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +65,7 @@ pub(crate) struct Subset {
     pub subsets: Shared<Subsets>,
     /// For each trip and slot, the view or -1.
     pub table: Value,
-    /// The loop's depth, from 0 for the outermost.
+    /// The loop's depth, from 0 for the outermost. A lone subset needs no loop.
     pub depth: usize,
 }
 
@@ -79,6 +85,18 @@ pub(crate) enum Expr {
     Map(Arithmetic, Vec<usize>),
 }
 
+impl Expr {
+    fn shifts(&mut self) -> Vec<&mut Shift> {
+        match self {
+            Expr::Coordinate(_, site) | Expr::Load(_, site) | Expr::Select(.., site) => {
+                site.iter_mut().collect()
+            }
+            Expr::Inside(shift, site) => site.iter_mut().chain([shift]).collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
 /// Why a kernel's result goes to memory and is not fused into its readers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stored {
@@ -96,6 +114,7 @@ pub(crate) enum Stored {
     FusionOff,
     Reordered,
     Carried,
+    Accumulated,
 }
 
 impl Stored {
@@ -115,6 +134,7 @@ impl Stored {
             Stored::FusionOff => "fusion is switched off",
             Stored::Reordered => "it changes the axis order",
             Stored::Carried => "a loop's state cannot be updated in place",
+            Stored::Accumulated => "it is a sum over tiles",
         }
     }
 }
@@ -127,9 +147,24 @@ pub(crate) struct Read {
 }
 
 impl Kernel {
+    pub fn new(domain: Shape, exprs: Vec<Expr>, core: Core, outputs: Vec<Output>) -> Self {
+        Self { domain, exprs, core, outputs, moves: Vec::new() }
+    }
+
     pub fn copy(from: Value, to: Value, shape: Shape, stored: Stored) -> Self {
         let outputs = vec![Output { value: to, expr: 0, reduction: None, stored }];
-        Self { domain: shape, exprs: vec![Expr::Load(from, Site::new())], core: Core::Map, outputs }
+        Self::new(shape, vec![Expr::Load(from, Site::new())], Core::Map, outputs)
+    }
+
+    /// The kernel with one tile's moves added to its shifts.
+    pub fn at(&self, tile: usize) -> Cow<'_, Self> {
+        let mut kernel = Cow::Borrowed(self);
+        if !self.moves.is_empty() {
+            for shift in kernel.to_mut().exprs.iter_mut().flat_map(Expr::shifts) {
+                shift.by += shift.moved.map_or(0, |index| self.moves[index][tile] as isize);
+            }
+        }
+        kernel
     }
 
     pub fn results(&self) -> impl Iterator<Item = Value> + '_ {

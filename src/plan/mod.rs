@@ -5,17 +5,27 @@ mod check;
 mod formula;
 mod kernel;
 mod layout;
+mod memory;
 pub(crate) mod spectra;
 mod target;
+mod tiles;
+mod traffic;
 
 use slotmap::SecondaryMap;
 
 pub(crate) use kernel::{Core, Expr, Kernel, Output, Project, Site, Stored, Subset};
 pub(crate) use layout::{Layout, Order};
+pub(crate) use memory::{ALIGNMENT, Address, Array, Buffer, Chunk, Kind, Space, most_alive};
+pub(crate) use target::Slopes;
 pub use target::{DeviceKind, Target};
+pub(crate) use tiles::{Place, Selection, Transfer, Trip, Whole, Window, unroll};
+pub(crate) use traffic::Traffic;
 
-use crate::data::Shape;
-use crate::graph::{Block, Shared, Statement, Value, steps};
+use crate::data::{Region, SLAB, Shape, elements};
+use crate::graph::{Block, Shared, Statement, Value, loops, steps};
+
+/// The pinned buffers through which a GPU reads inputs and files, or writes them.
+pub(crate) const RING: usize = 3;
 
 /// What [`compile`](crate::compile) makes of a graph. It prints as a readable schedule.
 #[derive(Clone, Debug)]
@@ -24,11 +34,16 @@ pub struct Plan {
     pub(crate) body: Block<Step>,
     pub(crate) arrays: SecondaryMap<Value, Array>,
     pub(crate) buffers: Vec<Buffer>,
-    pub(crate) arena_bytes: u64,
-    /// The most bytes alive at one step, which no arena for this order can undercut.
-    pub(crate) live_bytes: u64,
-    /// The arena that the same steps take on one stream.
-    pub(crate) serial_bytes: u64,
+    /// Arrays that a run starts with.
+    pub(crate) constants: Vec<(Value, Shared<[f32]>)>,
+    /// The size of each device's arena, of the one in host memory, and of the scratch file.
+    pub(crate) arenas: Vec<u64>,
+    pub(crate) host_arena: u64,
+    pub(crate) scratch: u64,
+    /// The device memory that the same steps would not need on one stream.
+    pub(crate) stream_cost: u64,
+    /// Whether several streams would let its tiles' copies run beside their kernels.
+    pub(crate) can_overlap: bool,
     /// The graph as text after each pass, if that was asked for.
     pub(crate) stages: Vec<(&'static str, String)>,
     pub(crate) inputs: Vec<(String, Shape)>,
@@ -36,41 +51,31 @@ pub struct Plan {
     pub(crate) warnings: Vec<String>,
 }
 
-/// Where a value is stored.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Array {
-    pub layout: Layout,
-    pub buffer: usize,
-}
-
-/// A range of the arena. The values that share one update it in place. The arena begins with an
-/// `i32` counter for each depth of loops.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Buffer {
-    pub offset: u64,
-    pub bytes: u64,
-    /// The first and last step during which it holds something.
-    pub life: [usize; 2],
-}
-
 /// A step runs after those before it on its stream, and after those that it waits for.
 /// A loop takes all streams: each trip starts when everything before it has ended, and so does
-/// whatever follows the loop. So waits never cross a loop's edge.
+/// whatever follows the loop. So waits never cross a loop's edge. Loops over `tiles` differ.
 #[derive(Clone, Debug)]
 pub(crate) struct Step {
     /// Its place among all steps, a loop body's counted once.
     pub id: usize,
+    pub device: usize,
+    /// Counted on its device.
     pub stream: usize,
     pub waits: Vec<usize>,
+    /// How many tiles it runs for at each level of a nest.
+    pub tiles: Trip,
     pub action: Action,
 }
 
-/// Copies move whole row-major arrays between host and device, and stay outside loops.
+/// Uploads and downloads move whole row-major arrays, and stay outside loops. Fetches and stores
+/// move tiles, and stay inside nests.
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
     Upload { from: Host, to: Value },
     Launch(Kernel),
     Download { from: Value, output: String },
+    Fetch(Transfer),
+    Store(Transfer),
 }
 
 /// An array in host memory.
@@ -87,6 +92,8 @@ impl Action {
             Action::Upload { .. } => Vec::new(),
             Action::Launch(kernel) => kernel.reads().iter().map(|read| read.value).collect(),
             Action::Download { from, .. } => vec![*from],
+            Action::Fetch(transfer) => transfer.array().into_iter().collect(),
+            Action::Store(transfer) => vec![transfer.tile],
         }
     }
 
@@ -95,6 +102,8 @@ impl Action {
             Action::Upload { to, .. } => vec![*to],
             Action::Launch(kernel) => kernel.results().collect(),
             Action::Download { .. } => Vec::new(),
+            Action::Fetch(transfer) => vec![transfer.tile],
+            Action::Store(transfer) => transfer.array().into_iter().collect(),
         }
     }
 
@@ -110,14 +119,28 @@ impl Action {
             Action::Upload { from: Host::Table(name, _), .. } => ("upload", name),
             Action::Launch(kernel) => ("kernel", kernel.name()),
             Action::Download { output, .. } => ("download", output),
+            Action::Fetch(Transfer { whole: Whole::Input(name), .. }) => ("fetch", name),
+            Action::Store(Transfer { whole: Whole::Output(name), .. }) => ("store", name),
+            Action::Fetch(_) => ("fetch", "tile"),
+            Action::Store(_) => ("store", "tile"),
         }
     }
 
-    /// The array that it moves between host and device.
+    /// The array on its device that it copies to or from.
     pub fn copied(&self) -> Option<Value> {
         match *self {
             Action::Upload { to: value, .. } | Action::Download { from: value, .. } => Some(value),
+            Action::Fetch(Transfer { tile, .. }) | Action::Store(Transfer { tile, .. }) => {
+                Some(tile)
+            }
             Action::Launch(_) => None,
+        }
+    }
+
+    pub fn transfer(&self) -> Option<&Transfer> {
+        match self {
+            Action::Fetch(transfer) | Action::Store(transfer) => Some(transfer),
+            _ => None,
         }
     }
 
@@ -130,27 +153,42 @@ impl Action {
 }
 
 impl Plan {
-    /// The device memory that a run needs: the size of its one arena.
+    /// The most memory that a run takes on one device: the size of its largest arena.
     pub fn peak_device_bytes(&self) -> u64 {
-        self.arena_bytes
+        self.arenas.iter().copied().max().unwrap_or(0)
     }
 
-    /// The bytes of that peak which a plan on one stream would not need.
+    /// The host memory that its arrays and buffers take, a CPU's arenas included.
+    pub fn peak_host_bytes(&self) -> u64 {
+        self.host_arena + self.fixed_host_bytes()
+    }
+
+    /// The size of its scratch file.
+    pub fn scratch_bytes(&self) -> u64 {
+        self.scratch
+    }
+
+    /// The device memory that a plan on one stream would not need, or could keep arrays in.
     pub fn stream_cost_bytes(&self) -> u64 {
-        self.arena_bytes.saturating_sub(self.serial_bytes)
+        self.stream_cost
     }
 
     /// The most bytes that are alive at one step: a lower bound on the peak, for this order of steps.
     pub fn live_device_bytes(&self) -> u64 {
-        self.live_bytes
+        most_alive(&self.buffers, self.arenas.len())
     }
 
-    /// How many streams its steps use.
+    /// How many streams its steps use on a device.
     pub fn streams(&self) -> usize {
         steps(&self.body).iter().map(|step| step.stream + 1).max().unwrap_or(1)
     }
 
-    /// What the algorithms found doubtful about their problem.
+    /// Whether it works in tiles, because its arrays do not fit a device or it has several.
+    pub fn is_tiled(&self) -> bool {
+        loops(&self.body).iter().any(|inner| inner.tiles.is_some())
+    }
+
+    /// What the algorithms found doubtful about their problem, and why it was planned again if it was.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -159,11 +197,25 @@ impl Plan {
         steps(&self.body).into_iter().filter_map(|step| step.action.kernel()).collect()
     }
 
-    /// The shape of each upload and download.
-    pub(crate) fn copied_shapes(&self) -> impl Iterator<Item = Shape> + '_ {
-        steps(&self.body)
-            .into_iter()
-            .filter_map(|step| Some(self.layout(step.action.copied()?).shape))
+    /// The elements of the largest slab that a copy may pass through the host's hands.
+    pub(crate) fn slab_length(&self) -> usize {
+        let copied = steps(&self.body).into_iter().filter_map(|step| step.action.copied());
+        let slabs = copied.flat_map(|value| Region::slabs(self.layout(value).shape, SLAB).next());
+        slabs.map(|slab| elements(slab.shape)).max().unwrap_or(1)
+    }
+
+    /// Whether each GPU has a second ring, through which a thread writes tiles while it computes.
+    pub(crate) fn writes_behind(&self) -> bool {
+        self.is_tiled() && self.streams() > 1
+    }
+
+    /// The host memory that it takes besides the host's arena.
+    pub(crate) fn fixed_host_bytes(&self) -> u64 {
+        let rings = self.arenas.len() * (1 + usize::from(self.writes_behind()));
+        match self.target.kind() {
+            DeviceKind::Cpu => self.arenas.iter().sum(),
+            DeviceKind::Cuda => 4 * (rings * RING * self.slab_length()) as u64,
+        }
     }
 
     /// A step as one line of text, with arrays named by their buffers.
@@ -181,28 +233,48 @@ impl Plan {
         largest.map_or(Order::RowMajor, |layout| layout.order)
     }
 
+    pub(crate) fn buffer(&self, value: Value) -> &Buffer {
+        &self.buffers[self.arrays[value].buffer]
+    }
+
+    /// The start of an array that is in one chunk.
+    pub(crate) fn address(&self, value: Value) -> Address {
+        self.buffer(value).chunks[0].at
+    }
+
     pub(crate) fn offset(&self, value: Value) -> u64 {
-        self.buffers[self.arrays[value].buffer].offset
+        self.address(value).offset
     }
 }
 
 impl Step {
+    /// A step that runs once, on the first stream of the first device.
+    pub fn new(id: usize, action: Action) -> Self {
+        Self { id, device: 0, stream: 0, waits: Vec::new(), tiles: [1; 3], action }
+    }
+
     /// The kernel of a step that is known to launch one.
     pub fn kernel(&self) -> &Kernel {
         self.action.kernel().expect("a launch")
     }
 
-    /// The offset and shape of the array of a step that is known to copy one.
-    pub fn copied(&self, plan: &Plan) -> (u64, Shape) {
-        let value = self.action.copied().expect("a copy");
-        (plan.offset(value), plan.layout(value).shape)
+    /// Its stream among those of all devices.
+    pub fn lane(&self) -> [usize; 2] {
+        [self.device, self.stream]
+    }
+
+    pub fn tile_count(&self) -> usize {
+        self.tiles.iter().product()
     }
 }
 
 /// Adds up a measure over every kernel launch of a block.
 pub(crate) fn total(block: &[Statement<Step>], measure: fn(&Kernel) -> f64) -> f64 {
     let of = |statement: &Statement<Step>| match statement {
-        Statement::Step(step) => step.action.kernel().map_or(0.0, measure),
+        Statement::Step(step) => {
+            step.tile_count() as f64 * step.action.kernel().map_or(0.0, measure)
+        }
+        Statement::Loop(inner) if inner.tiles.is_some() => total(&inner.body, measure),
         Statement::Loop(inner) => inner.trips as f64 * total(&inner.body, measure),
     };
     block.iter().map(of).sum()

@@ -21,17 +21,36 @@ impl fmt::Display for DeviceKind {
     }
 }
 
-/// A device as plain data, so that any machine can compile for any other.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// For projections and for volumes: the seconds that a run gains for each byte which a tile finds
+/// on its device and not on the host.
+pub(crate) type Slopes = [f64; 2];
+
+/// Devices as plain data, so that any machine can compile for any other.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
 pub struct Target {
     kind: DeviceKind,
-    memory_bytes: u64,
+    budgets: Vec<u64>,
+    host_budget: u64,
+    /// If they have been measured.
+    pub(crate) slopes: Option<Slopes>,
 }
 
 impl Target {
-    /// One device with this much memory to spend.
-    pub fn new(kind: DeviceKind, memory_bytes: u64) -> Self {
-        Self { kind, memory_bytes }
+    /// One device with this much memory to spend, and a host with no limit.
+    pub fn new(kind: DeviceKind, budget: u64) -> Self {
+        Self { kind, budgets: vec![budget], host_budget: u64::MAX, slopes: None }
+    }
+
+    /// A device for each of these budgets, in bytes.
+    pub fn with_budgets(self, budgets: impl IntoIterator<Item = u64>) -> Self {
+        Self { budgets: budgets.into_iter().collect(), ..self }
+    }
+
+    /// Limits the host memory of a plan's arrays and buffers, a CPU's arenas included. What does not
+    /// fit goes to a [scratch file](crate::Device::scratch).
+    pub fn with_host_budget(self, host_budget: u64) -> Self {
+        Self { host_budget, ..self }
     }
 
     /// The kind of device.
@@ -39,8 +58,18 @@ impl Target {
         self.kind
     }
 
-    /// The most memory that a plan may take.
-    pub fn memory_bytes(&self) -> u64 {
-        self.memory_bytes
+    /// The most memory that a plan may take on each device.
+    pub fn budgets(&self) -> &[u64] {
+        &self.budgets
+    }
+
+    /// The most that it may take on the host.
+    pub fn host_budget(&self) -> u64 {
+        self.host_budget
+    }
+
+    /// The measured slopes, or those of a PCIe 4 card.
+    pub(crate) fn slopes(&self) -> Slopes {
+        self.slopes.unwrap_or([1.0 / 25e9; 2])
     }
 }

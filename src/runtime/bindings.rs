@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use super::ends::bound;
 use super::progress::Listener;
 use crate::data::{Sink, Source, check_bindings};
 use crate::error::Result;
@@ -17,8 +18,8 @@ type Keeper<'a> = &'a dyn Fn(&State) -> Result<()>;
 #[derive(Default)]
 #[must_use]
 pub struct Bindings<'a> {
-    sources: Vec<(&'a str, &'a dyn Source)>,
-    sinks: Vec<(&'a str, &'a mut dyn Sink)>,
+    pub(super) sources: Vec<(&'a str, &'a dyn Source)>,
+    pub(super) sinks: Vec<(&'a str, &'a mut dyn Sink)>,
     pub(super) progress: Option<Listener<'a>>,
     pub(super) reports: Option<Reader<'a>>,
     pub(super) checkpoints: Option<(Duration, Keeper<'a>)>,
@@ -58,8 +59,7 @@ impl<'a> Bindings<'a> {
 
     /// Is given a solver's state at these intervals, when the run is cancelled, and when the solver
     /// has used up its iterations. A cancelled run then finishes its iteration first, or runs to
-    /// its
-    /// end if the solver's condition has stopped it.
+    /// its end if the solver's condition has stopped it.
     pub fn checkpoints(self, every: Duration, keep: &'a dyn Fn(&State) -> Result<()>) -> Self {
         Self { checkpoints: Some((every, keep)), ..self }
     }
@@ -90,11 +90,7 @@ impl<'a> Bindings<'a> {
     }
 
     pub(super) fn source(&self, name: &str) -> &'a dyn Source {
-        self.sources.iter().find(|(bound, _)| *bound == name).expect("checked before the run").1
-    }
-
-    pub(super) fn sink(&mut self, name: &str) -> &mut dyn Sink {
-        self.sinks.iter_mut().find(|(bound, _)| *bound == name).expect("checked before the run").1
+        *bound(&self.sources, name)
     }
 }
 

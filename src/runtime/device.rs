@@ -1,16 +1,30 @@
 //! Finding and opening devices.
 
 use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::{Backend, LoadedPlan, cpu, cuda};
+use super::{Backend, LoadedPlan, cpu, cuda, slopes};
+use crate::disk::Disk;
 use crate::error::{Error, Result, require};
-use crate::plan::{DeviceKind, Plan, Target};
+use crate::plan::{DeviceKind, Plan, Slopes, Target};
 
-/// The CPU or one GPU. It prints as `cpu` or `cuda:N`.
-#[derive(Clone, Debug)]
+/// A GPU keeps this much free for its kernels' code and the driver, or a 64th of what it has.
+const HEADROOM: u64 = 256 << 20;
+
+type Allocator = dyn Fn(usize, u64) -> bool + Send + Sync;
+
+/// The CPU or a GPU, or [several](Device::several) of one kind. It prints as `cpu`, `cuda:0` or
+/// `cuda:0,1`.
+#[derive(Clone)]
+#[must_use]
 pub struct Device {
-    gpu: Option<cuda::Gpu>,
+    /// One for each device, unless they are CPUs.
+    gpus: Vec<cuda::Gpu>,
+    count: usize,
     fallback: Option<Error>,
+    scratch: PathBuf,
+    allocator: Arc<Allocator>,
 }
 
 /// A library that the CUDA backend loads.
@@ -26,17 +40,52 @@ pub struct Library {
 impl Device {
     /// All the host's cores.
     pub fn cpu() -> Self {
-        Self { gpu: None, fallback: None }
+        Self {
+            gpus: Vec::new(),
+            count: 1,
+            fallback: None,
+            scratch: std::env::temp_dir(),
+            allocator: Arc::new(|_, _| true),
+        }
     }
 
     /// The GPU with this number.
     pub fn cuda(number: usize) -> Result<Self> {
-        Ok(Self { gpu: Some(cuda::Gpu::open(number)?), fallback: None })
+        Ok(Self { gpus: vec![cuda::Gpu::open(number)?], ..Self::cpu() })
     }
 
     /// The first GPU if it can be used, else the CPU.
     pub fn auto() -> Self {
-        Self::cuda(0).unwrap_or_else(|error| Self { gpu: None, fallback: Some(error) })
+        Self::cuda(0).unwrap_or_else(|error| Self { fallback: Some(error), ..Self::cpu() })
+    }
+
+    /// Devices of one kind that share a plan's work evenly. One that is named twice is two logical
+    /// devices, each with its own arena and streams.
+    pub fn several(devices: impl IntoIterator<Item = Device>) -> Result<Self> {
+        let mut devices = devices.into_iter();
+        let mut all =
+            devices.next().ok_or_else(|| Error::Invalid("name at least one device".into()))?;
+        for other in devices {
+            require!(
+                other.kind() == all.kind(),
+                "{all} and {other} cannot work together; name devices of one kind"
+            );
+            all.gpus.extend(other.gpus);
+            all.count += other.count;
+        }
+        Ok(all)
+    }
+
+    /// The folder for what does not fit the [host's budget](Target::with_host_budget); by default
+    /// the system's temporary one. The files have no names, and vanish however the program ends.
+    pub fn scratch(self, folder: impl Into<PathBuf>) -> Self {
+        Self { scratch: folder.into(), ..self }
+    }
+
+    /// For tests: is asked before each allocation on a device, with that device's place in the list
+    /// and the bytes. If it says no, the allocation fails.
+    pub fn allocator(self, grants: impl Fn(usize, u64) -> bool + Send + Sync + 'static) -> Self {
+        Self { allocator: Arc::new(grants), ..self }
     }
 
     /// Why [`Device::auto`] took the CPU, if it did.
@@ -59,48 +108,93 @@ impl Device {
 
     /// The kind of device.
     pub fn kind(&self) -> DeviceKind {
-        if self.gpu.is_some() { DeviceKind::Cuda } else { DeviceKind::Cpu }
+        if self.gpus.is_empty() { DeviceKind::Cpu } else { DeviceKind::Cuda }
     }
 
-    /// The GPU's model, or the CPU's number of threads.
+    /// The GPUs' models, or the CPU's number of threads.
     pub fn description(&self) -> String {
-        self.gpu.as_ref().map_or_else(
-            || format!("{} threads", rayon::current_num_threads()),
-            |gpu| gpu.model.clone(),
-        )
+        let mut models: Vec<&str> = self.gpus.iter().map(|gpu| gpu.model.as_str()).collect();
+        models.dedup();
+        if models.is_empty() {
+            format!("{} threads", rayon::current_num_threads())
+        } else {
+            models.join(", ")
+        }
     }
 
-    /// Its free and its total memory now, in bytes.
+    /// Its free and its total memory now, in bytes. Of several, the first's.
     pub fn memory(&self) -> Result<(u64, u64)> {
-        self.gpu.as_ref().map_or_else(|| Ok(cpu::memory()), cuda::Gpu::memory)
+        self.gpus.first().map_or_else(|| Ok(cpu::memory()), cuda::Gpu::memory)
     }
 
-    /// What to compile for: this kind of device, with the memory that is free now.
+    /// What to compile for: these devices and this host, with the memory that is free now less some
+    /// headroom.
     pub fn target(&self) -> Result<Target> {
-        Ok(Target::new(self.kind(), self.memory()?.0))
+        let host = cpu::memory().0 / 10 * 9;
+        let share = |gpu: &cuda::Gpu| {
+            let (free, sharers) = (
+                gpu.memory()?.0,
+                self.gpus.iter().filter(|other| other.number() == gpu.number()).count(),
+            );
+            Ok(free.saturating_sub(HEADROOM.max(free / 64)) / sharers as u64)
+        };
+        let budgets = match self.kind() {
+            DeviceKind::Cpu => vec![host / self.count as u64; self.count],
+            DeviceKind::Cuda => self.gpus.iter().map(share).collect::<Result<_>>()?,
+        };
+        let mut target = Target::new(self.kind(), 0).with_budgets(budgets).with_host_budget(host);
+        target.slopes = self.gpus.first().and_then(slopes::recall);
+        Ok(target)
+    }
+
+    pub(crate) fn remember(&self, slopes: Slopes) {
+        self.gpus.first().inspect(|gpu| slopes::keep(gpu, slopes));
+    }
+
+    /// The first device alone.
+    pub(crate) fn first(&self) -> Self {
+        Self { gpus: self.gpus.iter().take(1).cloned().collect(), count: 1, ..self.clone() }
     }
 
     /// Allocates a plan's memory and compiles its kernels.
     pub fn load(&self, plan: &Plan) -> Result<LoadedPlan> {
-        let kind = plan.target.kind();
+        let (kind, count) = (plan.target.kind(), plan.arenas.len());
         require!(
-            kind == self.kind(),
-            "a plan compiled for {kind} cannot run on {self}; compile it for this device's target"
+            (kind, count) == (self.kind(), self.count),
+            "a plan compiled for {count} {kind} cannot run on {self}; compile it for this device's target"
         );
-        let (needed, available) = (plan.peak_device_bytes(), self.memory()?.0);
-        if needed > available {
-            return Err(Error::Memory { needed, available });
+        for (device, &needed) in plan.arenas.iter().enumerate() {
+            let (available, _) =
+                self.gpus.get(device).map_or_else(|| Ok(cpu::memory()), cuda::Gpu::memory)?;
+            if needed > available || !(self.allocator)(device, needed) {
+                return Err(Error::Memory { needed, available });
+            }
         }
-        let backend: Box<dyn Backend> = match &self.gpu {
-            Some(gpu) => Box::new(cuda::Cuda::load(gpu, plan)?),
-            None => Box::new(cpu::Cpu::load(plan)?),
+        let scratch =
+            (plan.scratch > 0).then(|| Disk::scratch(&self.scratch, plan.scratch)).transpose()?;
+        let backend: Box<dyn Backend> = match kind {
+            DeviceKind::Cuda => Box::new(cuda::Cuda::load(&self.gpus, plan)?),
+            DeviceKind::Cpu => Box::new(cpu::Cpu::load(plan)?),
         };
-        Ok(LoadedPlan { plan: plan.clone(), backend })
+        Ok(LoadedPlan { plan: plan.clone(), backend, scratch, folder: self.scratch.clone() })
     }
 }
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.gpu.as_ref().map_or("cpu".into(), |gpu| format!("cuda:{}", gpu.number())))
+        let number =
+            |index: usize| self.gpus.get(index).map_or(index, cuda::Gpu::number).to_string();
+        match (self.kind(), self.count) {
+            (DeviceKind::Cpu, 1) => f.pad("cpu"),
+            (kind, count) => {
+                f.pad(&format!("{kind}:{}", Vec::from_iter((0..count).map(number)).join(",")))
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
     }
 }

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use crc32fast::Hasher;
-use ndarray::Array3;
 
-use super::{Bindings, SLAB};
-use crate::data::{Region, Source};
+use super::Bindings;
+use crate::data::{Source, for_each_slab};
 use crate::error::{Error, Result};
 use crate::geometry::{Beam, System};
 use crate::graph::{Loop, Watch};
@@ -38,7 +37,7 @@ pub(super) fn check(state: &State, own: &Identity, inner: &Loop<Step>, plan: &Pl
         "it is from another scan, or another grid of voxels".into()
     } else if let Some(name) = names.find(|&name| saved.inputs.get(name) != own.inputs.get(name)) {
         format!("it is from a run with other data in {name:?}")
-    } else if !shapes.eq(state.arrays.iter().map(Source::shape)) {
+    } else if !shapes.eq(state.arrays.iter().map(|array| array.shape())) {
         "its arrays have other shapes than this solver's".into()
     } else if state.iteration > inner.trips {
         format!(
@@ -67,10 +66,9 @@ fn of_geometry(System { scan, grid, .. }: &System) -> u32 {
 
 fn of_source(source: &dyn Source) -> Result<u32> {
     let mut hasher = Hasher::new();
-    for slab in Region::slabs(source.shape(), SLAB) {
-        let mut numbers = Array3::zeros(slab.shape);
-        source.read(slab, numbers.view_mut())?;
-        hasher.update(bytemuck::cast_slice(numbers.as_slice().expect("just made")));
-    }
+    for_each_slab(source, |numbers| {
+        hasher.update(bytemuck::cast_slice(numbers));
+        Ok(())
+    })?;
     Ok(hasher.finalize())
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ndarray::Array3;
@@ -9,6 +11,7 @@ use ndarray::Array3;
 use super::walk::walk;
 use super::{Backend, Bindings, Profile, Span};
 use crate::data::Source;
+use crate::disk::Disk;
 use crate::error::Result;
 use crate::plan::Plan;
 
@@ -16,6 +19,9 @@ use crate::plan::Plan;
 pub struct LoadedPlan {
     pub(super) plan: Plan,
     pub(super) backend: Box<dyn Backend>,
+    pub(super) scratch: Option<Arc<Disk>>,
+    /// Where scratch files go.
+    pub(super) folder: PathBuf,
 }
 
 /// Where a run's time went.
@@ -24,7 +30,8 @@ pub struct LoadedPlan {
 pub struct Timings {
     /// In the sources.
     pub read: Duration,
-    /// In the kernels and the gaps between them, by the device's clock. Copies are left out.
+    /// In the kernels and the gaps between them, by the device's clock. Inputs, outputs and the
+    /// scratch file are left out.
     pub kernels: Duration,
     /// In the sinks.
     pub write: Duration,
@@ -33,6 +40,11 @@ pub struct Timings {
 }
 
 impl LoadedPlan {
+    /// The plan that it runs.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
     /// Runs the plan and returns its outputs as new arrays.
     pub fn run<'a, S: Source>(
         &mut self,
@@ -74,7 +86,7 @@ impl LoadedPlan {
         profiled: bool,
     ) -> Result<(Timings, Vec<Span>)> {
         bindings.check(&self.plan)?;
-        walk(&self.plan, &mut *self.backend, bindings, profiled)
+        walk(self, bindings, profiled)
     }
 }
 

@@ -5,11 +5,15 @@ mod bindings;
 mod cpu;
 mod cuda;
 mod device;
+mod ends;
 mod identity;
 mod loaded;
+mod nest;
 mod profile;
 mod progress;
 mod shuffle;
+mod slopes;
+mod snapshot;
 mod walk;
 mod watch;
 
@@ -24,13 +28,10 @@ use profile::Span;
 pub use profile::{KernelTime, Profile};
 use progress::Progress;
 
-use crate::data::Region;
+use crate::data::{Region, Shape};
 use crate::error::Result;
 
-use crate::plan::{Plan, Step};
-
-/// Copies move this many elements at a time, or one plane if that is more.
-const SLAB: usize = 4 << 20;
+use crate::plan::{Address, Plan, Step};
 
 type Read<'a> = dyn FnMut(Region, ArrayViewMut3<'_, f32>) -> Result<()> + 'a;
 type Write<'a> = dyn FnMut(Region, ArrayView3<'_, f32>) -> Result<()> + 'a;
@@ -44,29 +45,66 @@ struct Mode {
     poisoned: bool,
 }
 
-/// A device with one plan's arena and kernels. It gets the steps in a legal order and may run
-/// behind its caller, as long as it keeps each step after its stream and its waits.
+/// Evenly spaced runs of bytes, on their way between two arenas.
+#[derive(Clone, Copy)]
+struct Runs {
+    count: u64,
+    bytes: u64,
+    /// At the source and at the destination: the first run, and the bytes from one to the next.
+    from: (Address, u64),
+    to: (Address, u64),
+}
+
+/// A row-major array at an offset in the arena of a step's device.
+type Rows = (u64, Shape);
+
+/// A way out of one device that another thread can use.
+trait Outlet: Send {
+    fn download(&mut self, rows: Rows, write: &mut Write<'_>) -> Result<()>;
+}
+
+/// Devices of one kind with one plan's arenas and kernels. It gets the steps in a legal order and
+/// may run behind its caller, as long as it keeps each step after its stream and its waits.
 trait Backend: Send {
     /// Starts a run, whatever became of the last.
     fn begin(&mut self, mode: Mode) -> Result<()>;
 
-    fn upload(&mut self, plan: &Plan, step: &Step, read: &mut Read<'_>) -> Result<()>;
+    /// Comes before a step's work, which is any of the calls from here to `leave`.
+    fn enter(&mut self, step: &Step) -> Result<()>;
 
-    fn download(
+    fn launch(
         &mut self,
         plan: &Plan,
         step: &Step,
+        tile: usize,
+        progress: &Progress<'_>,
+    ) -> Result<()>;
+
+    fn upload(&mut self, step: &Step, rows: Rows, read: &mut Read<'_>) -> Result<()>;
+
+    fn download(
+        &mut self,
+        step: &Step,
+        rows: Rows,
         write: &mut Write<'_>,
         progress: &Progress<'_>,
     ) -> Result<()>;
 
-    fn launch(&mut self, plan: &Plan, step: &Step, progress: &Progress<'_>) -> Result<()>;
+    /// Lends the means to make the step's downloads, if the device can work on meanwhile.
+    fn outlet(&mut self, step: &Step) -> Result<Option<Box<dyn Outlet>>>;
+
+    /// Every transfer between arenas is one of these, also from one device to another.
+    fn copy(&mut self, step: &Step, runs: Runs) -> Result<()>;
+
+    fn clear(&mut self, step: &Step, rows: Rows) -> Result<()>;
+
+    fn leave(&mut self, step: &Step) -> Result<()>;
 
     /// Starts a trip of the loop at `depth`, once all streams have met.
     fn start_trip(&mut self, depth: usize, trip: usize) -> Result<()>;
 
-    /// Makes all streams meet after a loop.
-    fn end_loop(&mut self) -> Result<()>;
+    /// Makes all streams of all devices meet.
+    fn meet(&mut self) -> Result<()>;
 
     /// Runs some trips of an innermost loop at once, or returns false to get them step by step.
     fn replay(
@@ -83,11 +121,11 @@ trait Backend: Send {
     /// Waits for the oldest of those copies.
     fn receive_scalars(&mut self, progress: &Progress<'_>) -> Result<Vec<f32>>;
 
-    /// Waits for all work, and copies from the arena.
-    fn read(&mut self, offset: u64, floats: &mut [f32]) -> Result<()>;
+    /// Waits for all work, and copies from an arena.
+    fn read(&mut self, from: Address, floats: &mut [f32]) -> Result<()>;
 
-    /// Waits for all work, and copies into the arena.
-    fn write(&mut self, offset: u64, floats: &[f32]) -> Result<()>;
+    /// Waits for all work, and copies into an arena.
+    fn write(&mut self, to: Address, floats: &[f32]) -> Result<()>;
 
     /// Waits for the run's end, and returns when the device was busy.
     fn finish(&mut self, progress: &Progress<'_>) -> Result<Vec<Span>>;

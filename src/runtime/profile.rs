@@ -1,6 +1,6 @@
 //! When a run's steps were on the device, and what that adds up to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
@@ -16,7 +16,8 @@ use crate::plan::{Action, Plan};
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Span {
     pub step: usize,
-    pub stream: usize,
+    /// Its device, and its stream there.
+    pub lane: [usize; 2],
     pub is_copy: bool,
     pub start: Duration,
     pub end: Duration,
@@ -40,11 +41,11 @@ pub struct Profile {
     pub timings: Timings,
     /// Each kernel that ran, the slowest first.
     pub kernels: Vec<KernelTime>,
-    /// The bytes copied to the device.
+    /// The bytes copied from the host to a device.
     pub uploaded_bytes: u64,
-    /// The bytes copied from it.
+    /// And back.
     pub downloaded_bytes: u64,
-    /// The share of the run, from 0 to 1, in which the device ran a kernel or a copy.
+    /// The share of the run, from 0 to 1, in which a device ran a kernel or a copy.
     pub busy_share: f64,
     spans: Vec<Span>,
     /// Each step's kind, name and text.
@@ -82,12 +83,13 @@ impl Profile {
         let mut kernels: Vec<KernelTime> = kernels.into_values().collect();
         kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.time));
 
-        let bytes = |kind: &str| {
+        let bytes = |kind: &str, tiled: &str| {
             let copied = actions
                 .iter()
                 .filter(|action| action.title().0 == kind)
                 .filter_map(|action| action.copied());
-            copied.map(|value| plan.layout(value).bytes()).sum()
+            let tiles = plan.traffic(&plan.body, |flow| flow.step.action.title().0 == tiled);
+            copied.map(|value| plan.layout(value).bytes()).sum::<u64>() + tiles.missed() as u64
         };
         let describe = |action: &&Action| {
             [action.title().0.into(), action.title().1.into(), plan.describe(action)]
@@ -95,19 +97,20 @@ impl Profile {
         Self {
             timings,
             kernels,
-            uploaded_bytes: bytes("upload"),
-            downloaded_bytes: bytes("download"),
+            uploaded_bytes: bytes("upload", "fetch"),
+            downloaded_bytes: bytes("download", "store"),
             busy_share: covered(spans.iter()).div_duration_f64(timings.total),
             steps: actions.iter().map(describe).collect(),
             spans,
         }
     }
 
-    /// A trace in Chrome's JSON format, which Perfetto opens: a track for each stream.
+    /// A trace in Chrome's JSON format, which Perfetto opens: a process for each device, and a
+    /// track for each stream.
     pub fn to_trace_json(&self) -> String {
-        let streams = self.spans.iter().map(|span| span.stream + 1).max().unwrap_or(0);
-        let track = |stream| {
-            json!({"ph": "M", "name": "thread_name", "pid": 1, "tid": stream + 1,
+        let lanes: BTreeSet<[usize; 2]> = self.spans.iter().map(|span| span.lane).collect();
+        let track = |[device, stream]: [usize; 2]| {
+            json!({"ph": "M", "name": "thread_name", "pid": device + 1, "tid": stream + 1,
                 "args": {"name": format!("stream {stream}")}})
         };
         let slice = |span: &Span| {
@@ -115,10 +118,11 @@ impl Profile {
             let [start, length] =
                 [span.start, span.end - span.start].map(|time| time.as_nanos() as f64 / 1e3);
             let name = if span.is_copy { format!("{kind} {name}") } else { name.clone() };
-            json!({"ph": "X", "name": name, "cat": kind, "pid": 1, "tid": span.stream + 1,
+            json!({"ph": "X", "name": name, "cat": kind, "pid": span.lane[0] + 1, "tid": span.lane[1] + 1,
                 "ts": start, "dur": length, "args": {"step": span.step, "text": text}})
         };
-        let events: Vec<_> = (0..streams).map(track).chain(self.spans.iter().map(slice)).collect();
+        let events: Vec<_> =
+            lanes.into_iter().map(track).chain(self.spans.iter().map(slice)).collect();
         json!({"displayTimeUnit": "ms", "traceEvents": events}).to_string()
     }
 }
@@ -157,7 +161,7 @@ mod tests {
     fn overlapping_spans_count_once() {
         let span = |(start, end)| Span {
             step: 0,
-            stream: 0,
+            lane: [0; 2],
             is_copy: false,
             start: Duration::from_secs(start),
             end: Duration::from_secs(end),

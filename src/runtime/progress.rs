@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::data::{Shape, elements};
 use crate::error::{Error, Result};
-use crate::plan::{DeviceKind, Kernel, Plan, total};
+use crate::graph::steps;
+use crate::plan::{Action, DeviceKind, Host, Kernel, Plan, Step, total};
 
 pub(super) type Listener<'a> = &'a (dyn Fn(f64) -> ControlFlow<()> + Sync);
 
@@ -19,6 +20,20 @@ pub(super) struct Progress<'a> {
     cancelled: AtomicBool,
 }
 
+/// How much a step reads of an input or writes of an output.
+fn bound_elements(plan: &Plan, step: &Step) -> usize {
+    match &step.action {
+        Action::Upload { from: Host::Input(_), to: value }
+        | Action::Download { from: value, .. } => elements(plan.layout(*value).shape),
+        Action::Fetch(transfer) | Action::Store(transfer) if transfer.array().is_none() => transfer
+            .windows
+            .iter()
+            .map(|window| window.count[0] * window.count[1] * transfer.shape[2])
+            .sum(),
+        _ => 0,
+    }
+}
+
 impl<'a> Progress<'a> {
     pub fn new(plan: &Plan, report: Option<Listener<'a>>) -> Self {
         // About what a device gets done in the time that a file takes for one number.
@@ -26,7 +41,8 @@ impl<'a> Progress<'a> {
             DeviceKind::Cpu => 10.0,
             DeviceKind::Cuda => 1000.0,
         };
-        let copied: usize = plan.copied_shapes().map(elements).sum();
+        let copied: usize =
+            steps(&plan.body).into_iter().map(|step| bound_elements(plan, step)).sum();
         let total = total(&plan.body, Kernel::work) + copied as f64 * per_copied_element;
         Self {
             total,

@@ -1,26 +1,36 @@
 //! Random legal orders, to test that a plan's waits and buffers leave nothing to luck.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use crate::plan::Step;
 
-/// Reorders steps that have no loop between them, keeping only their streams' order and waits.
-pub(super) fn shuffle<'a>(steps: &[&'a Step], random: &mut fastrand::Rng) -> Vec<&'a Step> {
-    let mut streams: BTreeMap<usize, VecDeque<&Step>> = BTreeMap::new();
-    steps.iter().for_each(|step| streams.entry(step.stream).or_default().push_back(step));
-    let (mut order, mut done) = (Vec::new(), HashSet::new());
-    while order.len() < steps.len() {
+/// Reorders runs of steps between which the streams do not meet, keeping only their streams' order
+/// and waits.
+pub(super) fn shuffle<'a>(
+    runs: &[(&'a Step, usize)],
+    random: &mut fastrand::Rng,
+) -> Vec<(&'a Step, usize)> {
+    // Each run's place, and the places of those that it waits for.
+    let mut streams: BTreeMap<_, VecDeque<(usize, Vec<usize>)>> = BTreeMap::new();
+    let mut latest = HashMap::new();
+    for (place, (step, _)) in runs.iter().enumerate() {
+        let awaited = step.waits.iter().filter_map(|wait| latest.get(wait).copied()).collect();
+        streams.entry(step.lane()).or_default().push_back((place, awaited));
+        latest.insert(step.id, place);
+    }
+    let (mut order, mut done) = (Vec::new(), vec![false; runs.len()]);
+    while order.len() < runs.len() {
         // Bursts let one stream get far ahead, which an even mix would hardly ever do.
         let (stream, burst) = (random.usize(..streams.len()), 1 << random.usize(..5));
         let queue = streams.values_mut().nth(stream).expect("in range");
         for _ in 0..burst {
-            let Some(step) =
-                queue.pop_front_if(|step| step.waits.iter().all(|wait| done.contains(wait)))
+            let Some((place, _)) =
+                queue.pop_front_if(|(_, awaited)| awaited.iter().all(|&place| done[place]))
             else {
                 break;
             };
-            done.insert(step.id);
-            order.push(step);
+            done[place] = true;
+            order.push(runs[place]);
         }
     }
     order

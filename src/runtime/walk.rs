@@ -1,17 +1,19 @@
 //! The walk over a plan that every backend shares.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::time::Instant;
 
 use ndarray::ArrayView3;
 
+use super::ends::{End, Ends};
 use super::profile::covered;
 use super::shuffle::shuffle;
 use super::watch::Watcher;
-use super::{Backend, Bindings, Mode, Progress, Span, Timings};
+use super::{Backend, Bindings, LoadedPlan, Mode, Progress, Span, Timings};
 use crate::data::Source;
 use crate::error::Result;
-use crate::graph::{Loop, Statement};
+use crate::graph::{Loop, Statement, Value};
 use crate::plan::{Action, Host, Kernel, Plan, Step, total};
 
 /// An innermost loop goes to the backend in batches of up to this many launches and about this
@@ -20,33 +22,51 @@ const BATCH_LAUNCHES: usize = 128;
 const BATCH_WORK: f64 = 2e10;
 
 pub(super) fn walk(
-    plan: &Plan,
-    backend: &mut dyn Backend,
-    bindings: Bindings<'_>,
+    loaded: &mut LoadedPlan,
+    mut bindings: Bindings<'_>,
     profiled: bool,
 ) -> Result<(Timings, Vec<Span>)> {
-    let start = Instant::now();
+    let (start, LoadedPlan { plan, backend, scratch, folder }) = (Instant::now(), loaded);
     let (progress, random) =
         (Progress::new(plan, bindings.progress), bindings.seed.map(fastrand::Rng::with_seed));
     let watcher = Watcher::new(plan, &bindings)?;
     backend.begin(Mode { profiled, poisoned: cfg!(debug_assertions) || random.is_some() })?;
-    let mut walk =
-        Walk { plan, backend, bindings, progress, watcher, random, timings: Timings::default() };
+    let ends = &Ends::new(&mut bindings, scratch.clone(), progress);
+    let mut walk = Walk {
+        plan,
+        backend: &mut **backend,
+        bindings,
+        ends,
+        folder,
+        watcher,
+        counters: Vec::new(),
+        random,
+    };
+    for (value, numbers) in &plan.constants {
+        walk.put_in(*value, &table(plan, *value, numbers))?;
+    }
     walk.block(&plan.body, 0)?;
-    let spans = walk.backend.finish(&walk.progress)?;
+    let spans = walk.backend.finish(&ends.progress)?;
     let kernels = covered(spans.iter().filter(|span| !span.is_copy));
-    Ok((Timings { kernels, total: start.elapsed(), ..walk.timings }, spans))
+    Ok((Timings { kernels, total: start.elapsed(), ..ends.timings() }, spans))
+}
+
+fn table<'a>(plan: &Plan, value: Value, numbers: &'a [f32]) -> ArrayView3<'a, f32> {
+    ArrayView3::from_shape(plan.layout(value).shape, numbers).expect("a table fills its shape")
 }
 
 pub(super) struct Walk<'a, 'b> {
     pub plan: &'a Plan,
     pub backend: &'a mut dyn Backend,
     pub bindings: Bindings<'b>,
-    pub progress: Progress<'b>,
+    pub ends: &'a Ends<'b>,
+    /// For scratch files.
+    pub folder: &'a Path,
     pub watcher: Watcher<'a>,
+    /// The trip of each open loop.
+    pub counters: Vec<usize>,
     /// Picks among the legal orders, in a shuffled run.
     random: Option<fastrand::Rng>,
-    timings: Timings,
 }
 
 impl<'a> Walk<'a, '_> {
@@ -54,11 +74,12 @@ impl<'a> Walk<'a, '_> {
         let mut stretch = Vec::new();
         for statement in block {
             match statement {
-                Statement::Step(step) => stretch.push(step),
+                Statement::Step(step) => stretch.push((step, 0)),
                 Statement::Loop(inner) => {
                     self.stretch(std::mem::take(&mut stretch))?;
                     match &inner.watch {
                         Some(watch) => self.iterate(inner, watch, depth)?,
+                        None if inner.tiles.is_some() => self.nest(inner)?,
                         None => self.repeat(inner, depth)?,
                     }
                 }
@@ -67,44 +88,50 @@ impl<'a> Walk<'a, '_> {
         self.stretch(stretch)
     }
 
-    fn stretch(&mut self, mut steps: Vec<&Step>) -> Result<()> {
-        if let Some(random) = &mut self.random {
-            steps = shuffle(&steps, random);
-        }
-        steps.into_iter().try_for_each(|step| self.step(step))
+    fn stretch(&mut self, runs: Vec<(&Step, usize)>) -> Result<()> {
+        self.in_legal_order(runs).into_iter().try_for_each(|(step, tile)| self.step(step, tile))
     }
 
-    fn step(&mut self, step: &Step) -> Result<()> {
-        self.watcher.check(&self.progress)?;
+    pub(super) fn in_legal_order<'s>(
+        &mut self,
+        runs: Vec<(&'s Step, usize)>,
+    ) -> Vec<(&'s Step, usize)> {
+        match &mut self.random {
+            Some(random) => shuffle(&runs, random),
+            None => runs,
+        }
+    }
+
+    pub(super) fn step(&mut self, step: &Step, tile: usize) -> Result<()> {
+        let (plan, ends) = (self.plan, self.ends);
+        let rows = |value| (plan.offset(value), plan.layout(value).shape);
+        self.watcher.check(&ends.progress)?;
+        if let Action::Download { .. } = step.action {
+            // A nested loop that has turned NaN must fail before its result is written.
+            self.receive(0)?;
+        }
+        self.backend.enter(step)?;
         match &step.action {
-            Action::Launch(_) => self.backend.launch(self.plan, step, &self.progress),
-            Action::Upload { from: Host::Table(_, numbers), to } => {
-                let table = ArrayView3::from_shape(self.plan.layout(*to).shape, numbers);
-                self.upload(step, &table.expect("a table fills its shape"))
+            Action::Launch(_) => self.backend.launch(plan, step, tile, &ends.progress)?,
+            Action::Upload { from, to } => {
+                self.backend.upload(step, rows(*to), &mut |region, into| {
+                    match from {
+                        Host::Table(_, numbers) => table(plan, *to, numbers).read(region, into)?,
+                        Host::Input(name) => ends.read(&End::Bound(name), region, into)?,
+                    }
+                    self.watcher.check(&ends.progress)
+                })?
             }
-            Action::Upload { from: Host::Input(name), .. } => {
-                self.upload(step, self.bindings.source(name))
-            }
-            Action::Download { output, .. } => {
-                // A nested loop that has turned NaN must fail before its result is written.
-                self.receive(0)?;
-                let sink = self.bindings.sink(output);
+            Action::Download { from, output } => {
                 let write: &mut super::Write<'_> = &mut |region, from| {
-                    timed(&mut self.timings.write, || sink.write(region, from))?;
-                    self.progress.add_copy(region.shape);
-                    self.watcher.check(&self.progress)
+                    ends.write(&End::Bound(output), region, from)?;
+                    self.watcher.check(&ends.progress)
                 };
-                self.backend.download(self.plan, step, write, &self.progress)
+                self.backend.download(step, rows(*from), write, &ends.progress)?
             }
+            Action::Fetch(_) | Action::Store(_) => unreachable!("a nest makes its own transfers"),
         }
-    }
-
-    fn upload(&mut self, step: &Step, source: &dyn Source) -> Result<()> {
-        self.backend.upload(self.plan, step, &mut |region, into| {
-            timed(&mut self.timings.read, || source.read(region, into))?;
-            self.progress.add_copy(region.shape);
-            self.watcher.check(&self.progress)
-        })
+        self.backend.leave(step)
     }
 
     fn repeat(&mut self, inner: &'a Loop<Step>, depth: usize) -> Result<()> {
@@ -113,7 +140,7 @@ impl<'a> Walk<'a, '_> {
         for first in (0..inner.trips).step_by(batch) {
             self.trips(inner, depth, first..inner.trips.min(first + batch))?;
         }
-        self.backend.end_loop()
+        self.backend.meet()
     }
 
     pub(super) fn trips(
@@ -122,27 +149,22 @@ impl<'a> Walk<'a, '_> {
         depth: usize,
         trips: Range<usize>,
     ) -> Result<()> {
-        self.watcher.check(&self.progress)?;
+        self.watcher.check(&self.ends.progress)?;
         let steps = inner.body.iter().map(|statement| match statement {
             Statement::Step(step) => Some(step),
             Statement::Loop(_) => None,
         });
         if let Some(body) = steps.collect::<Option<Vec<&Step>>>().filter(|body| !body.is_empty())
-            && self.backend.replay(&body, depth, trips.clone(), &self.progress)?
+            && self.backend.replay(&body, depth, trips.clone(), &self.ends.progress)?
         {
             return Ok(());
         }
         for trip in trips {
+            self.counters.truncate(depth);
+            self.counters.push(trip);
             self.backend.start_trip(depth, trip)?;
             self.block(&inner.body, depth + 1)?;
         }
         Ok(())
     }
-}
-
-fn timed<T>(spent: &mut Duration, job: impl FnOnce() -> T) -> T {
-    let start = Instant::now();
-    let result = job();
-    *spent += start.elapsed();
-    result
 }

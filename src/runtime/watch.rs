@@ -6,11 +6,9 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
 
-use ndarray::{Array3, ArrayView3, ArrayViewMut3, ShapeBuilder};
-
 use super::walk::Walk;
 use super::{Bindings, Progress, identity};
-use crate::data::copy;
+
 use crate::error::{Error, Result, require};
 use crate::graph::{Carry, Loop, Statement, Watch};
 use crate::plan::{Kernel, Plan, Step, total};
@@ -73,7 +71,7 @@ impl<'a> Walk<'a, '_> {
         let resumed = self.bindings.resume.take_if(|saved| saved.identity.number == watch.number);
         let mut done = resumed.map_or(0, |saved| saved.iteration);
         resumed.iter().try_for_each(|saved| self.restore(saved, state))?;
-        self.progress.add(done as f64 * work);
+        self.ends.progress.add(done as f64 * work);
         // A loop on the way to the resumed one must not replace its checkpoint.
         let saves =
             depth == 0 && self.bindings.checkpoints.is_some() && self.bindings.resume.is_none();
@@ -92,16 +90,16 @@ impl<'a> Walk<'a, '_> {
             if self.receive(usize::from(!must_wait))? {
                 // Resumed, this state would take another iteration, so it is not saved. Only finishing
                 // the run keeps the work now, and cancellations go on waiting.
-                self.progress.add((inner.trips - done) as f64 * work);
-                return self.backend.end_loop();
+                self.ends.progress.add((inner.trips - done) as f64 * work);
+                return self.backend.meet();
             } else if saves && (done == inner.trips || self.is_time_to_save()) {
                 self.receive(0)?;
                 self.save(watch, done, state)?;
-                self.progress.check()?;
+                self.ends.progress.check()?;
             }
         }
         self.watcher.saving.take_if(|_| saves);
-        self.backend.end_loop()
+        self.backend.meet()
     }
 
     /// Passes on all but the last `keep` iterations' scalars, and says if a condition holds.
@@ -109,7 +107,7 @@ impl<'a> Walk<'a, '_> {
         let mut holds = false;
         while self.watcher.pending.len() > keep {
             let (watch, iteration) = self.watcher.pending.pop_front().expect("counted");
-            let scalars = self.backend.receive_scalars(&self.progress)?;
+            let scalars = self.backend.receive_scalars(&self.ends.progress)?;
             if scalars[0].is_nan() {
                 return Err(Error::NotFinite { iteration });
             }
@@ -117,7 +115,7 @@ impl<'a> Walk<'a, '_> {
             let named = watch.reports.iter().cloned().zip(scalars[1..].iter().copied());
             let report = Report { iteration, scalars: named.collect() };
             if self.bindings.reports.is_some_and(|tell| tell(&report).is_break()) {
-                self.progress.cancel();
+                self.ends.progress.cancel();
             }
             if let Some((number, reports)) = &mut self.watcher.saving
                 && *number == watch.number
@@ -130,7 +128,7 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn is_time_to_save(&self) -> bool {
-        self.progress.check().is_err()
+        self.ends.progress.check().is_err()
             || self
                 .bindings
                 .checkpoints
@@ -138,16 +136,7 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn save(&mut self, watch: &Watch, iteration: usize, carries: &[Carry]) -> Result<()> {
-        let mut arrays = Vec::new();
-        for carry in carries {
-            let layout = self.plan.layout(carry.current);
-            let mut floats = vec![0.0; layout.span()];
-            self.backend.read(self.plan.offset(carry.current), &mut floats)?;
-            let stored = ArrayView3::from_shape(layout.shape.strides(layout.strides()), &floats);
-            let mut array = Array3::zeros(layout.shape);
-            copy(stored.expect("a layout fits its span"), array.view_mut());
-            arrays.push(array);
-        }
+        let arrays = self.snapshot(&Vec::from_iter(carries.iter().map(|carry| carry.current)))?;
         let reports = self.watcher.saving.as_ref().expect("this loop is saved").1.clone();
         let state = State {
             identity: self.watcher.identities[&watch.number].clone(),
@@ -161,14 +150,9 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn restore(&mut self, state: &State, carries: &[Carry]) -> Result<()> {
-        for (carry, array) in carries.iter().zip(&state.arrays) {
-            let layout = self.plan.layout(carry.current);
-            let mut floats = vec![0.0; layout.span()];
-            let stored =
-                ArrayViewMut3::from_shape(layout.shape.strides(layout.strides()), &mut floats);
-            copy(array.view(), stored.expect("a layout fits its span"));
-            self.backend.write(self.plan.offset(carry.current), &floats)?;
-        }
-        Ok(())
+        carries
+            .iter()
+            .zip(&state.arrays)
+            .try_for_each(|(carry, array)| self.put_in(carry.current, &**array))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
 use rayon::prelude::*;
 use sinograph::algorithms::{AsdPocs, Fbp, Metric, Problem, Sart, correct};
-use sinograph::{Boundary, Device, Graph};
+use sinograph::{Boundary, Device, DeviceKind, Graph, Options, Target, compile};
 
 use crate::support::geometries::{all, cone, cubes};
 use crate::support::plan_of;
@@ -57,6 +57,9 @@ pub fn every_kind_of_kernel_compiles() {
         .tolerance(0.1);
     g.output("x", AsdPocs::new(Sart::new(2)).adaptive(None).solve(&problem).unwrap().sin().atan());
     sources.extend(plan_of(&g).cuda_sources());
+    // And in ragged tiles.
+    let target = Target::new(DeviceKind::Cuda, 0).with_budgets([30 << 10, 19 << 10]);
+    sources.extend(compile(&g, &target, &Options::default()).unwrap().cuda_sources());
 
     // Each template for every architecture, and the other kernels for one each. They are real ones,
     // so that the assembler runs too.

@@ -4,7 +4,7 @@ use sinograph::ndarray::Array3;
 use sinograph::{Boundary, CustomKernel, DeviceKind, Graph, Options, Tensor, compile};
 
 use crate::support::geometries::{cone, cubes};
-use crate::support::{assert_close, device, evaluate, graph_of, noise, plan_on, run_on};
+use crate::support::{assert_close, budgets, device, evaluate, graph_of, noise, plan_on, run_on};
 
 const SOURCE: &str = r#"
 extern "C" __global__ void lean(float* out, const float* x, const float* by, int n0, int n1, int n2) {
@@ -36,6 +36,24 @@ fn solver(operation: &dyn for<'g> Fn(Tensor<'g>, Tensor<'g>) -> Tensor<'g>) -> G
             0.01 * a.adjoint(a.forward(leaning)) + operation(leaning, a.graph().scalar(0.25))
         })
     })
+}
+
+#[test]
+fn a_custom_kernel_gets_its_halo_across_tiles_and_devices() {
+    let (kernel, inputs) = (lean("lean", SOURCE), [("in", &noise([67, 9, 10], 1))]);
+    let g = solver(&|x, by| x.graph().custom(&kernel, &[x, by]));
+    let (truth, options) = (evaluate(&g, &inputs), Options::default().streams(3));
+    for shares in [&[0.0][..], &[0.2, 0.0, 0.6]] {
+        let (found, plan) = budgets::run_within(
+            &g,
+            &budgets::between(&g, shares, &options),
+            &options,
+            &inputs,
+            &truth,
+        );
+        assert!(plan.is_tiled());
+        assert_close(&found["out"], &truth["out"], 1e-4, &plan.to_string());
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The tests that run anywhere, on whichever device `support::device` gives.
 
+mod budgets;
 mod checkpoints;
 mod command_line;
 mod conventions;
@@ -15,6 +16,7 @@ mod plans;
 mod preprocess;
 mod projectors;
 mod random_graphs;
+mod residency;
 mod running;
 mod sart;
 mod solver_options;
@@ -22,6 +24,7 @@ mod solvers;
 mod streams;
 #[path = "../support/mod.rs"]
 mod support;
+mod tiles;
 
 use proptest::test_runner::{Config, RngSeed};
 

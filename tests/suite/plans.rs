@@ -1,7 +1,7 @@
 //! What the passes make of a graph.
 
 use sinograph::algorithms::{Fbp, Problem, Sart, correct};
-use sinograph::{DeviceKind, Error, Graph, Options, Plan, Target, compile};
+use sinograph::{DeviceKind, Graph, Options, Plan, Target, compile};
 
 use crate::snapshot;
 use crate::support::geometries::{cone, cubes, parallel};
@@ -153,7 +153,7 @@ fn scheduling_lowers_the_peak() {
 }
 
 #[test]
-fn a_tight_budget_gives_up_hoisting_and_then_refuses_with_the_figures() {
+fn a_tight_budget_gives_up_hoisting_and_then_works_in_tiles() {
     let g = graph_of(&cone([256, 32, 32]), &cubes([32; 3], 1.0), [32; 3], &|a, x| {
         a.graph().repeat(2, x, |x| {
             a.subsets_of(1).fold(x, |s, x| s.back(s.forward(x).div_or_zero(s.row_sums())))
@@ -163,11 +163,7 @@ fn a_tight_budget_gives_up_hoisting_and_then_refuses_with_the_figures() {
     let roomy = within(u64::MAX).unwrap();
     let tight = within(roomy.peak_device_bytes() - 1).unwrap();
     assert_eq!(names_at(&tight, 2), ["forward", "forward", "map", "back"]);
-    let refusal = within(tight.peak_device_bytes() - 1).unwrap_err();
-    assert!(
-        matches!(refusal, Error::Memory { needed, .. } if needed == tight.peak_device_bytes()),
-        "{refusal}"
-    );
+    assert!(!tight.is_tiled() && within(tight.peak_device_bytes() - 1).unwrap().is_tiled());
 }
 
 #[test]

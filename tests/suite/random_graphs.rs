@@ -1,5 +1,6 @@
 //! Random graphs with nested loops: every setting of the passes must give what the reference
-//! does, and the same bits on any number of streams and in any legal order.
+//! does, and the same bits on any number of streams and in any legal order. In tiles, on any budget
+//! and devices, they must give what they do whole.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -8,7 +9,7 @@ use sinograph::ndarray::Array3;
 use sinograph::{Bindings, Boundary, DeviceKind, Graph, Options, Projector, Tensor, compile};
 
 use crate::support::geometries::{cone, cubes};
-use crate::support::{Outputs, device, evaluate, noise};
+use crate::support::{Outputs, budgets, device, evaluate, noise, run};
 
 /// Volumes and projections have this one shape, so that their layouts collide.
 const SHAPE: [usize; 3] = [5, 6, 7];
@@ -54,7 +55,8 @@ fn build<'g>(
     let pick = |values: &[Tensor<'g>], picks: [usize; 3]| {
         picks.map(|back| values[values.len() - 1 - back % values.len()])
     };
-    let whole = |tensor: Tensor<'g>| tensor.broadcast(SHAPE);
+    let shape @ [planes, rows, columns] = a.domain();
+    let whole = |tensor: Tensor<'g>| tensor.broadcast(shape);
     for recipe in recipes {
         match recipe {
             &Recipe::Apply(operation, operands) => {
@@ -66,11 +68,11 @@ fn build<'g>(
                     3 => x.max(y).min(z),
                     4 => -(x * 1.0 + 0.0),
                     5 => (-x.abs()).exp(),
-                    6 => whole(x).sum() / 210.0,
-                    7 => x.sum_along(operands[1] % 3) / 7.0,
+                    6 => whole(x).sum() / (planes * rows * columns) as f32,
+                    7 => x.sum_along(operands[1] % 3) / columns as f32,
                     8 => x.maximum(),
-                    9 => g.indices(operands[1] % 3, SHAPE[operands[1] % 3]).less(2.5).choose(x, z),
-                    10 => g.full(SHAPE, 0.5 * operands[0].min(2) as f32),
+                    9 => g.indices(operands[1] % 3, shape[operands[1] % 3]).less(2.5).choose(x, z),
+                    10 => g.full(shape, 0.5 * operands[0].min(2) as f32),
                     11 => x.convolve_rows(|lag| 0.3 / (1 + lag * lag) as f32),
                     12 => 0.1 * a.forward(whole(x)),
                     13 => 0.2 * a.adjoint(whole(x)),
@@ -90,10 +92,10 @@ fn build<'g>(
                         );
                         let first = operands[2] % 5;
                         (0.5 * whole(x).pad(axis, [3, 1], boundary))
-                            .crop(axis, first..first + SHAPE[axis])
+                            .crop(axis, first..first + shape[axis])
                     }
                     19 => whole(x).crop(operands[1] % 3, 2..3).sin() * y.atan(),
-                    _ => (s.select(whole(x)) * 0.1 * s.row_sums()).sum_along(0) / 5.0,
+                    _ => (s.select(whole(x)) * 0.1 * s.row_sums()).sum_along(0) / planes as f32,
                 });
             }
             Recipe::Loop { trips, over_subsets, initial, body, next } => {
@@ -168,20 +170,32 @@ fn check(g: &Graph, options: &Options) {
     }
 }
 
-fn graph(build: impl for<'g> FnOnce(&Projector<'g>, [Tensor<'g>; 3]) -> Vec<Tensor<'g>>) -> Graph {
+fn graph(
+    shape: [usize; 3],
+    build: impl for<'g> FnOnce(&Projector<'g>, [Tensor<'g>; 3]) -> Vec<Tensor<'g>>,
+) -> Graph {
     let g = Graph::new();
-    let inputs = [g.input("row", [1, 1, 7]), g.input("x", SHAPE), g.input("y", SHAPE)];
+    let inputs = [g.input("row", [1, 1, shape[2]]), g.input("x", shape), g.input("y", shape)];
     for (index, output) in
-        build(&g.projector(&cone(SHAPE), &cubes(SHAPE, 1.0)), inputs).into_iter().enumerate()
+        build(&g.projector(&cone(shape), &cubes(shape, 1.0)), inputs).into_iter().enumerate()
     {
         g.output(&index.to_string(), output);
     }
     g
 }
 
-/// Every combination of the optional passes.
+fn random_graph(shape: [usize; 3], recipes: &[Recipe]) -> Graph {
+    graph(shape, |a, inputs| {
+        let mut values = inputs.to_vec();
+        build(recipes, a, a, &mut values);
+        [0, 1, 3, 0].map(|back| values[values.len() - 1 - back]).into()
+    })
+}
+
+/// Every combination of the optional passes that a plan without tiles has.
 fn settings() -> Vec<Options> {
-    let passes = Options::OPTIONAL_PASSES;
+    let passes =
+        Vec::from_iter(Options::OPTIONAL_PASSES.iter().filter(|name| !name.starts_with("cache")));
     let setting = |bits: usize| {
         let disabled = passes.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);
         disabled.fold(Options::default(), |options, (_, name)| options.disable_pass(name))
@@ -202,15 +216,45 @@ fn a_plan_computes_what_its_graph_means() {
             ..crate::seeded(cases)
         });
         let verdict = runner.run(&recipes(), |recipes| {
-            let g = graph(|a, inputs| {
-                let mut values = inputs.to_vec();
-                build(&recipes, a, a, &mut values);
-                [0, 1, 3, 0].map(|back| values[values.len() - 1 - back]).into()
-            });
-            check(&g, options);
+            check(&random_graph(SHAPE, &recipes), options);
             Ok(())
         });
         verdict.unwrap_or_else(|failure| panic!("{options:?}: {failure}"));
+    });
+}
+
+#[test]
+fn tiles_on_any_budget_and_devices_give_the_resident_result() {
+    const SHAPE: [usize; 3] = [11, 9, 12];
+    let cases = if device().kind() == DeviceKind::Cuda { 4 } else { 40 };
+    let arrays = [noise([1, 1, SHAPE[2]], 1), noise(SHAPE, 2), noise(SHAPE, 3)];
+    let inputs: Vec<(&str, &Array3<f32>)> = ["row", "x", "y"].into_iter().zip(&arrays).collect();
+    let _open = device();
+    (0..16).into_par_iter().for_each(|seed| {
+        let shares = prop::collection::vec(prop_oneof![Just(0.0), 0.0..1.0], 1..=3);
+        let settings =
+            (shares, 1..=3usize, prop::sample::subsequence(Options::OPTIONAL_PASSES, 0..2));
+        let mut runner =
+            TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..crate::seeded(cases) });
+        let verdict =
+            runner.run(&(recipes(), settings), |(recipes, (shares, streams, disabled))| {
+                let g = random_graph(SHAPE, &recipes);
+                let options =
+                    disabled.iter().fold(Options::default().streams(streams), |options, name| {
+                        options.disable_pass(name)
+                    });
+                let (target, truth) = (budgets::between(&g, &shares, &options), run(&g, &inputs));
+                let (found, plan) = budgets::run_within(&g, &target, &options, &inputs, &truth);
+                for (name, truth) in &truth {
+                    let scale = truth.fold(1.0, |most, number| number.abs().max(most));
+                    prop_assert!(
+                        (&found[name] - truth).iter().all(|error| error.abs() < 1e-4 * scale),
+                        "{name} of\n{g}\n{plan}"
+                    );
+                }
+                Ok(())
+            });
+        verdict.unwrap_or_else(|failure| panic!("{failure}"));
     });
 }
 
@@ -220,7 +264,7 @@ fn a_plan_computes_what_its_graph_means() {
 fn the_awkward_loops_survive_every_setting() {
     let _open = device();
     settings().par_iter().for_each(|options| {
-        let g = graph(|a, [row, x, y]| {
+        let g = graph(SHAPE, |a, [row, x, y]| {
             let g = a.graph();
             let swapped = g.repeat(3, (x, y), |(x, y)| (y, x));
             let rotated = g.repeat(4, [x, y, -x], |[x, y, z]| [0.1 * a.forward(y), z, x]);

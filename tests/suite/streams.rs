@@ -181,7 +181,7 @@ fn streams_cost_memory_and_give_way_to_a_budget() {
         (plan.streams(), plan.peak_device_bytes(), plan.stream_cost_bytes()),
         (1, serial, 0)
     );
-    assert!(within(serial - 1).is_err());
+    assert!(within(serial - 1).unwrap().is_tiled());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What both test binaries share.
 #![allow(dead_code, reason = "each binary uses a part")]
 
+pub mod budgets;
 pub mod dense;
 pub mod geometries;
 pub mod phantom;

@@ -4,6 +4,7 @@ mod checkpoints;
 mod commands;
 mod console;
 mod device;
+mod host;
 mod job;
 mod json_file;
 mod meter;

@@ -125,6 +125,7 @@ impl Graph {
         }
         let watch = watch.map(|watch| Shared(Arc::new(watch)));
         self.builder.borrow_mut().push(Statement::Loop(Loop {
+            tiles: None,
             trips,
             counter,
             carries,

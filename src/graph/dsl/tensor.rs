@@ -116,7 +116,7 @@ impl<'g> Tensor<'g> {
         let Some(&extent) = self.shape().get(axis) else { return self.graph.no_such_axis(axis) };
         let length = extent as isize;
         let by = if boundary == Boundary::Wrap { by % length } else { by.clamp(-length, length) };
-        self.resized(Shift { axis, extent, by, boundary }, extent)
+        self.resized(Shift { axis, extent, by, boundary, moved: None }, extent)
     }
 
     /// Lengthens an axis by `[before, after]` elements, which the boundary fills.
@@ -128,7 +128,8 @@ impl<'g> Tensor<'g> {
                 "an axis of {extent} cannot be wrapped further than its own length"
             ));
         }
-        let shift = Shift { axis, extent, by: (before as isize).wrapping_neg(), boundary };
+        let shift =
+            Shift { axis, extent, by: (before as isize).wrapping_neg(), boundary, moved: None };
         self.resized(shift, extent.saturating_add(before).saturating_add(after))
     }
 
@@ -140,7 +141,13 @@ impl<'g> Tensor<'g> {
             return self.graph.mistake(format!("cannot crop {range:?} from an axis of {extent}"));
         }
         self.resized(
-            Shift { axis, extent, by: range.start as isize, boundary: Boundary::Clamp },
+            Shift {
+                axis,
+                extent,
+                by: range.start as isize,
+                boundary: Boundary::Clamp,
+                moved: None,
+            },
             range.len(),
         )
     }

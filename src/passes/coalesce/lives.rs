@@ -85,8 +85,6 @@ impl Lives {
         for statement in block {
             self.now += 1;
             match statement {
-                Statement::Step(Action::Upload { to, .. }) => self.define(*to),
-                Statement::Step(Action::Download { from, .. }) => self.read(*from, false),
                 Statement::Step(Action::Launch(kernel)) => {
                     for read in kernel.reads() {
                         let is_whole = draft.layouts[read.value].shape == kernel.domain;
@@ -99,6 +97,10 @@ impl Lives {
                         self.read(read.value, read.pointwise && is_whole && only_stores);
                     }
                     kernel.results().chain(kernel.scratch()).for_each(|value| self.define(value));
+                }
+                Statement::Step(copy) => {
+                    copy.reads().into_iter().for_each(|value| self.read(value, false));
+                    copy.results().into_iter().for_each(|value| self.define(value));
                 }
                 Statement::Loop(inner) => {
                     self.carries.extend(&inner.carries);

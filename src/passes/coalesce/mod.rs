@@ -62,6 +62,10 @@ pub(super) fn run(
     lives.in_order.iter().map(array).collect()
 }
 
+pub(super) fn buffer_count(arrays: &SecondaryMap<Value, Array>) -> usize {
+    arrays.values().map(|array| array.buffer + 1).max().unwrap_or(0)
+}
+
 /// The two ends of a copy that the `carries` pass made.
 fn carried_copy(kernel: &Kernel) -> Option<(Value, Value)> {
     let output = kernel.outputs[0];

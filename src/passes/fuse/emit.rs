@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use super::groups::{Group, Groups, is_repeated};
-use crate::data::{Shape, elements};
+use crate::data::Shape;
 use crate::geometry::{Subsets, System};
 use crate::graph::{
     Arithmetic, Block, Boundary, Carry, Loop, Op, Program, Shared, Statement, Value,
 };
-use crate::passes::Draft;
+use crate::passes::draft::{Draft, reduction};
 use crate::plan::{
     Action, Core, Expr, Host, Kernel, Layout, Output, Project, Site, Stored, Subset, spectra,
 };
@@ -120,6 +120,7 @@ impl Emitter<'_> {
             counter: self.define(inner.counter),
             carries,
             watch: inner.watch.clone(),
+            tiles: None,
             body,
         }
     }
@@ -152,7 +153,7 @@ impl Emitter<'_> {
         let domain = self.program.nodes[value].shape;
         let result = self.new_array(domain);
         let outputs = vec![Output { value: result, expr, reduction: None, stored }];
-        let kernel = Kernel { domain, exprs: exprs.list, core: Core::Map, outputs };
+        let kernel = Kernel::new(domain, exprs.list, Core::Map, outputs);
         self.open[depth].push(Statement::Step(Action::Launch(kernel)));
         result
     }
@@ -201,19 +202,13 @@ impl Emitter<'_> {
         let reduction = if let Op::Reduce(reduction) = node.op { Some(reduction) } else { None };
         let outputs =
             vec![Output { value: self.define(root), expr, reduction, stored: group.stored }];
-        Kernel { domain: group.domain, exprs: exprs.list, core, outputs }
+        Kernel::new(group.domain, exprs.list, core, outputs)
     }
 
     fn core(&mut self, value: Value, domain: Shape) -> Core {
         let node = &self.program.nodes[value];
         match &node.op {
-            Op::Reduce(_) => {
-                let results = elements(node.shape);
-                let parts = reduction_parts(results, elements(domain) / results);
-                // A partial result is an f64.
-                let partials = (parts > 1).then(|| self.new_array([parts, results, 2]));
-                Core::Reduce { shape: node.shape, parts, partials }
-            }
+            Op::Reduce(_) => reduction(domain, node.shape, 1, &mut self.draft.layouts),
             Op::Filter(taps) => Core::Filter {
                 taps: taps.clone(),
                 spectra: self.table(Table::Spectra(taps.clone())),
@@ -283,10 +278,4 @@ impl Emitter<'_> {
         exprs.of.insert(key, index);
         index
     }
-}
-
-/// Few results with many terms are cut into enough parts to fill a GPU. The count depends on the
-/// shapes alone, so the order of the sum does too.
-fn reduction_parts(results: usize, terms: usize) -> usize {
-    (terms / 4096).min(1024 / results).max(1)
 }

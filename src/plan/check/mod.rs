@@ -4,15 +4,16 @@
 //! ends, and each cell remembers which values it holds and which steps last touched it. A read
 //! must find its value in every cell, and two steps that touch one cell, one of them writing, must
 //! be ordered by their streams and waits. A loop's body is run twice: every trip destroys the same
-//! cells, so the second sees all that a later one would.
+//! cells, so the second sees all that a later one would. Loops over `tiles` run every trip.
 
 #[cfg(test)]
 mod tests;
+mod tiles;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use super::{Plan, Step};
+use super::{Plan, Space, Step};
 use crate::error::{Error, Result};
 use crate::graph::{Loop, Statement, Value};
 
@@ -25,7 +26,7 @@ impl Plan {
         let ends = self
             .arrays
             .keys()
-            .map(|value| bytes(self, value))
+            .flat_map(|value| bytes(self, value))
             .flat_map(|range| [range.start, range.end]);
         let cells = ends.map(|start| (start, Cell::default())).collect();
         let mut checker = Checker {
@@ -36,12 +37,26 @@ impl Plan {
             tails: HashMap::new(),
             settled: 0,
         };
-        checker.block(&self.body, 0).map_err(Error::Plan)
+        let constants = self.constants.iter().map(|&(value, _)| value);
+        checker.fill(constants, 0).and_then(|()| checker.block(&self.body, 0)).map_err(Error::Plan)
     }
 }
 
-fn bytes(plan: &Plan, value: Value) -> Range<u64> {
-    plan.offset(value)..plan.offset(value) + plan.layout(value).bytes()
+/// An array's bytes, with all spaces laid end to end.
+fn bytes(plan: &Plan, value: Value) -> impl Iterator<Item = Range<u128>> + '_ {
+    plan.buffer(value).chunks.iter().map(|chunk| {
+        let space = match chunk.at.space {
+            Space::Host => 0,
+            Space::Scratch => 1,
+            Space::Device(device) => 2 + device as u128,
+        };
+        let start = space << 64 | u128::from(chunk.at.offset);
+        start..start + u128::from(chunk.bytes)
+    })
+}
+
+fn overlap(plan: &Plan, a: Value, b: Value) -> bool {
+    bytes(plan, a).any(|a| bytes(plan, b).any(|b| a.start < b.end && b.start < a.end))
 }
 
 #[derive(Default)]
@@ -50,28 +65,31 @@ struct Cell {
     holds: Vec<Value>,
     write: Option<Touch>,
     /// The last read on each stream since.
-    reads: BTreeMap<usize, Touch>,
+    reads: BTreeMap<Lane, Touch>,
 }
 
 #[derive(Clone, Copy)]
 struct Touch {
     step: usize,
-    stream: usize,
+    stream: Lane,
     time: usize,
 }
 
+/// A device and one of its streams.
+type Lane = [usize; 2];
+
 /// For each stream, the time of its last step that is known to have ended.
-type Knowledge = BTreeMap<usize, usize>;
+type Knowledge = BTreeMap<Lane, usize>;
 
 struct Checker<'a> {
     plan: &'a Plan,
     /// By their first byte.
-    cells: BTreeMap<u64, Cell>,
+    cells: BTreeMap<u128, Cell>,
     /// Counts steps as they are run.
     now: usize,
     /// What is known at the end of each step, and of each stream, since the last loop edge.
     seen: HashMap<usize, Knowledge>,
-    tails: HashMap<usize, Knowledge>,
+    tails: HashMap<Lane, Knowledge>,
     /// Everything up to this time ended at that edge.
     settled: usize,
 }
@@ -80,8 +98,9 @@ impl Checker<'_> {
     fn block(&mut self, block: &[Statement<Step>], depth: usize) -> Verdict {
         block.iter().try_for_each(|statement| match statement {
             Statement::Step(step) => {
-                self.step(step, depth).map_err(|fault| format!("step {} {fault}", step.id))
+                self.step(step, depth, 0..0).map_err(|fault| format!("step {} {fault}", step.id))
             }
+            Statement::Loop(inner) if inner.tiles.is_some() => self.nest(inner, depth),
             Statement::Loop(inner) => self.repeat(inner, depth),
         })
     }
@@ -106,42 +125,69 @@ impl Checker<'_> {
             }
         }
         for (_, new) in names {
-            for (_, cell) in self
-                .cells
-                .range_mut(bytes(self.plan, new))
-                .filter(|(_, cell)| !cell.holds.contains(&new))
-            {
-                cell.holds.push(new);
+            for range in bytes(self.plan, new) {
+                for (_, cell) in
+                    self.cells.range_mut(range).filter(|(_, cell)| !cell.holds.contains(&new))
+                {
+                    cell.holds.push(new);
+                }
             }
         }
         Ok(())
     }
 
     fn holds(&self, value: Value) -> bool {
-        self.cells.range(bytes(self.plan, value)).all(|(_, cell)| cell.holds.contains(&value))
+        bytes(self.plan, value)
+            .flat_map(|range| self.cells.range(range))
+            .all(|(_, cell)| cell.holds.contains(&value))
     }
 
     fn is_same_place(&self, a: Value, b: Value) -> bool {
-        self.plan.offset(a) == self.plan.offset(b)
+        bytes(self.plan, a).eq(bytes(self.plan, b))
             && self.plan.layout(a).matches(&self.plan.layout(b))
     }
 
-    fn step(&mut self, step: &Step, depth: usize) -> Verdict {
-        self.check_own_arrays(step, depth)?;
-        let mut known = self.tails.get(&step.stream).cloned().unwrap_or_default();
+    /// Writes whole arrays while all streams have met.
+    fn fill(&mut self, values: impl Iterator<Item = Value> + Clone, depth: usize) -> Verdict {
+        for value in values.clone() {
+            self.check_room(value, depth)?;
+            for range in bytes(self.plan, value) {
+                self.cells
+                    .range_mut(range)
+                    .for_each(|(_, cell)| *cell = Cell { holds: vec![value], ..Cell::default() });
+            }
+        }
+        match values.into_iter().find(|&value| !self.holds(value)) {
+            Some(lost) => {
+                Err(format!("b{} is written over as it is made", self.plan.arrays[lost].buffer))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// On a first trip, the steps of its `nest` that it waits for may not have run.
+    fn step(&mut self, step: &Step, depth: usize, nest: Range<usize>) -> Verdict {
+        // A nest answers for the whole arrays that its tiles come from and go to.
+        let whole = step.action.transfer().and_then(|transfer| transfer.array());
+        let [reads, writes] = [step.action.reads(), step.action.writes()].map(|mut values| {
+            values.retain(|&value| Some(value) != whole);
+            values
+        });
+        self.check_own_arrays(step, &reads, &writes, depth)?;
+        let mut known = self.tails.get(&step.lane()).cloned().unwrap_or_default();
         for wait in &step.waits {
-            let ended = self
-                .seen
-                .get(wait)
-                .ok_or_else(|| format!("waits for step {wait}, which is not before it"))?;
-            for (&stream, &time) in ended {
+            let ended = self.seen.get(wait);
+            if ended.is_none() && !nest.contains(wait) {
+                return Err(format!("waits for step {wait}, which is not before it"));
+            }
+            for (&stream, &time) in ended.into_iter().flatten() {
                 known.insert(stream, time.max(*known.get(&stream).unwrap_or(&0)));
             }
         }
         self.now += 1;
-        known.insert(step.stream, self.now);
+        known.insert(step.lane(), self.now);
         let (own, settled) =
-            (Touch { step: step.id, stream: step.stream, time: self.now }, self.settled);
+            (Touch { step: step.id, stream: step.lane(), time: self.now }, self.settled);
         let follows = |other: &Touch| match other.time
             <= settled.max(*known.get(&other.stream).unwrap_or(&0))
         {
@@ -149,52 +195,83 @@ impl Checker<'_> {
             false => Err(format!("races with step {}", other.step)),
         };
 
-        for value in step.action.reads() {
+        for value in reads {
             if !self.holds(value) {
                 return Err(format!(
                     "does not find its operand in b{}",
                     self.plan.arrays[value].buffer
                 ));
             }
-            for (_, cell) in self.cells.range_mut(bytes(self.plan, value)) {
-                cell.write.iter().try_for_each(follows)?;
-                cell.reads.insert(step.stream, own);
+            for range in bytes(self.plan, value) {
+                for (_, cell) in self.cells.range_mut(range) {
+                    cell.write.iter().try_for_each(follows)?;
+                    cell.reads.insert(step.lane(), own);
+                }
             }
         }
-        for value in step.action.writes() {
-            for (_, cell) in self.cells.range_mut(bytes(self.plan, value)) {
-                cell.write.iter().chain(cell.reads.values()).try_for_each(follows)?;
-                *cell = Cell { holds: vec![value], write: Some(own), reads: BTreeMap::new() };
+        for value in writes {
+            for range in bytes(self.plan, value) {
+                for (_, cell) in self.cells.range_mut(range) {
+                    cell.write.iter().chain(cell.reads.values()).try_for_each(follows)?;
+                    *cell = Cell { holds: vec![value], write: Some(own), reads: BTreeMap::new() };
+                }
             }
         }
         self.seen.insert(step.id, known.clone());
-        self.tails.insert(step.stream, known);
+        self.tails.insert(step.lane(), known);
         Ok(())
     }
 
-    /// A step's threads run in no order, so it may write over an operand only element by element.
-    fn check_own_arrays(&self, step: &Step, depth: usize) -> Verdict {
-        let overlap = |a: Value, b: Value| {
-            let (a, b) = (bytes(self.plan, a), bytes(self.plan, b));
-            a.start < b.end && b.start < a.end
-        };
-        let writes = step.action.writes();
-        let counters = 4 * depth as u64;
+    fn check_room(&self, value: Value, depth: usize) -> Verdict {
+        let (plan, buffer) = (self.plan, self.plan.buffer(value));
+        let is_inside = buffer.chunks.iter().all(|chunk| {
+            let room = match chunk.at.space {
+                Space::Device(0) => 4 * depth as u64..plan.arenas[0],
+                Space::Device(device) => 0..plan.arenas[device],
+                Space::Host => 0..plan.host_arena,
+                Space::Scratch => 0..plan.scratch,
+            };
+            room.start <= chunk.at.offset && chunk.at.offset + chunk.bytes <= room.end
+        });
+        match is_inside && buffer.bytes() == plan.layout(value).bytes() {
+            true => Ok(()),
+            false => Err(format!(
+                "writes b{} outside the arena's room for arrays",
+                plan.arrays[value].buffer
+            )),
+        }
+    }
+
+    /// A step reaches only its own device. Its threads run in no order, so it may write over an
+    /// operand only element by element.
+    fn check_own_arrays(
+        &self,
+        step: &Step,
+        reads: &[Value],
+        writes: &[Value],
+        depth: usize,
+    ) -> Verdict {
+        let plan = self.plan;
+        let is_near = |value: Value| matches!(plan.buffer(value).chunks[..], [only] if only.at.space == Space::Device(step.device));
+        if let Some(&far) = reads.iter().chain(writes).find(|&&value| !is_near(value)) {
+            return Err(format!("cannot reach b{}", plan.arrays[far].buffer));
+        }
         for (index, &written) in writes.iter().enumerate() {
-            let (range, buffer) = (bytes(self.plan, written), self.plan.arrays[written].buffer);
-            if range.start < counters || range.end > self.plan.arena_bytes {
-                return Err(format!("writes b{buffer} outside the arena's room for arrays"));
-            }
+            self.check_room(written, depth)?;
             let spoils_operand = step.action.kernel().is_some_and(|kernel| {
                 let is_elementwise =
                     kernel.split_outputs().1.iter().any(|output| output.value == written);
                 let is_update = |value| is_elementwise && self.is_same_place(value, written);
                 kernel.reads().iter().any(|read| {
-                    overlap(read.value, written) && !(read.pointwise && is_update(read.value))
+                    overlap(plan, read.value, written) && !(read.pointwise && is_update(read.value))
                 })
             });
-            if spoils_operand || writes[..index].iter().any(|&other| overlap(other, written)) {
-                return Err(format!("writes b{buffer} over an array that it still needs"));
+            if spoils_operand || writes[..index].iter().any(|&other| overlap(plan, other, written))
+            {
+                return Err(format!(
+                    "writes b{} over an array that it still needs",
+                    plan.arrays[written].buffer
+                ));
             }
         }
         Ok(())

@@ -1,7 +1,9 @@
 //! Good plans, damaged: the checker must reject each.
 
-use crate::graph::{Block, Statement};
-use crate::plan::{Plan, Step};
+use std::sync::Arc;
+
+use crate::graph::{Block, Statement, loops};
+use crate::plan::{Action, Buffer, Plan, Step, Window};
 use crate::{Angle, Boundary, Detector, DeviceKind, Graph, Options, Scan, Target, compile};
 
 /// Forks outside and inside a loop, with a stencil and an invariant.
@@ -54,12 +56,11 @@ fn any_two_live_buffers_overlapped_are_rejected() {
         let mut pairs = 0;
         for (moved, a) in good.buffers.iter().enumerate() {
             // Two that meet in one step only may be a legal update in place.
-            let is_alive_too =
-                |b: &&super::super::Buffer| a.life[0] < b.life[1] && b.life[0] < a.life[1];
+            let is_alive_too = |b: &&Buffer| a.life[0] < b.life[1] && b.life[0] < a.life[1];
             for b in good.buffers[..moved].iter().filter(is_alive_too) {
                 let mut plan = good.clone();
-                plan.buffers[moved].offset = b.offset + 4;
-                plan.arena_bytes *= 2;
+                plan.buffers[moved].chunks[0].at = b.chunks[0].at.plus(4);
+                plan.arenas[0] *= 2;
                 assert!(plan.check().is_err(), "{plan}");
                 pairs += 1;
             }
@@ -88,6 +89,97 @@ fn any_step_swapped_with_one_that_it_reads_is_rejected() {
     assert!(swaps > 10);
 }
 
+/// A stencil, a projector in parts and a total, in ragged tiles on three streams.
+fn tiled_plan() -> Plan {
+    let scan =
+        Scan::cone(Detector::new(23, 16, [2.0; 2]), 60.0, 120.0, Angle::degrees(360.0).split(29))
+            .unwrap();
+    let g = Graph::new();
+    let a = g.projector(&scan, &scan.default_grid().unwrap());
+    let x = g.repeat(2, g.input("x", a.domain()), |x| {
+        let smooth = x.shift(0, 1, Boundary::Wrap) + x.shift(0, -1, Boundary::Clamp);
+        x + a.back(a.forward(smooth)) / x.norm()
+    });
+    g.output("x", x);
+    let plan =
+        compile(&g, &Target::new(DeviceKind::Cuda, 30 << 10), &Options::default().streams(3))
+            .unwrap();
+    assert!(plan.is_tiled() && plan.streams() == 3);
+    plan
+}
+
+/// How many of the plan's steps could be damaged in this way. The checker must reject each.
+fn count_rejected(words: &[&str], damage: impl Fn(&mut Step) -> Option<()>) -> usize {
+    let mut good = tiled_plan();
+    let damaged = (0..steps_mut(&mut good.body).len()).filter_map(|step| {
+        let mut plan = good.clone();
+        damage(steps_mut(&mut plan.body)[step])?;
+        let verdict = plan.check().map_or_else(|fault| fault.to_string(), |()| "accepted".into());
+        assert!(words.iter().any(|word| verdict.contains(word)), "step {step}: {verdict}\n{plan}");
+        Some(())
+    });
+    damaged.count()
+}
+
+fn change_window(windows: &mut Arc<[Window]>, change: impl Fn(&mut Window)) -> Option<()> {
+    Arc::make_mut(windows).get_mut(1).map(change)
+}
+
+#[test]
+fn a_tile_that_does_not_wait_for_the_last_trips_readers_is_a_race() {
+    let reaches_back = |step: &mut Step| {
+        let wait = *step.waits.iter().find(|&&wait| wait > step.id)?;
+        (step.tile_count() > 1).then(|| step.waits.retain(|&other| other != wait))
+    };
+    assert!(count_rejected(&["races"], reaches_back) >= 4);
+}
+
+#[test]
+fn a_tile_stored_short_or_in_anothers_place_is_rejected() {
+    for change in
+        [|window: &mut Window| window.count[0] -= 1, |window: &mut Window| window.origin[0] += 1]
+    {
+        let damage = |step: &mut Step| match &mut step.action {
+            Action::Store(store) => change_window(&mut store.windows, change),
+            _ => None,
+        };
+        assert!(count_rejected(&["each part", "another's place"], damage) >= 5);
+    }
+}
+
+#[test]
+fn a_stencil_that_looks_beside_its_halo_is_rejected() {
+    for index in 0..2 {
+        let damage = |step: &mut Step| match &mut step.action {
+            Action::Launch(kernel) if kernel.moves.len() == 2 => {
+                Arc::make_mut(&mut kernel.moves[index])[1] += 1;
+                Some(())
+            }
+            _ => None,
+        };
+        assert_eq!(count_rejected(&["halo"], damage), 1);
+    }
+}
+
+#[test]
+fn a_chunk_put_on_any_tile_of_its_time_is_rejected() {
+    let good = tiled_plan();
+    let state = good.arrays
+        [loops(&good.body).iter().find_map(|inner| inner.carries.first()).unwrap().current]
+        .buffer;
+    let is_tile = |buffer: &&Buffer| {
+        buffer.kind.is_none()
+            && buffer.life[0] > good.buffers[state].life[0]
+            && buffer.bytes() > 1024
+    };
+    assert!(good.buffers.iter().filter(is_tile).count() > 8);
+    for tile in good.buffers.iter().filter(is_tile) {
+        let mut plan = good.clone();
+        plan.buffers[state].chunks[3].at = tile.chunks[0].at;
+        assert!(plan.check().is_err(), "{plan}");
+    }
+}
+
 /// One trip would get by: the invariant is destroyed only after its last read.
 #[test]
 fn an_invariant_overwritten_late_in_its_loop_is_rejected() {
@@ -100,6 +192,6 @@ fn an_invariant_overwritten_late_in_its_loop_is_rejected() {
     let kernels = plan.kernels();
     let (invariant, late) = (kernels[0].loads().last().unwrap(), kernels[1].outputs[0].value);
     let (offset, buffer) = (plan.offset(invariant), plan.arrays[late].buffer);
-    plan.buffers[buffer].offset = offset;
+    plan.buffers[buffer].chunks[0].at.offset = offset;
     assert!(plan.check().unwrap_err().to_string().contains("does not find its operand"));
 }

@@ -87,7 +87,8 @@ impl<'a> Operands<'a> {
     pub fn view(&self, subset: &Subset, slot: usize) -> Option<usize> {
         let (table, slots) =
             (self.floats(subset.table).expect("tables are not updated"), subset.subsets.slots());
-        let view = table[self.counters[subset.depth] * slots + if slots == 1 { 0 } else { slot }];
+        let trip = if subset.subsets.count() == 1 { 0 } else { self.counters[subset.depth] };
+        let view = table[trip * slots + if slots == 1 { 0 } else { slot }];
         (view >= 0.0).then_some(view as usize)
     }
 

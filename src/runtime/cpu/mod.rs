@@ -1,6 +1,6 @@
-//! The CPU backend. It runs the same plan as a GPU, in one arena with the same offsets and
+//! The CPU backend. It runs the same plan as a GPU, with the same arenas, offsets and
 //! in-place updates, so tests without a GPU still test the compiler. It runs one step at a time,
-//! on all cores, whatever their streams.
+//! on all cores, whatever their devices and streams.
 
 mod custom;
 mod elements;
@@ -10,16 +10,15 @@ mod projector;
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ndarray::{ArrayView3, ArrayViewMut3};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-use super::{Backend, Mode, Progress, Read, SLAB, Span, Write};
-use crate::data::Region;
+use super::{Backend, Mode, Outlet, Progress, Read, Rows, Runs, Span, Write};
+use crate::data::{Region, SLAB};
 use crate::error::{Error, Result};
-
-use crate::plan::{Plan, Step};
+use crate::plan::{Address, Plan, Space, Step};
 use elements::Operands;
 
 /// The available and the total memory, in bytes.
@@ -32,93 +31,136 @@ pub(super) fn memory() -> (u64, u64) {
 }
 
 pub(super) struct Cpu {
-    arena: Vec<f32>,
+    /// The devices', and last the host's.
+    arenas: Vec<Vec<f32>>,
     /// By loop depth.
     counters: Vec<usize>,
     scalars: VecDeque<Vec<f32>>,
     profiled: bool,
     began: Instant,
+    /// When the current step started, and whether it has read or written anything but arenas.
+    step: (Duration, bool),
     spans: Vec<Span>,
 }
 
 impl Cpu {
     pub fn load(plan: &Plan) -> Result<Self> {
-        let refused = |()| Error::Memory { needed: plan.arena_bytes, available: memory().0 };
-        let arena = bytemuck::try_zeroed_vec(plan.arena_bytes as usize / 4).map_err(refused)?;
+        let refused = |()| Error::Memory { needed: plan.peak_host_bytes(), available: memory().0 };
+        let arenas = plan
+            .arenas
+            .iter()
+            .chain([&plan.host_arena])
+            .map(|bytes| bytemuck::try_zeroed_vec(*bytes as usize / 4));
         Ok(Self {
-            arena,
+            arenas: arenas.collect::<Result<_, _>>().map_err(refused)?,
             counters: Vec::new(),
             scalars: VecDeque::new(),
             profiled: false,
             began: Instant::now(),
+            step: Default::default(),
             spans: Vec::new(),
         })
     }
 
-    /// Each slab of a step's row-major array, and its floats.
-    fn slabs(&mut self, plan: &Plan, step: &Step) -> impl Iterator<Item = (Region, &mut [f32])> {
-        let (offset, shape) = step.copied(plan);
-        let mut rest = &mut self.arena[offset as usize / 4..];
+    /// An arena's number, and some floats in it.
+    fn locate(&self, at: Address, length: usize) -> (usize, Range<usize>) {
+        let arena =
+            if let Space::Device(device) = at.space { device } else { self.arenas.len() - 1 };
+        (arena, at.offset as usize / 4..at.offset as usize / 4 + length)
+    }
+
+    /// Each slab of a row-major array, and its floats.
+    fn slabs(
+        &mut self,
+        step: &Step,
+        (offset, shape): Rows,
+    ) -> impl Iterator<Item = (Region, &mut [f32])> {
+        let mut rest = &mut self.arenas[step.device][offset as usize / 4..];
         Region::slabs(shape, SLAB).map(move |slab| {
             let floats = rest.split_off_mut(..crate::data::elements(slab.shape));
             (slab, floats.expect("inside the arena"))
         })
-    }
-
-    fn timed(&mut self, step: &Step, job: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let start = self.began.elapsed();
-        job(self)?;
-        let (end, is_copy) = (self.began.elapsed(), step.action.copied().is_some());
-        match self.spans.last_mut() {
-            Some(last) if !(self.profiled || is_copy || last.is_copy) => last.end = end,
-            _ => self.spans.push(Span { step: step.id, stream: step.stream, is_copy, start, end }),
-        }
-        Ok(())
     }
 }
 
 impl Backend for Cpu {
     fn begin(&mut self, mode: Mode) -> Result<()> {
         if mode.poisoned {
-            self.arena.fill(f32::NAN);
+            self.arenas.iter_mut().for_each(|arena| arena.fill(f32::NAN));
         }
         self.scalars.clear();
         (self.profiled, self.began, self.spans) = (mode.profiled, Instant::now(), Vec::new());
         Ok(())
     }
 
-    fn upload(&mut self, plan: &Plan, step: &Step, read: &mut Read<'_>) -> Result<()> {
-        self.timed(step, |cpu| {
-            cpu.slabs(plan, step).try_for_each(|(slab, floats)| {
-                read(
-                    slab,
-                    ArrayViewMut3::from_shape(slab.shape, floats).expect("sized for the slab"),
-                )
-            })
+    fn enter(&mut self, _: &Step) -> Result<()> {
+        self.step = (self.began.elapsed(), false);
+        Ok(())
+    }
+
+    fn launch(
+        &mut self,
+        plan: &Plan,
+        step: &Step,
+        tile: usize,
+        progress: &Progress<'_>,
+    ) -> Result<()> {
+        let kernel = step.kernel().at(tile);
+        let (operands, results) =
+            Operands::around(plan, &mut self.arenas[step.device], &kernel, &self.counters);
+        kernels::run(&kernel, &operands, results, progress);
+        Ok(())
+    }
+
+    fn upload(&mut self, step: &Step, rows: Rows, read: &mut Read<'_>) -> Result<()> {
+        self.step.1 = true;
+        self.slabs(step, rows).try_for_each(|(slab, floats)| {
+            read(slab, ArrayViewMut3::from_shape(slab.shape, floats).expect("sized for the slab"))
         })
     }
 
     fn download(
         &mut self,
-        plan: &Plan,
         step: &Step,
+        rows: Rows,
         write: &mut Write<'_>,
         _: &Progress<'_>,
     ) -> Result<()> {
-        self.timed(step, |cpu| {
-            cpu.slabs(plan, step).try_for_each(|(slab, floats)| {
-                write(slab, ArrayView3::from_shape(slab.shape, floats).expect("sized for the slab"))
-            })
+        self.step.1 = true;
+        self.slabs(step, rows).try_for_each(|(slab, floats)| {
+            write(slab, ArrayView3::from_shape(slab.shape, floats).expect("sized for the slab"))
         })
     }
 
-    fn launch(&mut self, plan: &Plan, step: &Step, progress: &Progress<'_>) -> Result<()> {
-        self.timed(step, |cpu| {
-            let (operands, results) =
-                Operands::around(plan, &mut cpu.arena, step.kernel(), &cpu.counters);
-            kernels::run(step.kernel(), &operands, results, progress);
-            Ok(())
-        })
+    fn outlet(&mut self, _: &Step) -> Result<Option<Box<dyn Outlet>>> {
+        Ok(None)
+    }
+
+    fn copy(&mut self, _: &Step, runs: Runs) -> Result<()> {
+        for run in 0..runs.count {
+            let [(source, from), (destination, to)] = [runs.from, runs.to]
+                .map(|(at, pitch)| self.locate(at.plus(run * pitch), runs.bytes as usize / 4));
+            match self.arenas.get_disjoint_mut([source, destination]) {
+                Ok([source, destination]) => destination[to].copy_from_slice(&source[from]),
+                Err(_) => self.arenas[source].copy_within(from, to.start),
+            }
+        }
+        Ok(())
+    }
+
+    fn clear(&mut self, step: &Step, rows: Rows) -> Result<()> {
+        self.slabs(step, rows).for_each(|(_, floats)| floats.fill(0.0));
+        Ok(())
+    }
+
+    fn leave(&mut self, step: &Step) -> Result<()> {
+        let ((start, is_staged), end) = (self.step, self.began.elapsed());
+        let is_copy = is_staged || self.profiled && step.action.copied().is_some();
+        match self.spans.last_mut() {
+            Some(last) if !self.profiled && last.is_copy == is_copy => last.end = end,
+            _ => self.spans.push(Span { step: step.id, lane: step.lane(), is_copy, start, end }),
+        }
+        Ok(())
     }
 
     fn start_trip(&mut self, depth: usize, trip: usize) -> Result<()> {
@@ -127,7 +169,7 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn end_loop(&mut self) -> Result<()> {
+    fn meet(&mut self) -> Result<()> {
         Ok(())
     }
 
@@ -137,7 +179,7 @@ impl Backend for Cpu {
 
     fn send_scalars(&mut self, offsets: &[u64]) -> Result<()> {
         self.scalars
-            .push_back(offsets.iter().map(|&offset| self.arena[offset as usize / 4]).collect());
+            .push_back(offsets.iter().map(|&offset| self.arenas[0][offset as usize / 4]).collect());
         Ok(())
     }
 
@@ -145,13 +187,15 @@ impl Backend for Cpu {
         Ok(self.scalars.pop_front().expect("sent before"))
     }
 
-    fn read(&mut self, offset: u64, floats: &mut [f32]) -> Result<()> {
-        floats.copy_from_slice(&self.arena[offset as usize / 4..][..floats.len()]);
+    fn read(&mut self, from: Address, floats: &mut [f32]) -> Result<()> {
+        let (arena, range) = self.locate(from, floats.len());
+        floats.copy_from_slice(&self.arenas[arena][range]);
         Ok(())
     }
 
-    fn write(&mut self, offset: u64, floats: &[f32]) -> Result<()> {
-        self.arena[offset as usize / 4..][..floats.len()].copy_from_slice(floats);
+    fn write(&mut self, to: Address, floats: &[f32]) -> Result<()> {
+        let (arena, range) = self.locate(to, floats.len());
+        self.arenas[arena][range].copy_from_slice(floats);
         Ok(())
     }
 

@@ -1,170 +1,134 @@
-//! A plan on a GPU. The host only queues work: it sets a loop's counter in stream order, replays
-//! a batch of trips as one CUDA graph, and learns of progress from events that it does not wait
-//! for.
+//! A plan on its GPUs. Loops and scalars are the first one's business, and the others only take
+//! tiles. The host waits for all of them wherever they must meet.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::ops::Range;
 
-use super::Gpu;
-use super::calls::compile;
-use super::clock::{Clock, event};
-use super::handles::{Arena, Call, Replay};
+use super::arena::{Arena, try_peer_access};
+use super::card::Card;
+use super::clock::event;
 use super::scalars::Scalars;
-use super::staging::{Route, Staging};
-use super::streams::Streams;
+use super::{During, Gpu};
+use crate::data::elements;
 use crate::error::Result;
-use crate::plan::{Plan, Step};
-use crate::runtime::{Backend, Mode, Progress, Read, Span, Write};
+use crate::plan::{Address, Plan, Space, Step};
+use crate::runtime::{Backend, Mode, Outlet, Progress, Read, Rows, Runs, Span, Write};
 
-/// The streams are dropped first, which waits for all work before anything is freed.
 pub(crate) struct Cuda {
-    streams: Streams,
-    arena: Arena,
-    staging: Staging,
+    cards: Vec<Card>,
+    host: Option<Arena>,
     scalars: Scalars,
-    /// By the loop's first step and the number of trips.
-    replays: HashMap<(usize, usize), Replay>,
-    /// By step.
-    calls: HashMap<usize, Vec<Call>>,
-    clock: Clock,
     profiled: bool,
 }
 
 impl Cuda {
-    pub fn load(gpu: &Gpu, plan: &Plan) -> Result<Self> {
-        let streams = Streams::new(&gpu.context, plan)?;
-        let arena = Arena::new(streams.get(0), plan.arena_bytes)?;
-        Ok(Self {
-            staging: Staging::new(&gpu.context, plan)?,
-            scalars: Scalars::default(),
-            replays: HashMap::new(),
-            calls: compile(gpu, plan, &arena)?,
-            clock: Clock::new(streams.get(0))?,
-            profiled: false,
-            streams,
-            arena,
-        })
+    pub fn load(gpus: &[Gpu], plan: &Plan) -> Result<Self> {
+        for from in gpus {
+            gpus.iter().for_each(|to| try_peer_access(&from.context, &to.context));
+        }
+        let cards: Vec<Card> = gpus
+            .iter()
+            .enumerate()
+            .map(|(device, gpu)| Card::load(gpu, device, plan))
+            .collect::<Result<_>>()?;
+        let host = (plan.host_arena > 0)
+            .then(|| Arena::pinned(cards[0].streams.get(0), plan.host_arena))
+            .transpose()?;
+        Ok(Self { cards, host, scalars: Scalars::default(), profiled: false })
     }
 
-    /// Orders a copy on its stream. The kernels queued so far may end while the host is busy with
-    /// it.
-    fn route<'a>(
-        &'a mut self,
-        plan: &Plan,
-        step: &'a Step,
-    ) -> Result<(&'a mut Staging, Route<'a>)> {
-        self.clock.stop_all()?;
-        self.streams.enter(step)?;
-        let ((offset, shape), stream) = (step.copied(plan), self.streams.get(step.stream));
-        Ok((
-            &mut self.staging,
-            Route { step, stream, arena: &self.arena, offset, shape, clock: &mut self.clock },
-        ))
+    fn arena(&self, at: Address) -> &Arena {
+        match at.space {
+            Space::Device(device) => &self.cards[device].arena,
+            _ => self.host.as_ref().expect("the plan has one"),
+        }
     }
 
     fn drain(&mut self) -> Result<()> {
-        self.clock.stop_all()?;
-        self.streams.synchronize()
+        self.cards.iter_mut().try_for_each(Card::drain)
     }
+}
 
-    fn join(&mut self) -> Result<()> {
-        if self.streams.count() > 1 {
-            self.clock.stop_all()?;
-        }
-        self.streams.join()
-    }
-
-    /// Some trips of a loop as one graph. A trip starts when the one before has ended on all
-    /// streams.
-    fn record(
-        streams: &Streams,
-        calls: &HashMap<usize, Vec<Call>>,
-        body: &[&Step],
-        trips: usize,
-    ) -> Result<Replay> {
-        let (mut replay, mut ends) = (Replay::new(streams.get(0))?, Vec::new());
-        for trip in 0..trips as i32 {
-            let (mut nodes, mut tails) = (HashMap::new(), HashMap::new());
-            for step in body {
-                let mut after: Vec<_> = step
-                    .waits
-                    .iter()
-                    .map(|wait| nodes[wait])
-                    .chain(tails.get(&step.stream).copied())
-                    .collect();
-                if after.is_empty() {
-                    after.clone_from(&ends);
-                }
-                for call in &calls[&step.id] {
-                    after = vec![replay.add(call, trip, &after)?];
-                }
-                nodes.insert(step.id, after[0]);
-                tails.insert(step.stream, after[0]);
-            }
-            ends = tails.into_values().collect();
-        }
-        replay.instantiate()
+/// One card may still be copying from another's arena, after a run that failed.
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        self.cards.iter().for_each(|card| drop(card.streams.synchronize()));
     }
 }
 
 impl Backend for Cuda {
     fn begin(&mut self, mode: Mode) -> Result<()> {
         // A failed run may have left work behind.
-        self.streams.synchronize()?;
-        self.streams.join()?;
+        self.cards.iter().try_for_each(|card| card.streams.synchronize())?;
         self.scalars.forget();
-        if mode.poisoned {
-            self.arena.fill(0, f32::NAN.to_bits(), self.arena.bytes() / 4)?;
+        self.profiled = mode.profiled;
+        if let Some(host) = self.host.as_ref().filter(|_| mode.poisoned) {
+            host.fill(self.cards[0].streams.get(0), 0, f32::NAN.to_bits(), host.bytes() / 4)?;
         }
-        (self.clock, self.profiled) = (Clock::new(self.streams.get(0))?, mode.profiled);
-        self.streams.fork()
+        self.cards.iter_mut().try_for_each(|card| card.begin(mode))
     }
 
-    fn upload(&mut self, plan: &Plan, step: &Step, read: &mut Read<'_>) -> Result<()> {
-        let (staging, route) = self.route(plan, step)?;
-        staging.upload(route, read)?;
-        self.streams.leave(step)
+    fn enter(&mut self, step: &Step) -> Result<()> {
+        self.cards[step.device].enter(step)
+    }
+
+    fn launch(
+        &mut self,
+        _: &Plan,
+        step: &Step,
+        tile: usize,
+        progress: &Progress<'_>,
+    ) -> Result<()> {
+        self.cards[step.device].launch(step, tile, progress)
+    }
+
+    fn upload(&mut self, step: &Step, rows: Rows, read: &mut Read<'_>) -> Result<()> {
+        let (staging, route) = self.cards[step.device].route(step, rows)?;
+        staging.upload(route, read)
     }
 
     fn download(
         &mut self,
-        plan: &Plan,
         step: &Step,
+        rows: Rows,
         write: &mut Write<'_>,
         progress: &Progress<'_>,
     ) -> Result<()> {
-        let (staging, route) = self.route(plan, step)?;
+        let (staging, route) = self.cards[step.device].route(step, rows)?;
         route.clock.follow(&event(route.stream)?, progress)?;
-        staging.download(route, write)?;
-        self.streams.leave(step)
+        staging.download(route, write)
     }
 
-    fn launch(&mut self, _: &Plan, step: &Step, progress: &Progress<'_>) -> Result<()> {
-        // Time spent waiting is not the step's.
-        if !step.waits.is_empty() {
-            self.clock.stop(step.stream)?;
-        }
-        self.streams.enter(step)?;
-        let stream = self.streams.get(step.stream);
-        self.clock.start(step, step.stream, stream, self.streams.count() == 1)?;
-        self.calls[&step.id].iter().try_for_each(|call| call.launch(stream))?;
-        if self.profiled {
-            self.clock.stop(step.stream)?;
-        }
-        self.streams.leave(step)?;
-        self.clock.mark(stream, step.kernel().work(), progress)
+    fn outlet(&mut self, step: &Step) -> Result<Option<Box<dyn Outlet>>> {
+        self.cards[step.device].outlet(step)
+    }
+
+    fn copy(&mut self, step: &Step, runs: Runs) -> Result<()> {
+        let stream = self.cards[step.device].timed(step)?;
+        self.arena(runs.from.0).send(self.arena(runs.to.0), &stream, runs)
+    }
+
+    fn clear(&mut self, step: &Step, (offset, shape): Rows) -> Result<()> {
+        let card = &mut self.cards[step.device];
+        let stream = card.timed(step)?;
+        card.arena.fill(&stream, offset, 0, elements(shape) as u64)
+    }
+
+    fn leave(&mut self, step: &Step) -> Result<()> {
+        self.cards[step.device].leave(step)
     }
 
     fn start_trip(&mut self, depth: usize, trip: usize) -> Result<()> {
-        self.join()?;
-        self.arena.fill(4 * depth as u64, trip as u32, 1)?;
-        self.streams.fork()
+        let first = &mut self.cards[0];
+        first.join()?;
+        first.arena.fill(first.streams.get(0), 4 * depth as u64, trip as u32, 1)?;
+        first.streams.fork()
     }
 
-    fn end_loop(&mut self) -> Result<()> {
-        self.join()?;
-        self.streams.fork()
+    fn meet(&mut self) -> Result<()> {
+        if self.cards.len() > 1 {
+            self.drain()?;
+        }
+        self.cards.iter_mut().try_for_each(|card| card.join().and_then(|()| card.streams.fork()))
     }
 
     fn replay(
@@ -174,44 +138,37 @@ impl Backend for Cuda {
         trips: Range<usize>,
         progress: &Progress<'_>,
     ) -> Result<bool> {
-        if self.profiled {
-            return Ok(false);
+        if !self.profiled {
+            self.start_trip(depth, trips.start)?;
+            self.cards[0].replay(body, trips.len(), progress)?;
         }
-        self.start_trip(depth, trips.start)?;
-        let replay = match self.replays.entry((body[0].id, trips.len())) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                new.insert(Self::record(&self.streams, &self.calls, body, trips.len())?)
-            }
-        };
-        self.clock.start(body[0], 0, self.streams.get(0), false)?;
-        replay.launch()?;
-        let work: f64 = body.iter().map(|step| step.kernel().work()).sum();
-        self.clock.mark(self.streams.get(0), trips.len() as f64 * work, progress)?;
-        Ok(true)
+        Ok(!self.profiled)
     }
 
     fn send_scalars(&mut self, offsets: &[u64]) -> Result<()> {
-        self.join()?;
-        self.scalars.send(self.streams.get(0), &self.arena, offsets)
+        let first = &mut self.cards[0];
+        first.join()?;
+        first.streams.get(0).context().bind_to_thread().during("selecting the device")?;
+        self.scalars.send(first.streams.get(0), &first.arena, offsets)
     }
 
     fn receive_scalars(&mut self, progress: &Progress<'_>) -> Result<Vec<f32>> {
-        self.scalars.receive(&mut self.clock, progress)
+        self.scalars.receive(&mut self.cards[0].clock, progress)
     }
 
-    fn read(&mut self, offset: u64, floats: &mut [f32]) -> Result<()> {
+    fn read(&mut self, from: Address, floats: &mut [f32]) -> Result<()> {
         self.drain()?;
-        self.arena.read(offset, floats)
+        self.arena(from).read(from.offset, floats)
     }
 
-    fn write(&mut self, offset: u64, floats: &[f32]) -> Result<()> {
+    fn write(&mut self, to: Address, floats: &[f32]) -> Result<()> {
         self.drain()?;
-        self.arena.write(offset, floats)
+        self.arena(to).write(to.offset, floats)
     }
 
     fn finish(&mut self, progress: &Progress<'_>) -> Result<Vec<Span>> {
         self.drain()?;
-        self.clock.finish(progress)
+        let spans = self.cards.iter_mut().map(|card| card.clock.finish(progress));
+        Ok(spans.collect::<Result<Vec<_>>>()?.concat())
     }
 }

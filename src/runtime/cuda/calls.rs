@@ -6,16 +6,24 @@ use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHA
 use cudarc::nvrtc::Ptx;
 use rayon::prelude::*;
 
-use super::handles::{Arena, Call, Parameter};
+use super::arena::Arena;
+use super::handles::{Call, Parameter};
 use super::{During, Gpu, nvrtc};
 use crate::codegen::{self, Argument};
 use crate::data::Shape;
 use crate::error::{Error, Result};
+use crate::graph::steps;
 use crate::plan::Plan;
 
-/// Each step's calls.
-pub(super) fn compile(gpu: &Gpu, plan: &Plan, arena: &Arena) -> Result<HashMap<usize, Vec<Call>>> {
-    let codes = codegen::generate(plan);
+/// The calls of each step on one device.
+pub(super) fn compile(
+    gpu: &Gpu,
+    device: usize,
+    plan: &Plan,
+    arena: &Arena,
+) -> Result<HashMap<usize, Vec<Call>>> {
+    let (steps, mut codes) = (steps(&plan.body), codegen::generate(plan));
+    codes.retain(|&(step, _)| steps[step].device == device);
     let sources: HashSet<&str> = codes.iter().map(|(_, code)| code.source.as_str()).collect();
     let cubins =
         sources.into_par_iter().map(|source| Ok((source, nvrtc::cubin(source, gpu.architecture)?)));
@@ -23,16 +31,21 @@ pub(super) fn compile(gpu: &Gpu, plan: &Plan, arena: &Arena) -> Result<HashMap<u
     for (source, cubin) in cubins.collect::<Result<Vec<_>>>()? {
         modules.insert(
             source,
-            gpu.context.load_module(Ptx::from_binary(cubin)).during("loading a kernel")?,
+            gpu.context.load_module(Ptx::from_binary(cubin)).allocating(
+                &gpu.context,
+                arena.bytes(),
+                "loading a kernel",
+            )?,
         );
     }
-    let parameter = |&argument: &Argument| match argument {
+    let parameter = |step: usize, argument: Argument| match argument {
         Argument::Counters => Parameter::Address(arena.address(0, 0)),
         Argument::Trip => Parameter::Trip,
         Argument::Array(value) => {
             Parameter::Address(arena.address(plan.offset(value), plan.layout(value).bytes()))
         }
         Argument::Int(number) => Parameter::Int(number),
+        Argument::Move(index) => Parameter::Moves(steps[step].kernel().moves[index].clone()),
     };
     let xyz = |[z, y, x]: Shape| [x, y, z].map(|count| count as u32);
     let mut calls: HashMap<usize, Vec<Call>> = HashMap::new();
@@ -55,7 +68,11 @@ pub(super) fn compile(gpu: &Gpu, plan: &Plan, arena: &Arena) -> Result<HashMap<u
                 shared_bytes: entry.shared as u32,
                 blocks: xyz(entry.blocks),
                 threads: xyz(entry.threads),
-                parameters: code.arguments.iter().map(parameter).collect(),
+                parameters: code
+                    .arguments
+                    .iter()
+                    .map(|&argument| parameter(*step, argument))
+                    .collect(),
             });
         }
     }

@@ -23,7 +23,7 @@ struct Open {
 }
 
 pub(super) struct Clock {
-    origin: CudaEvent,
+    origin: Arc<CudaEvent>,
     /// By stream.
     open: HashMap<usize, Open>,
     /// With their last event, until the device has reached it.
@@ -42,8 +42,12 @@ pub(super) fn event(stream: &CudaStream) -> Result<CudaEvent> {
 
 impl Clock {
     pub fn new(stream: &CudaStream) -> Result<Self> {
+        Ok(Self::from_origin(Arc::new(event(stream)?)))
+    }
+
+    fn from_origin(origin: Arc<CudaEvent>) -> Self {
         let (open, closed, spans, reached, marks) = Default::default();
-        Ok(Self { origin: event(stream)?, open, closed, spans, reached, marks, unmarked: 0.0 })
+        Self { origin, open, closed, spans, reached, marks, unmarked: 0.0 }
     }
 
     /// Starts a span on a stream, unless it has one open. If the step is `next` after the last
@@ -53,13 +57,13 @@ impl Clock {
         step: &Step,
         number: usize,
         stream: &Arc<CudaStream>,
+        is_copy: bool,
         next: bool,
     ) -> Result<()> {
         if let Entry::Vacant(idle) = self.open.entry(number) {
-            let is_copy = step.action.copied().is_some();
             let span = Span {
                 step: step.id,
-                stream: number,
+                lane: [step.device, number],
                 is_copy,
                 start: Duration::ZERO,
                 end: Duration::ZERO,
@@ -81,6 +85,17 @@ impl Clock {
         self.collect()
     }
 
+    /// Takes over the spans of another thread's clock.
+    pub fn adopt(&mut self, other: &mut Clock) {
+        self.closed.append(&mut other.closed);
+        self.spans.append(&mut other.spans);
+    }
+
+    /// A clock for another thread, from the same origin.
+    pub fn twin(&self) -> Self {
+        Self::from_origin(self.origin.clone())
+    }
+
     /// Reads the spans that have ended, which frees their events.
     fn collect(&mut self) -> Result<()> {
         let between = |from: &CudaEvent, to: &CudaEvent| {
@@ -89,7 +104,7 @@ impl Clock {
         };
         while let Some((open, end)) = self.closed.pop_front_if(|(_, end)| end.is_complete()) {
             // Times are f32, and rounding must not make a stream's spans overlap.
-            let reached = self.reached.entry(open.span.stream).or_default();
+            let reached = self.reached.entry(open.span.lane[1]).or_default();
             let start = between(&self.origin, &open.start)?.max(*reached);
             *reached = start + between(&open.start, &end)?;
             self.spans.push(Span { start, end: *reached, ..open.span });

@@ -16,6 +16,8 @@ pub(crate) struct Gpu {
     /// Such as 90 for Hopper.
     pub(super) architecture: i32,
     pub model: String,
+    /// Its UUID.
+    pub identity: String,
 }
 
 pub(crate) fn driver_version() -> Result<(u32, u32)> {
@@ -72,7 +74,9 @@ impl Gpu {
                  {known:?}; install a version that has it"
             )));
         }
-        Ok(Self { context, architecture, model })
+        let uuid = context.uuid().during("asking the device's UUID")?;
+        let identity = uuid.bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        Ok(Self { context, architecture, model, identity })
     }
 
     pub fn number(&self) -> usize {

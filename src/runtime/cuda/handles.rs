@@ -10,6 +10,7 @@ use std::sync::Arc;
 use cudarc::driver::{CudaContext, CudaEvent, CudaFunction, CudaStream, DriverError, result, sys};
 
 use super::During;
+use super::arena::Arena;
 use crate::error::Result;
 
 /// The driver's CUDA version, as 1000 times major plus 10 times minor, if there is a driver.
@@ -26,67 +27,6 @@ pub(super) fn driver_version() -> Option<u32> {
 pub(super) fn leave_ordering_to_the_plan(context: &CudaContext) {
     // SAFETY: the tracking orders uses of cudarc's own slices, and this crate allocates none.
     unsafe { context.disable_event_tracking() }
-}
-
-/// A plan's device memory.
-pub(super) struct Arena {
-    stream: Arc<CudaStream>,
-    address: sys::CUdeviceptr,
-    bytes: u64,
-}
-
-impl Arena {
-    pub fn new(stream: &Arc<CudaStream>, bytes: u64) -> Result<Self> {
-        stream.context().bind_to_thread().during("selecting the device")?;
-        // SAFETY: the memory is only ever seen as floats, for which any bits are valid.
-        let address = unsafe { result::malloc_sync(bytes as usize) }
-            .during("allocating the plan's memory")?;
-        Ok(Self { stream: stream.clone(), address, bytes })
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.bytes
-    }
-
-    pub fn address(&self, offset: u64, bytes: u64) -> sys::CUdeviceptr {
-        assert!(offset + bytes <= self.bytes, "a plan stays inside its arena");
-        self.address + offset
-    }
-
-    /// Queues the filling of `count` words.
-    pub fn fill(&self, offset: u64, word: u32, count: u64) -> Result<()> {
-        let address = self.address(offset, 4 * count);
-        // SAFETY: the range lies in the arena, which outlives the stream's work.
-        unsafe { sys::cuMemsetD32Async(address, word, count as usize, self.stream.cu_stream()) }
-            .result()
-            .during("setting memory")
-    }
-
-    /// Copies from the arena, and waits for that.
-    pub fn read(&self, offset: u64, floats: &mut [f32]) -> Result<()> {
-        let address = self.address(offset, 4 * floats.len() as u64);
-        // SAFETY: the range lies in the arena, and the slice is borrowed until the copy has ended.
-        unsafe { result::memcpy_dtoh_async(floats, address, self.stream.cu_stream()) }
-            .and(self.stream.synchronize())
-            .during("copying from the device")
-    }
-
-    /// Copies into the arena, and waits for that.
-    pub fn write(&self, offset: u64, floats: &[f32]) -> Result<()> {
-        let address = self.address(offset, 4 * floats.len() as u64);
-        // SAFETY: as in `read`.
-        unsafe { result::memcpy_htod_async(address, floats, self.stream.cu_stream()) }
-            .and(self.stream.synchronize())
-            .during("copying to the device")
-    }
-}
-
-impl Drop for Arena {
-    fn drop(&mut self) {
-        let _ = self.stream.synchronize();
-        // SAFETY: the address is freed only here, and no queued work is left to use it.
-        let _ = unsafe { result::free_sync(self.address) };
-    }
 }
 
 /// Page-locked host memory, with an event that marks the end of its last copy.
@@ -190,20 +130,23 @@ pub(super) enum Parameter {
     Address(sys::CUdeviceptr),
     Int(i32),
     Trip,
+    /// A number for each tile.
+    Moves(Arc<[i32]>),
 }
 
 impl Call {
     /// The driver copies the values behind these pointers, and writes to none.
-    fn parameters(&self, trip: &i32) -> Vec<*mut c_void> {
+    fn parameters(&self, trip: &i32, tile: usize) -> Vec<*mut c_void> {
         let pointer = |parameter: &Parameter| match parameter {
             Parameter::Address(address) => erase(address),
             Parameter::Int(number) => erase(number),
             Parameter::Trip => erase(trip),
+            Parameter::Moves(moves) => erase(&moves[tile]),
         };
         self.parameters.iter().map(pointer).collect()
     }
 
-    pub fn launch(&self, stream: &CudaStream) -> Result<()> {
+    pub fn launch(&self, stream: &CudaStream, tile: usize) -> Result<()> {
         // SAFETY: the parameters are those that codegen declares. A generated kernel stays inside
         // the arrays that they point to, and `CustomKernel::new` makes a user promise the same.
         unsafe {
@@ -213,7 +156,7 @@ impl Call {
                 self.threads.into(),
                 self.shared_bytes,
                 stream.cu_stream(),
-                &mut self.parameters(&0),
+                &mut self.parameters(&0, tile),
             )
         }
         .during("launching a kernel")
@@ -261,7 +204,7 @@ impl Replay {
         trip: i32,
         after: &[sys::CUgraphNode],
     ) -> Result<sys::CUgraphNode> {
-        let mut parameters = call.parameters(&trip);
+        let mut parameters = call.parameters(&trip, 0);
         let description = sys::CUDA_KERNEL_NODE_PARAMS {
             func: call.function.cu_function(),
             gridDimX: call.blocks[0],

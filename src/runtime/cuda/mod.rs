@@ -1,8 +1,10 @@
-//! The CUDA backend. Only this folder names cudarc, and only `handles` and `nvrtc` touch its raw
-//! calls.
+//! The CUDA backend. Only this folder names cudarc, and only `arena`, `handles` and `nvrtc`
+//! touch its raw calls.
 
+mod arena;
 mod backend;
 mod calls;
+mod card;
 mod clock;
 mod gpu;
 mod handles;
@@ -13,13 +15,19 @@ mod streams;
 
 pub(super) use backend::Cuda;
 pub(super) use gpu::{Gpu, count, driver_version};
-pub(super) use nvrtc::version as nvrtc_version;
+pub(super) use nvrtc::{cache_folder, version as nvrtc_version};
+
+use cudarc::driver::CudaContext;
+use cudarc::driver::sys::CUresult;
 
 use crate::error::{Error, Result};
 
 /// Says what was being done when the driver failed.
 trait During<T> {
     fn during(self, task: &str) -> Result<T>;
+
+    /// The same for a call that takes some of the `needed` bytes of a plan's device memory.
+    fn allocating(self, context: &CudaContext, needed: u64, task: &str) -> Result<T>;
 }
 
 impl<T> During<T> for std::result::Result<T, cudarc::driver::DriverError> {
@@ -29,5 +37,15 @@ impl<T> During<T> for std::result::Result<T, cudarc::driver::DriverError> {
                 error.error_string().map_or("unknown error".into(), |text| text.to_string_lossy());
             Error::Device(format!("CUDA failed while {task}: {cause} ({:?})", error.0))
         })
+    }
+
+    fn allocating(self, context: &CudaContext, needed: u64, task: &str) -> Result<T> {
+        match self {
+            Err(error) if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+                let available = context.mem_get_info().map_or(0, |(free, _)| free as u64);
+                Err(Error::Memory { needed, available })
+            }
+            other => other.during(task),
+        }
     }
 }

@@ -64,7 +64,7 @@ pub(super) fn cubin(source: &str, architecture: i32) -> Result<Vec<u8>> {
     Ok(cubin)
 }
 
-fn cache_folder() -> Option<PathBuf> {
+pub(crate) fn cache_folder() -> Option<PathBuf> {
     let chosen = std::env::var_os("SINOGRAPH_CACHE_DIR").map(PathBuf::from);
     chosen.or_else(|| Some(dirs::cache_dir()?.join("sinograph")))
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
+use super::arena::Arena;
 use super::clock::Clock;
-use super::handles::{Arena, Pinned};
+use super::handles::Pinned;
 use crate::error::Result;
 use crate::runtime::Progress;
 

@@ -1,6 +1,6 @@
 //! Copies between host and device through a small ring of pinned buffers, so that the bus moves
-//! one slab while the host fills or drains another. Pinning whole arrays would take longer than
-//! copying them.
+//! one slab while the host fills or drains another. Pinning an array that is copied once would take
+//! longer than the copy.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,14 +8,13 @@ use std::sync::Arc;
 use cudarc::driver::{CudaContext, CudaStream};
 use ndarray::{ArrayView3, ArrayViewMut3};
 
+use super::arena::Arena;
 use super::clock::Clock;
-use super::handles::{Arena, Pinned};
-use crate::data::{Region, Shape, elements};
+use super::handles::Pinned;
+use crate::data::{Region, SLAB, elements};
 use crate::error::Result;
-use crate::plan::{Plan, Step};
-use crate::runtime::{Read, SLAB, Write};
-
-const BUFFERS: usize = 3;
+use crate::plan::{Plan, RING, Step};
+use crate::runtime::{Read, Rows, Write};
 
 pub(super) struct Staging {
     ring: Vec<Pinned>,
@@ -26,8 +25,7 @@ pub(super) struct Route<'a> {
     pub step: &'a Step,
     pub stream: &'a Arc<CudaStream>,
     pub arena: &'a Arena,
-    pub offset: u64,
-    pub shape: Shape,
+    pub rows: Rows,
     pub clock: &'a mut Clock,
 }
 
@@ -36,8 +34,8 @@ type Transfer = fn(&mut Pinned, &CudaStream, usize, &Arena, &[u64]) -> Result<()
 
 impl Route<'_> {
     fn queue(&mut self, transfer: Transfer, buffer: &mut Pinned, slab: Region) -> Result<()> {
-        let start = self.offset + 4 * (slab.origin[0] * slab.shape[1] * slab.shape[2]) as u64;
-        self.clock.start(self.step, self.step.stream, self.stream, false)?;
+        let start = self.rows.0 + 4 * (slab.origin[0] * slab.shape[1] * slab.shape[2]) as u64;
+        self.clock.start(self.step, self.step.stream, self.stream, true, false)?;
         transfer(buffer, self.stream, elements(slab.shape), self.arena, &[start])?;
         self.clock.stop(self.step.stream)
     }
@@ -45,15 +43,12 @@ impl Route<'_> {
 
 impl Staging {
     pub fn new(context: &Arc<CudaContext>, plan: &Plan) -> Result<Self> {
-        let slabs = plan.copied_shapes().flat_map(|shape| Region::slabs(shape, SLAB).next());
-        let length = slabs.map(|slab| elements(slab.shape)).max().unwrap_or(1);
-        Ok(Self {
-            ring: (0..BUFFERS).map(|_| Pinned::new(context, length)).collect::<Result<_>>()?,
-        })
+        let length = plan.slab_length();
+        Ok(Self { ring: (0..RING).map(|_| Pinned::new(context, length)).collect::<Result<_>>()? })
     }
 
     pub fn upload(&mut self, mut route: Route<'_>, read: &mut Read<'_>) -> Result<()> {
-        for slab in Region::slabs(route.shape, SLAB) {
+        for slab in Region::slabs(route.rows.1, SLAB) {
             self.ring.rotate_left(1);
             let (buffer, length) = (&mut self.ring[0], elements(slab.shape));
             read(
@@ -67,10 +62,10 @@ impl Staging {
     }
 
     pub fn download(&mut self, mut route: Route<'_>, write: &mut Write<'_>) -> Result<()> {
-        let mut slabs = Region::slabs(route.shape, SLAB).zip((0..BUFFERS).cycle());
+        let mut slabs = Region::slabs(route.rows.1, SLAB).zip((0..RING).cycle());
         let mut in_flight = VecDeque::new();
         loop {
-            for (slab, buffer) in slabs.by_ref().take(BUFFERS - in_flight.len()) {
+            for (slab, buffer) in slabs.by_ref().take(RING - in_flight.len()) {
                 route.queue(Pinned::receive, &mut self.ring[buffer], slab)?;
                 in_flight.push_back((slab, buffer));
             }

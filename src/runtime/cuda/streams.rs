@@ -1,4 +1,4 @@
-//! A plan's streams, and the events that order them.
+//! One device's streams, and the events that order them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,9 +21,12 @@ pub(super) struct Streams {
 }
 
 impl Streams {
-    pub fn new(context: &Arc<CudaContext>, plan: &Plan) -> Result<Self> {
+    pub fn new(context: &Arc<CudaContext>, device: usize, plan: &Plan) -> Result<Self> {
         let event = || context.new_event(None).during("creating an event");
-        let awaited = steps(&plan.body).into_iter().flat_map(|step| &step.waits);
+        let awaited = steps(&plan.body)
+            .into_iter()
+            .filter(|step| step.device == device)
+            .flat_map(|step| &step.waits);
         Ok(Self {
             all: (0..plan.streams())
                 .map(|_| context.new_stream().during("creating a stream"))

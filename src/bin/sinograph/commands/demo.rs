@@ -60,14 +60,14 @@ pub fn run(arguments: Arguments) -> Outcome {
         Sart::new(ITERATIONS).subset_size(8).relaxation_decay(0.9).solve(&Problem::new(&a, b))?,
     );
 
-    let device = arguments.device.open()?;
-    let plan = arguments.device.compile(&g, &arguments.device.target(&device)?)?;
+    let device = arguments.device.open(Some(&arguments.output))?;
+    let mut loaded = arguments.device.load(&device, &g, &[scan.shape(), grid.shape()])?;
     print(format!(
         "{VIEWS} noisy cone-beam views of {SIZE} x {SIZE}, {ITERATIONS} iterations of OS-SART\n{}",
-        plan.summary()
+        loaded.plan().summary()
     ))?;
     let (counts, mut volume) = (simulate(&scan), Array3::zeros(grid.shape()));
-    let (mut loaded, meter) = (device.load(&plan)?, Meter::start());
+    let meter = Meter::start();
     let timings = loaded.run_with(
         Bindings::new()
             .input("counts", &counts)

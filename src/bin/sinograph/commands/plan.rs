@@ -26,7 +26,8 @@ enum Format {
 
 pub fn run(arguments: Arguments) -> Outcome {
     let job = arguments.job.job(arguments.job.open()?)?;
-    let plan = arguments.device.compile(&job.graph, &arguments.device.target_to_inspect()?)?;
+    let plan =
+        arguments.device.plan(&job.graph, &[job.file.scan().shape(), job.file.grid()?.shape()])?;
     match arguments.format {
         Format::Text => print(plan),
         Format::Json => print(plan.to_json()),

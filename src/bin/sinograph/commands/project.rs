@@ -62,9 +62,8 @@ fn run(
     let mut output = OutputFile::create(&arguments.output, result.shape(), arguments.overwrite)
         .map_err(Failure::from_argument)?;
 
-    let device = arguments.device.open()?;
-    let mut loaded =
-        device.load(&arguments.device.compile(&graph, &arguments.device.target(&device)?)?)?;
+    let device = arguments.device.open(Some(&arguments.output))?;
+    let mut loaded = arguments.device.load(&device, &graph, &[shape, result.shape()])?;
     let meter = Meter::start();
     loaded.run_with(
         Bindings::new()

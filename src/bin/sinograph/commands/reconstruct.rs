@@ -98,13 +98,13 @@ pub fn run(arguments: Arguments) -> Outcome {
     let (report, trace, checkpoints) = (report?, trace?, checkpoints.open(overwrite)?);
     let opened = start.elapsed();
 
-    let device = device_options.open()?;
-    let plan = device_options.compile(&job.graph, &device_options.target(&device)?)?;
+    let device = device_options.open(Some(&output))?;
     let mut volume =
         Volume { file: volume_file, preview: Preview::create(&preview_path, &grid, overwrite)? };
     job.weighting.iter().for_each(|weighting| note(format!("FBP weights: {weighting}")));
-    note(plan.summary());
-    let mut loaded = device.load(&plan)?;
+    let mut loaded =
+        device_options.load(&device, &job.graph, &[file.scan().shape(), grid.shape()])?;
+    note(loaded.plan().summary());
     let compiled = start.elapsed();
 
     let mut scalars: Vec<_> =
@@ -136,6 +136,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         note(profile);
         trace.finish(&profile.to_trace_json())?;
     }
+    let plan = loaded.plan();
     let figures = json!({
         "device": device.to_string(),
         "algorithm": options.algorithm().name(),
@@ -148,13 +149,15 @@ pub fn run(arguments: Arguments) -> Outcome {
         "center_column": file.scan().orbit().map(|orbit| orbit.detector.center_column),
         "streams": plan.streams(),
         "peak_device_bytes": plan.peak_device_bytes(),
+        "peak_host_bytes": plan.peak_host_bytes(),
+        "scratch_bytes": plan.scratch_bytes(),
         "profile": profile.as_ref().map(totals),
         "mended_pixels": mended as u64,
         "warnings": ([file.warnings(), plan.warnings(), &findings].concat()),
         "seconds": {
             "read": (opened + timings.read).as_secs_f64(),
             "compile": (compiled - opened).as_secs_f64(),
-            "run": (timings.total - timings.read - timings.write).as_secs_f64(),
+            "run": timings.total.saturating_sub(timings.read + timings.write).as_secs_f64(),
             "write": (timings.write + total - ran).as_secs_f64(),
         },
     });

@@ -35,7 +35,7 @@ impl<'a> Bench<'a> {
     pub fn new(workload: &'a Workload, options: DeviceOptions) -> Outcome<Self> {
         let elements = [workload.grid.shape(), workload.scan.shape()]
             .map(|shape| shape.iter().product::<usize>() as u64);
-        let (needed, device) = (20 * elements[0].max(elements[1]), options.open()?);
+        let (needed, device) = (20 * elements[0].max(elements[1]), options.open(None)?);
         if needed > Device::cpu().memory()?.0 {
             return Err(Failure::Failed(format!(
                 "{} needs about {} of host memory; choose a smaller workload",
@@ -118,12 +118,15 @@ impl<'a> Bench<'a> {
         runs: usize,
     ) -> Outcome<(Array3<f32>, Vec<Timings>)> {
         let (g, mut output) = graph(operation, &self.workload.scan, &self.workload.grid, input)?;
-        let mut loaded =
-            self.device.load(&self.options.compile(&g, &self.options.target(&self.device)?)?)?;
+        let mut loaded = self.options.load(&self.device, &g, &[])?;
         let timings = (0..=runs).map(|_| {
             loaded.run_with(Bindings::new().input("in", input).output("out", &mut output))
         });
-        let timings = timings.collect::<Result<Vec<_>>>()?.split_off(1);
+        let mut timings = timings.collect::<Result<Vec<_>>>()?.split_off(1);
+        // Tiles pass through the host all the time, so there is no time on the device alone.
+        if loaded.plan().is_tiled() {
+            timings.iter_mut().for_each(|run| run.kernels = run.total);
+        }
         Ok((output, timings))
     }
 }

@@ -1,0 +1,57 @@
+//! The host budget is for the whole process, and a plan gets what the program leaves of it.
+
+use indicatif::BinaryBytes;
+use sinograph::{DeviceKind, Error, Shape};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use crate::console::Failure;
+
+const MIB: u64 = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub struct HostBudget {
+    total: u64,
+    /// The program's share.
+    own: u64,
+}
+
+impl HostBudget {
+    /// `shapes` are those of the files that the run reads and writes.
+    pub fn new(total: u64, kind: DeviceKind, shapes: &[Shape]) -> Self {
+        let plane =
+            shapes.iter().map(|[_, rows, columns]| 4 * (rows * columns) as u64).max().unwrap_or(0);
+        // Each thread decodes an image or works on a few rows; the preview keeps three slices.
+        let (threads, images) = (rayon::current_num_threads() as u64, 3 * plane);
+        let buffers = (threads * images).min(images.max(48 * MIB)) + threads * MIB + 8 * plane;
+        // Compiling kernels takes far more than loading them from the cache.
+        let code = if kind == DeviceKind::Cuda { 256 * MIB } else { 6 * MIB };
+        Self { total, own: resident_bytes() + buffers + code }
+    }
+
+    pub fn for_plan(self) -> u64 {
+        self.total.saturating_sub(self.own)
+    }
+
+    /// Puts a refusal in terms of the whole budget.
+    pub fn explain(self, error: Error) -> Failure {
+        let Error::Budget { step, needed, host: true, .. } = error else { return error.into() };
+        // The program's share varies a little from run to run.
+        let (total, own, least) =
+            (BinaryBytes(self.total), BinaryBytes(self.own), (needed + self.own).div_ceil(MIB) + 2);
+        Failure::Failed(format!(
+            "no plan fits in {total} of host memory: the program takes {own} and {step} needs {}; \
+             raise --host-budget to {least}MiB",
+            BinaryBytes(needed)
+        ))
+    }
+}
+
+fn resident_bytes() -> u64 {
+    let (mut system, own) = (System::new(), sysinfo::Pid::from_u32(std::process::id()));
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[own]),
+        false,
+        ProcessRefreshKind::nothing().with_memory(),
+    );
+    system.process(own).map_or(0, |process| process.memory())
+}

@@ -1,0 +1,56 @@
+//! What takes both the compiler and a device: measuring it, and planning again when it has less
+//! memory than it seemed to.
+
+mod calibrate;
+
+use crate::data::Bytes;
+use crate::error::{Error, Result};
+use crate::graph::Graph;
+use crate::passes::{Options, compile};
+use crate::plan::{DeviceKind, Target};
+use crate::runtime::{Device, LoadedPlan};
+
+const MOST_RETRIES: usize = 4;
+
+impl Device {
+    /// Compiles a graph and loads the plan.
+    ///
+    /// If an allocation fails, because another program has taken the memory, it plans again with a
+    /// smaller budget, up to four times, and says so in the plan's [warnings](crate::Plan::warnings).
+    /// The first time that arrays do not fit a GPU, it spends a few seconds measuring what keeping
+    /// them there gains; [`target`](Self::target) has the result from then on.
+    pub fn prepare(&self, graph: &Graph, target: &Target, options: &Options) -> Result<LoadedPlan> {
+        let (mut target, mut notes) = (target.clone(), Vec::new());
+        loop {
+            let mut plan = compile(graph, &target, options)?;
+            if self.kind() == DeviceKind::Cuda
+                && target.slopes.is_none()
+                && plan.host_arena + plan.scratch > 0
+                && let Some(slopes) = calibrate::slopes(&self.first(), &target)
+            {
+                self.remember(slopes);
+                target.slopes = Some(slopes);
+                continue;
+            }
+            plan.warnings.extend(notes.iter().cloned());
+            let needed = match self.load(&plan) {
+                Err(Error::Memory { needed, .. }) if notes.len() < MOST_RETRIES => needed,
+                outcome => return outcome,
+            };
+            // What is free may shrink again, or be in pieces.
+            let (free, most) = (self.target()?, needed / 4 * 3);
+            let budgets: Vec<u64> = target
+                .budgets()
+                .iter()
+                .zip(free.budgets())
+                .map(|(&own, &free)| own.min(free).min(most))
+                .collect();
+            let largest = Bytes(budgets.iter().copied().max().unwrap_or(0));
+            notes.push(format!(
+                "{self} refused {}, so the plan was made again for {largest}",
+                Bytes(needed)
+            ));
+            target = target.with_budgets(budgets);
+        }
+    }
+}

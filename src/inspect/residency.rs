@@ -1,0 +1,116 @@
+//! Where a tiled plan's arrays stay and what it moves, as figures and as text.
+
+use std::fmt;
+
+use serde_json::{Value as Json, json};
+
+use crate::data::Bytes;
+use crate::graph::Statement;
+use crate::plan::{DeviceKind, Kernel, Kind, Plan, Step, Traffic, most_alive, total};
+
+/// About what a large GPU projects in a second.
+const UPDATES_PER_SECOND: f64 = 1e12;
+
+pub(super) struct Residency<'a> {
+    plan: &'a Plan,
+    /// One trip of the busiest loop, or else the whole run.
+    block: &'a [Statement<Step>],
+    per: &'static str,
+}
+
+impl<'a> Residency<'a> {
+    pub fn of(plan: &'a Plan) -> Option<Self> {
+        let loops = plan.body.iter().filter_map(|statement| match statement {
+            Statement::Loop(inner) if inner.tiles.is_none() => {
+                Some((inner.trips as f64 * total(&inner.body, Kernel::work), &inner.body))
+            }
+            _ => None,
+        });
+        let busiest = loops.max_by(|a, b| a.0.total_cmp(&b.0));
+        let (block, per) = busiest.map_or((&plan.body, "run"), |(_, body)| (body, "iteration"));
+        plan.is_tiled().then_some(Self { plan, block, per })
+    }
+
+    /// The most that a cache holds on a device at once, and its arrays' traffic.
+    fn cache(&self, kind: Kind) -> (u64, Traffic) {
+        let buffers = self.plan.buffers.iter().filter(|buffer| buffer.kind == Some(kind));
+        (
+            most_alive(&Vec::from_iter(buffers.cloned()), self.plan.arenas.len()),
+            self.plan.traffic_of(self.block, kind),
+        )
+    }
+
+    fn traffic(&self) -> Traffic {
+        self.plan.traffic(self.block, |_| true)
+    }
+
+    /// The summary's part: what is outside the devices, and whether more streams would pay.
+    pub fn summary(&self) -> String {
+        let (plan, missed) = (self.plan, self.traffic().missed());
+        let places = [(plan.host_arena, "on the host"), (plan.scratch, "in a scratch file")];
+        let places = places
+            .iter()
+            .filter(|(bytes, _)| *bytes > 0)
+            .map(|(bytes, place)| format!(", {} {place}", Bytes(*bytes)));
+        let mut text = format!(
+            "; in tiles{}, moving {} each {}",
+            String::from_iter(places),
+            Bytes(missed as u64),
+            self.per
+        );
+        let copying = missed * plan.target.slopes()[0];
+        let share = copying / (copying + total(self.block, Kernel::work) / UPDATES_PER_SECOND);
+        if plan.target.kind() == DeviceKind::Cuda
+            && plan.streams() == 1
+            && plan.can_overlap
+            && share > 0.1
+        {
+            text += &format!(
+                "; that may take {:.0}% of the time, so 3 streams would pay",
+                100.0 * share
+            );
+        }
+        text
+    }
+
+    pub fn json(&self) -> Json {
+        let moved = |traffic: Traffic| {
+            json!({"within_devices": traffic.local as u64, "between_devices": traffic.peer as u64,
+                "host": traffic.host as u64, "scratch": traffic.scratch as u64})
+        };
+        let mut figures = json!({"per": self.per, "moved_bytes": moved(self.traffic()), "slopes_measured": self.plan.target.slopes.is_some()});
+        for kind in Kind::ALL {
+            let (bytes, traffic) = self.cache(kind);
+            figures[kind.name()] = json!({"cached_bytes": bytes, "hit_rate": traffic.hit_rate(), "moved_bytes": moved(traffic),
+                "seconds_per_byte": self.plan.target.slopes()[kind as usize]});
+        }
+        figures
+    }
+}
+
+impl fmt::Display for Residency<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slopes = if self.plan.target.slopes.is_some() { "measured" } else { "assumed" };
+        writeln!(f, "caches            holds   hits  ms/GiB, {slopes}")?;
+        for kind in Kind::ALL {
+            let ((bytes, traffic), slope) =
+                (self.cache(kind), self.plan.target.slopes()[kind as usize]);
+            writeln!(
+                f,
+                "  {:<11}{:>10}{:>6.0}%{:>8.1}",
+                kind.name(),
+                Bytes(bytes),
+                100.0 * traffic.hit_rate(),
+                1e3 * slope * f64::from(1 << 30)
+            )?;
+        }
+        let Traffic { local, peer, host, scratch } = self.traffic();
+        let [local, peer, host, scratch] =
+            [local, peer, host, scratch].map(|bytes| Bytes(bytes as u64));
+        writeln!(
+            f,
+            "each {} moves {host} to and from the host, {scratch} to and from scratch, {peer} between devices and {local} within them",
+            self.per
+        )
+    }
+}

@@ -1,0 +1,187 @@
+//! Picks a group's tiles for one device: of those that fit, the cheapest by a rough model.
+//!
+//! Large tiles repeat less of a projector's source and keep a GPU full. Small ones leave memory to
+//! the caches. The choice depends on neither the streams nor the caches, so the bits do not either.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::Arrays;
+use super::cuts::{Cut, Source, Tiling, hull, longest};
+use super::group::{Axes, Group};
+use super::nest::{self, Nest};
+use crate::data::elements;
+use crate::geometry::Family;
+use crate::graph::{Direction, Projection};
+use crate::plan::{Core, Kernel};
+
+// Costs are in bytes over the bus. The figures are an H100's.
+const LAUNCH: f64 = 5e5;
+const PER_DEVICE_BYTE: f64 = 1.0 / 50.0;
+const PER_VOXEL_UPDATE: f64 = 1.0 / 36.0;
+/// A projector's last blocks leave the GPU partly idle, for about the time of this many elements.
+const TAIL: f64 = 2e6;
+
+/// The tiling and whether its copies have room to overlap, or the least room that would do.
+pub(super) fn tiling(
+    group: &Group,
+    spans: [Range<usize>; 2],
+    room: u64,
+    arrays: &mut Arrays,
+) -> Result<(Tiling, bool), u64> {
+    // A tiling that has room for several streams beats any that has not.
+    let mut best: Option<((bool, f64), Tiling)> = None;
+    let (mut least, mut patience) = (u64::MAX, 0);
+    for size in sizes(spans[usize::from(group.axes != Axes::Planes)].len()) {
+        for tiling in candidates(group, &spans, size) {
+            for serial in [false, true] {
+                let (bytes, cost) =
+                    nest::sketch(group, &tiling, !serial, arrays, |nest, arrays| {
+                        (nest.bytes, cost(nest, arrays))
+                    });
+                least = least.min(bytes);
+                if bytes <= room && best.as_ref().is_none_or(|(rank, _)| (serial, cost) < *rank) {
+                    (best, patience) = (Some(((serial, cost), tiling.clone())), 4);
+                }
+            }
+        }
+        if best.as_ref().is_some_and(|((serial, _), _)| !serial) {
+            patience -= 1;
+            if patience == 0 {
+                break;
+            }
+        }
+    }
+    best.map(|((serial, _), tiling)| (tiling, !serial)).ok_or(least)
+}
+
+/// The room that adding up a group's totals takes, if each of its tiles is as small as can be.
+pub(super) fn most_to_combine(group: &Group, arrays: &mut Arrays) -> u64 {
+    let tiles = group.domain[0] * if group.axes == Axes::Both { group.domain[1] } else { 1 };
+    let totals: Vec<_> = group.totals(arrays).collect();
+    let room = |total| {
+        let (_, group, tiling) = nest::combination(total, tiles, arrays);
+        nest::sketch(&group, &tiling, false, arrays, |nest, _| nest.bytes)
+    };
+    totals.into_iter().map(room).max().unwrap_or(0)
+}
+
+/// Lengths from the whole down to one that divide it nearly evenly, or suit the kernels' blocks.
+fn sizes(length: usize) -> Vec<usize> {
+    let counts = (0..usize::BITS - 2).flat_map(|power| [2 << power, 3 << power]);
+    let even = counts.take_while(|&count| count < length).map(|count| length.div_ceil(count));
+    let round = |size: usize| if size > 64 { size.next_multiple_of(64).min(length) } else { size };
+    let mut sizes: Vec<usize> =
+        even.flat_map(|size| [round(size), size]).chain([length, 1]).collect();
+    sizes.sort_unstable_by(|a, b| b.cmp(a));
+    sizes.dedup();
+    sizes
+}
+
+/// The tilings with slabs or bands of one size.
+fn candidates(group: &Group, spans: &[Range<usize>; 2], size: usize) -> Vec<Tiling> {
+    let cut = |axis: usize, size| Cut::new(spans[axis].clone(), size);
+    let whole = |axis: usize| cut(axis, spans[axis].len());
+    let cuts = match group.axes {
+        Axes::Planes => [cut(0, size).with_halo(group.halo(), group.domain[0]), whole(1)],
+        Axes::Rows | Axes::Both => [whole(0), cut(1, size)],
+    };
+    match group.projector().map(|project| &project.projection) {
+        None => vec![Tiling { cuts, source: None }],
+        Some(projection) if group.axes == Axes::Both => forward(projection, &spans[0], &cuts[1]),
+        Some(projection) => backward(projection, cuts),
+    }
+}
+
+/// For each tile of a cut and each slot, what any of the slot's views needs of the source.
+fn reach(
+    projection: &Projection,
+    cut: &Cut,
+    of_view: impl Fn(usize, Range<usize>) -> Range<usize>,
+) -> Vec<Vec<Range<usize>>> {
+    let views = projection.system.scan.shape()[0];
+    let each = projection.subsets.as_ref().map_or(1, |subsets| subsets.count());
+    let of_tile = |index| {
+        let needs: Vec<_> = (0..views).map(|view| of_view(view, cut.tile(index))).collect();
+        needs.chunks(each).map(hull).collect()
+    };
+    (0..cut.count()).map(of_tile).collect()
+}
+
+/// A band's slab stays while blocks of views pass, or each block fetches its own, perhaps in parts.
+fn forward(projection: &Projection, slots: &Range<usize>, bands: &Cut) -> Vec<Tiling> {
+    let system = &*projection.system;
+    let ([nz, ny, _], reach) =
+        (system.grid.shape(), reach(projection, bands, |view, rows| system.slices_for(view, rows)));
+    let slabs: Rc<[_]> = reach.iter().map(|band| hull(&band[slots.clone()])).collect();
+    let mut tilings = Vec::new();
+    for size in sizes(slots.len()) {
+        let blocks = Cut::new(slots.clone(), size);
+        let mut add = |stays, spans: &Rc<[_]>, thickness| {
+            let source = Some(Source::new(stays, spans.clone(), nz, [thickness, ny]));
+            tilings.push(Tiling { cuts: [blocks.clone(), bands.clone()], source });
+        };
+        add(true, &slabs, longest(&slabs));
+        // Its kernels need exactly their rows' slices.
+        if !matches!(system.family, Family::Slicewise) {
+            let spans: Rc<[_]> = reach
+                .iter()
+                .flat_map(|band| (0..blocks.count()).map(|block| hull(&band[blocks.tile(block)])))
+                .collect();
+            sizes(longest(&spans)).into_iter().for_each(|thickness| add(false, &spans, thickness));
+        }
+    }
+    tilings
+}
+
+/// A slab stays while the blocks of views that see it pass, each with the rows that it needs.
+fn backward(projection: &Projection, cuts: [Cut; 2]) -> Vec<Tiling> {
+    let [slots, rows, _] = projection.range();
+    let reach =
+        reach(projection, &cuts[0], |view, slices| projection.system.rows_for(view, slices));
+    let seen = |slab: &Vec<Range<usize>>| {
+        let sees = |rows: &Range<usize>| !rows.is_empty();
+        slab.iter().position(sees).unwrap_or(0)
+            ..slab.iter().rposition(sees).map_or(0, |last| last + 1)
+    };
+    let spans: Rc<[_]> = reach.iter().map(seen).collect();
+    let tiling = |views| {
+        let mut source = Source::new(false, spans.clone(), slots, [views, rows]);
+        let band = |(slab, part)| {
+            let (first, skip) = source.part(slab, part);
+            hull(&reach[slab][first + skip..first + views])
+        };
+        let bands: Vec<_> =
+            ndarray::indices((spans.len(), source.parts)).into_iter().map(band).collect();
+        source.size[1] = longest(&bands);
+        source.rows = bands.iter().map(|band| band.start.min(rows - source.size[1])).collect();
+        Tiling { cuts: cuts.clone(), source: Some(source) }
+    };
+    sizes(longest(&spans)).into_iter().map(tiling).collect()
+}
+
+fn cost(nest: &Nest, arrays: &Arrays) -> f64 {
+    let bytes = |value| arrays.layouts[value].bytes() as f64;
+    let of_kernel = |kernel: &Kernel| {
+        let touched: f64 = kernel.loads().chain(kernel.results()).map(bytes).sum();
+        PER_DEVICE_BYTE * touched + PER_VOXEL_UPDATE * updates(kernel)
+    };
+    let steps = nest.steps.iter().map(|(_, step)| {
+        let once = step.action.copied().map_or_else(|| of_kernel(step.kernel()), bytes);
+        step.tile_count() as f64 * (LAUNCH + once)
+    });
+    // A byte of tiles is a byte less of cache.
+    steps.sum::<f64>() + nest.bytes as f64
+}
+
+/// A projector's work, with the idle parts of its blocks and of the GPU.
+fn updates(kernel: &Kernel) -> f64 {
+    let Core::Project(project) = &kernel.core else { return 0.0 };
+    let block =
+        if project.projection.direction == Direction::Forward { [8, 32, 1] } else { [64, 1, 1] };
+    let padded = [0, 1, 2].map(|axis| {
+        let extent = kernel.domain[axis];
+        extent.next_multiple_of(block[axis].min(extent.next_power_of_two()))
+    });
+    kernel.work() / elements(kernel.domain) as f64 * (elements(padded) as f64 + TAIL)
+}

@@ -1,0 +1,180 @@
+//! Which neighbouring steps share one nest of loops, and along which axes it may cut them.
+//!
+//! A later member takes an earlier one's result straight from its tile, so a result that nothing
+//! else reads is never stored. It must therefore read it at its own plane and row.
+
+use std::ops::Range;
+
+use super::Arrays;
+use crate::data::{SCALAR, Shape};
+use crate::graph::{Direction, Value};
+use crate::plan::{Action, Core, Expr, Kernel, Output, Project, Step};
+
+/// More members need more tiles at once, and save little more.
+const MOST_MEMBERS: usize = 8;
+
+/// The axes that tiles divide. They always hold whole rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Axes {
+    Planes,
+    /// For totals over the planes.
+    Rows,
+    /// For a forward projection, whose bands of rows each need only a slab.
+    Both,
+}
+
+pub(super) struct Group {
+    /// Only the first can be an upload, a projector or a custom kernel.
+    pub members: Vec<Step>,
+    /// The planes and the rows that all run over.
+    pub domain: [usize; 2],
+    pub axes: Axes,
+}
+
+pub(super) fn is_plain(action: &Action, arrays: &Arrays) -> bool {
+    action.reads().into_iter().chain(action.results()).all(|value| arrays.shape(value) == SCALAR)
+        && action.kernel().is_none_or(|kernel| kernel.domain == SCALAR)
+}
+
+fn domain(action: &Action, arrays: &Arrays) -> Shape {
+    action
+        .kernel()
+        .map_or_else(|| arrays.shape(action.copied().expect("a copy")), |kernel| kernel.domain)
+}
+
+/// Of the planes and the rows, which a kernel adds up while it keeps the other.
+fn adds_up(kernel: &Kernel) -> [bool; 2] {
+    let Core::Reduce { shape, .. } = kernel.core else { return [false; 2] };
+    [0, 1].map(|axis| shape[axis] < kernel.domain[axis] && shape[1 - axis] > 1)
+}
+
+/// The arrays of which a step needs more than the plane and row that it is working on.
+fn gathered(action: &Action, arrays: &Arrays) -> Vec<Value> {
+    let Some(kernel) = action.kernel() else { return Vec::new() };
+    let loads = kernel.exprs.iter().filter_map(|expr| match expr {
+        Expr::Load(value, site)
+            if site.iter().all(|shift| shift.axis == 2)
+                && arrays.shape(*value)[..2] == kernel.domain[..2] =>
+        {
+            None
+        }
+        Expr::Load(value, _) | Expr::Select(value, ..) => Some(*value),
+        _ => None,
+    });
+    let others = match &kernel.core {
+        Core::Project(project) => vec![project.source],
+        Core::Custom { operands, .. } => operands.clone(),
+        _ => Vec::new(),
+    };
+    loads.chain(others).collect()
+}
+
+impl Group {
+    pub fn new(first: Step, arrays: &Arrays) -> Self {
+        let [planes, rows, _] = domain(&first.action, arrays);
+        let axes = match first.action.kernel() {
+            Some(Kernel { core: Core::Project(project), .. })
+                if project.projection.direction == Direction::Forward =>
+            {
+                Axes::Both
+            }
+            Some(kernel) if adds_up(kernel)[0] => Axes::Rows,
+            _ => Axes::Planes,
+        };
+        Self { members: vec![first], domain: [planes, rows], axes }
+    }
+
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.members.iter().map(|step| &step.action)
+    }
+
+    pub fn last(&self) -> usize {
+        self.members[self.members.len() - 1].id
+    }
+
+    fn core(&self) -> Option<&Core> {
+        self.members[0].action.kernel().map(|kernel| &kernel.core)
+    }
+
+    pub fn projector(&self) -> Option<&Project> {
+        if let Some(Core::Project(project)) = self.core() { Some(project) } else { None }
+    }
+
+    /// The planes that a custom kernel needs on either side of its own.
+    pub fn halo(&self) -> usize {
+        if let Some(Core::Custom { kernel, .. }) = self.core() {
+            kernel.halo.min(self.domain[0])
+        } else {
+            0
+        }
+    }
+
+    /// The totals to which every tile adds.
+    pub fn totals<'a>(&'a self, arrays: &'a Arrays) -> impl Iterator<Item = Output> + 'a {
+        let outputs =
+            self.actions().filter_map(Action::kernel).flat_map(|kernel| kernel.split_outputs().0);
+        outputs
+            .copied()
+            .filter(|total| arrays.shape(total.value)[..2] == [1, 1] && self.domain != [1, 1])
+    }
+
+    pub fn takes(&self, action: &Action, arrays: &Arrays, devices: usize) -> bool {
+        let suits = match (action, self.axes) {
+            (_, Axes::Rows) => false,
+            // An output takes whole planes in order.
+            (Action::Download { .. }, axes) => axes == Axes::Planes && devices == 1,
+            (Action::Launch(kernel), axes) => match kernel.core {
+                Core::Map => true,
+                Core::Reduce { shape, .. } if axes == Axes::Both => shape == SCALAR,
+                Core::Reduce { .. } => !adds_up(kernel)[0],
+                // A GPU filters rows in pairs, so one that is not the tile's own could spoil another.
+                Core::Filter { .. } => axes == Axes::Planes,
+                Core::Project(_) | Core::Custom { .. } => false,
+            },
+            _ => false,
+        };
+        if !suits
+            || domain(action, arrays)[..2] != self.domain
+            || self.members.len() >= MOST_MEMBERS
+            || matches!(self.core(), Some(Core::Custom { .. }))
+        {
+            return false;
+        }
+        let made: Vec<Value> = self.actions().flat_map(Action::results).collect();
+        let is_too_early = gathered(action, arrays).iter().any(|value| made.contains(value));
+        // In place, its first tiles would overwrite what an earlier member's later ones still need.
+        let buffer = |value: Value| arrays.buffers.get(value).map(|array| array.buffer);
+        let mut needed = self.actions().flat_map(|member| gathered(member, arrays)).map(buffer);
+        let written: Vec<_> = action
+            .results()
+            .into_iter()
+            .filter(|&value| arrays.shape(value) != SCALAR)
+            .map(buffer)
+            .collect();
+        !is_too_early && !needed.any(|buffer| written.contains(&buffer))
+    }
+
+    /// The planes and the rows of each device that has any.
+    pub fn shares(&self, devices: usize) -> Vec<(usize, [Range<usize>; 2])> {
+        let downloads = self.actions().any(|action| matches!(action, Action::Download { .. }));
+        let axis = match self.axes {
+            Axes::Planes => 0,
+            Axes::Rows => 1,
+            Axes::Both => usize::from(self.domain[1] >= devices),
+        };
+        let (length, devices) = (self.domain[axis], if downloads { 1 } else { devices });
+        let share = |device: usize| {
+            let mut spans = self.domain.map(|extent| 0..extent);
+            spans[axis] =
+                (length * device).div_ceil(devices)..(length * (device + 1)).div_ceil(devices);
+            (!spans[axis].is_empty()).then_some((device, spans))
+        };
+        (0..devices).filter_map(share).collect()
+    }
+
+    pub fn describe(&self, arrays: &Arrays) -> String {
+        let action = &self.members[0].action;
+        let ((kind, name), shape) = (action.title(), domain(action, arrays));
+        format!("the {kind} {name:?} over {shape:?}")
+    }
+}

@@ -1,0 +1,213 @@
+//! Turns a draft's kernels into loops over tiles, shared among the devices.
+//!
+//! Every array but a scalar stays whole, in chunks that `residency` will place. Neighbouring
+//! kernels form a `group`, whose result is divided evenly among the devices. For each device,
+//! `choose` picks the `cuts` that fit its budget, and `nest` writes the steps for one tile. A device
+//! makes its tiles of the result entirely, so devices meet only through the whole arrays: a halo
+//! exchange is a fetch that reaches into a neighbour's chunk.
+
+mod assemble;
+mod buffers;
+mod choose;
+mod cuts;
+mod group;
+mod nest;
+mod operands;
+mod overlap;
+mod projector;
+
+use std::collections::HashMap;
+
+use slotmap::{SecondaryMap, SlotMap};
+
+use super::coalesce::buffer_count;
+use super::{Draft, Options, layout, place, streams};
+use crate::data::{SCALAR, Shape};
+use crate::graph::{Block, Shared, Statement, Value, loops, steps};
+use crate::plan::{ALIGNMENT, Action, Array, Host, Kernel, Layout, Plan, Step, Stored};
+use cuts::Tiling;
+use group::Group;
+
+/// The step that needs the most memory, of those that do not fit their device.
+pub(super) struct TooLarge {
+    pub step: String,
+    pub device: usize,
+    pub needed: u64,
+}
+
+/// The draft's arrays, and those that tiling adds.
+struct Arrays {
+    layouts: SlotMap<Value, Layout>,
+    /// As coalescing has shared them.
+    buffers: SecondaryMap<Value, Array>,
+    /// The id of each value's last reader. A loop's state has none that could be the last.
+    last_reads: HashMap<Value, usize>,
+    constants: HashMap<Value, Shared<[f32]>>,
+}
+
+impl Arrays {
+    fn shape(&self, value: Value) -> Shape {
+        self.layouts[value].shape
+    }
+
+    fn row_major(&mut self, shape: Shape) -> Value {
+        self.layouts.insert(Layout::row_major(shape))
+    }
+
+    fn constant(&mut self, shape: Shape, numbers: Shared<[f32]>) -> Value {
+        let value = self.row_major(shape);
+        self.constants.insert(value, numbers);
+        value
+    }
+}
+
+/// What becomes of the draft's steps up to the one with the id `last`.
+struct Unit {
+    last: usize,
+    work: Work,
+}
+
+enum Work {
+    /// It touches only scalars, which stay on the first device.
+    Plain(Action),
+    Tiled(Group, Vec<Share>),
+}
+
+/// One device's part of a group.
+struct Share {
+    device: usize,
+    tiling: Tiling,
+    can_overlap: bool,
+}
+
+/// Fills in the plan's steps, arrays and buffers.
+pub(super) fn run(
+    draft: Draft,
+    buffers: SecondaryMap<Value, Array>,
+    budgets: &[u64],
+    options: &Options,
+    plan: &mut Plan,
+) -> Result<(), TooLarge> {
+    let orders = layout::preferred_orders(&draft);
+    let (body, _) = streams::run(draft.body, &buffers, 1);
+    let lives = place::lives(&body, &buffers);
+    let reads = steps(&body)
+        .into_iter()
+        .flat_map(|step| step.action.reads().into_iter().map(|value| (value, step.id)));
+    let carries = loops(&body).into_iter().flat_map(|inner| &inner.carries);
+    let last_reads = reads
+        .chain(carries.flat_map(|carry| [(carry.initial, usize::MAX), (carry.next, usize::MAX)]))
+        .collect();
+
+    // Each scalar has four bytes of its own, after the loops' counters.
+    let mut is_scalar = vec![false; buffer_count(&buffers)];
+    buffers.values().for_each(|array| is_scalar[array.buffer] = array.layout.shape == SCALAR);
+    let (counters, scalars) = (loops(&body).len(), is_scalar.iter().filter(|&&is| is).count());
+    let reserved = (4 * (counters + scalars).max(1) as u64).next_multiple_of(ALIGNMENT);
+
+    let arrays = Arrays { layouts: draft.layouts, buffers, last_reads, constants: HashMap::new() };
+    let mut tiler = Tiler { arrays, budgets, reserved, worst: None };
+    let units = tiler.block(body);
+    if let Some(worst) = tiler.worst {
+        return Err(worst);
+    }
+    plan.arenas = vec![reserved; budgets.len()];
+    assemble::run(units, tiler.arrays, &lives, &orders, 4 * counters as u64, options.streams, plan);
+    Ok(())
+}
+
+struct Tiler<'a> {
+    arrays: Arrays,
+    budgets: &'a [u64],
+    /// The bytes at the start of each arena that tiles cannot have.
+    reserved: u64,
+    worst: Option<TooLarge>,
+}
+
+impl Tiler<'_> {
+    fn block(&mut self, block: Block<Step>) -> Block<Unit> {
+        let (mut units, mut open) = (Vec::new(), None::<Group>);
+        for statement in block {
+            match statement {
+                Statement::Loop(inner) => {
+                    self.close(open.take(), &mut units);
+                    units.push(Statement::Loop(inner.map_body(|body| self.block(body))));
+                }
+                Statement::Step(step) if group::is_plain(&step.action, &self.arrays) => {
+                    self.close(open.take(), &mut units);
+                    units.push(Statement::Step(Unit {
+                        last: step.id,
+                        work: Work::Plain(step.action),
+                    }));
+                }
+                Statement::Step(step) => {
+                    let Some(step) = self.without_table(step) else { continue };
+                    match open
+                        .as_mut()
+                        .filter(|group| group.takes(&step.action, &self.arrays, self.budgets.len()))
+                    {
+                        Some(group) => group.members.push(step),
+                        None => {
+                            self.close(open.replace(Group::new(step, &self.arrays)), &mut units)
+                        }
+                    }
+                }
+            }
+        }
+        self.close(open, &mut units);
+        units
+    }
+
+    /// Tiles fetch from a table where it lies, unless a loop is going to overwrite it.
+    fn without_table(&mut self, step: Step) -> Option<Step> {
+        let Action::Upload { from: Host::Table(_, numbers), to } = step.action else {
+            return Some(step);
+        };
+        if self.arrays.last_reads.get(&to) != Some(&usize::MAX) {
+            self.arrays.constants.insert(to, numbers);
+            return None;
+        }
+        let shape = self.arrays.shape(to);
+        let copy = Kernel::copy(self.arrays.constant(shape, numbers), to, shape, Stored::Carried);
+        Some(Step::new(step.id, Action::Launch(copy)))
+    }
+
+    /// Tiles a group, or its members one by one if together they do not fit.
+    fn close(&mut self, group: Option<Group>, units: &mut Block<Unit>) {
+        let Some(group) = group else { return };
+        match self.share(&group) {
+            Ok(shares) => units.push(Statement::Step(Unit {
+                last: group.last(),
+                work: Work::Tiled(group, shares),
+            })),
+            Err(_) if group.members.len() > 1 => {
+                for step in group.members {
+                    self.close(Some(Group::new(step, &self.arrays)), units);
+                }
+            }
+            Err(fault) if self.worst.as_ref().is_none_or(|worst| worst.needed < fault.needed) => {
+                self.worst = Some(fault)
+            }
+            Err(_) => {}
+        }
+    }
+
+    fn share(&mut self, group: &Group) -> Result<Vec<Share>, TooLarge> {
+        let (mut shares, mut faults) = (Vec::new(), Vec::new());
+        let combining = choose::most_to_combine(group, &mut self.arrays) + self.reserved;
+        faults.extend((combining > self.budgets[0]).then_some((combining, 0)));
+        for (device, spans) in group.shares(self.budgets.len()) {
+            let room = self.budgets[device].saturating_sub(self.reserved);
+            match choose::tiling(group, spans, room, &mut self.arrays) {
+                Ok((tiling, can_overlap)) => shares.push(Share { device, tiling, can_overlap }),
+                Err(least) => faults.push((least + self.reserved, device)),
+            }
+        }
+        match faults.into_iter().max() {
+            Some((needed, device)) => {
+                Err(TooLarge { step: group.describe(&self.arrays), device, needed })
+            }
+            None => Ok(shares),
+        }
+    }
+}

@@ -1,0 +1,341 @@
+//! Writes the steps that one device runs for each tile of a group.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Arrays;
+use super::buffers::{self, Slot};
+use super::cuts::{Cut, Tiling, along};
+use super::group::{Axes, Group};
+use super::operands::Operand;
+use crate::data::Shape;
+use crate::graph::{Arithmetic, Boundary, Level, Shift, Value};
+use crate::passes::draft::reduction;
+use crate::plan::{
+    Action, Core, Expr, Host, Kernel, Layout, Output, Site, Step, Transfer, Trip, Whole, Window,
+};
+
+/// Where a step stands among the loops: `Band { Before, { Part }, After }`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Section {
+    Band,
+    Before,
+    Part,
+    After,
+}
+
+impl Section {
+    fn level(self) -> Level {
+        match self {
+            Section::Band => Level::Bands,
+            Section::Before | Section::After => Level::Blocks,
+            Section::Part => Level::Parts,
+        }
+    }
+}
+
+pub(super) struct Nest {
+    /// In order.
+    pub steps: Vec<(Section, Step)>,
+    /// Whether its copies may run beside its kernels, so that no two tiles share memory.
+    pub overlaps: bool,
+    pub slots: Vec<Slot>,
+    pub bytes: u64,
+}
+
+/// Arrays that hold each tile's part of a total, and the first plane in them that is this device's.
+#[derive(Default)]
+pub(super) struct Partials {
+    pub arrays: HashMap<Value, Value>,
+    pub first: usize,
+}
+
+pub(super) fn build(
+    group: &Group,
+    tiling: &Tiling,
+    overlaps: bool,
+    partials: &Partials,
+    arrays: &mut Arrays,
+) -> Nest {
+    Builder::new(group, tiling, overlaps, false, arrays).run(partials).0
+}
+
+/// Looks at a nest that has its shapes but none of its numbers for each tile, and forgets it.
+pub(super) fn sketch<T>(
+    group: &Group,
+    tiling: &Tiling,
+    overlaps: bool,
+    arrays: &mut Arrays,
+    look: impl FnOnce(&Nest, &Arrays) -> T,
+) -> T {
+    let (nest, values) =
+        Builder::new(group, tiling, overlaps, true, arrays).run(&Partials::default());
+    let seen = look(&nest, arrays);
+    for value in values {
+        arrays.layouts.remove(value);
+        arrays.constants.remove(&value);
+    }
+    seen
+}
+
+/// An array for the tiles' parts of a total, and the group that combines them in one tile, in order.
+pub(super) fn combination(
+    total: Output,
+    tiles: usize,
+    arrays: &mut Arrays,
+) -> (Value, Group, Tiling) {
+    let shape = arrays.shape(total.value);
+    let domain = [tiles, 1, shape[2]];
+    let partials = arrays.row_major(domain);
+    let core = Core::Reduce { shape, parts: 1, partials: None };
+    let kernel = Kernel::new(
+        domain,
+        vec![Expr::Load(partials, Site::new())],
+        core,
+        vec![Output { expr: 0, ..total }],
+    );
+    let group = Group {
+        members: vec![Step::new(0, Action::Launch(kernel))],
+        domain: [tiles, 1],
+        axes: Axes::Planes,
+    };
+    (partials, group, Tiling { cuts: [Cut::new(0..tiles, tiles), Cut::new(0..1, 1)], source: None })
+}
+
+pub(super) struct Builder<'a> {
+    pub group: &'a Group,
+    pub tiling: &'a Tiling,
+    pub arrays: &'a mut Arrays,
+    pub overlaps: bool,
+    is_sketch: bool,
+    steps: Vec<(Section, Step)>,
+    /// All that it has added to `arrays`.
+    values: Vec<Value>,
+    /// The tile of each value that the group has made.
+    pub made: HashMap<Value, Value>,
+    pub operands: Vec<Operand>,
+}
+
+impl<'a> Builder<'a> {
+    fn new(
+        group: &'a Group,
+        tiling: &'a Tiling,
+        overlaps: bool,
+        is_sketch: bool,
+        arrays: &'a mut Arrays,
+    ) -> Self {
+        let (steps, values, made, operands) = Default::default();
+        let overlaps = overlaps && tiling.counts(Level::Parts) != [1; 3];
+        Self { group, tiling, arrays, overlaps, is_sketch, steps, values, made, operands }
+    }
+
+    fn run(mut self, partials: &Partials) -> (Nest, Vec<Value>) {
+        let projected = self.project();
+        self.fetch_operands();
+        for action in self.group.actions() {
+            match action {
+                Action::Launch(kernel) => self.kernel(kernel, projected),
+                &Action::Upload { from: Host::Input(ref name), to } => {
+                    let (shape, tiling) = (self.arrays.shape(to), self.tiling);
+                    let origin = |trip| tiling.own(shape, trip).origin;
+                    let tile = self.fetch(
+                        Section::After,
+                        Whole::Input(name.clone()),
+                        shape,
+                        tiling.shape(shape),
+                        origin,
+                    );
+                    self.made.insert(to, tile);
+                }
+                Action::Download { from, output } => {
+                    let (tile, shape) = (self.tile_of(*from), self.arrays.shape(*from));
+                    self.store(tile, Whole::Output(output.clone()), shape);
+                }
+                _ => unreachable!("a draft has no other steps but its tables"),
+            }
+        }
+        for value in self.group.actions().flat_map(Action::results) {
+            let is_read_later =
+                self.arrays.last_reads.get(&value).is_some_and(|&last| last > self.group.last());
+            match partials.arrays.get(&value) {
+                Some(&array) => self.store_partial(self.made[&value], array, partials.first),
+                None if is_read_later => {
+                    self.store(self.made[&value], Whole::Array(value), self.arrays.shape(value))
+                }
+                None => {}
+            }
+        }
+        self.steps.sort_by_key(|&(section, _)| section);
+        let (slots, bytes) = buffers::place(&self.steps, self.overlaps, self.arrays);
+        (Nest { steps: self.steps, overlaps: self.overlaps, slots, bytes }, self.values)
+    }
+
+    pub fn push(&mut self, section: Section, action: Action) {
+        self.steps.push((
+            section,
+            Step { tiles: self.tiling.counts(section.level()), ..Step::new(0, action) },
+        ));
+    }
+
+    pub fn tile(&mut self, layout: Layout) -> Value {
+        self.values.push(self.arrays.layouts.insert(layout));
+        self.values[self.values.len() - 1]
+    }
+
+    /// The trips on which a section's steps run. A sketch has none.
+    pub fn trips(&self, section: Section) -> impl Iterator<Item = Trip> + use<> {
+        let counts = if self.is_sketch { [0; 3] } else { self.tiling.counts(section.level()) };
+        ndarray::indices(counts).into_iter().map(Trip::from)
+    }
+
+    pub fn per_tile<T>(&self, section: Section, of: impl FnMut(Trip) -> T) -> Arc<[T]> {
+        self.trips(section).map(of).collect()
+    }
+
+    /// A transfer that fills a new tile from the origin that each trip has.
+    pub fn transfer(
+        &mut self,
+        section: Section,
+        whole: Whole,
+        shape: Shape,
+        tile: Shape,
+        origin: impl Fn(Trip) -> [usize; 2],
+    ) -> Transfer {
+        let windows = self.per_tile(section, |trip| Window {
+            origin: origin(trip),
+            skip: [0; 2],
+            count: [tile[0], tile[1]],
+        });
+        Transfer {
+            tile: self.tile(Layout::row_major(tile)),
+            whole,
+            shape,
+            selection: None,
+            windows,
+        }
+    }
+
+    pub fn fetch(
+        &mut self,
+        section: Section,
+        whole: Whole,
+        shape: Shape,
+        tile: Shape,
+        origin: impl Fn(Trip) -> [usize; 2],
+    ) -> Value {
+        let transfer = self.transfer(section, whole, shape, tile, origin);
+        let tile = transfer.tile;
+        self.push(section, Action::Fetch(transfer));
+        tile
+    }
+
+    fn store(&mut self, tile: Value, whole: Whole, shape: Shape) {
+        let windows = self.per_tile(Section::After, |trip| self.tiling.own(shape, trip));
+        self.push(
+            Section::After,
+            Action::Store(Transfer { tile, whole, shape, selection: None, windows }),
+        );
+    }
+
+    fn store_partial(&mut self, tile: Value, array: Value, first: usize) {
+        let mut planes = first..;
+        let windows = self.per_tile(Section::After, |_| Window {
+            origin: [planes.next().expect("endless"), 0],
+            skip: [0; 2],
+            count: [1; 2],
+        });
+        let (whole, shape) = (Whole::Array(array), self.arrays.shape(array));
+        self.push(
+            Section::After,
+            Action::Store(Transfer { tile, whole, shape, selection: None, windows }),
+        );
+    }
+
+    /// A member over one tile. A projector leaves only its epilogue, which reads these sums.
+    fn kernel(&mut self, whole: &Kernel, [projected, coverage]: [Option<Value>; 2]) {
+        let domain = self.tiling.shape(whole.domain);
+        let mut kernel = Kernel::new(domain, Vec::new(), Core::Map, whole.outputs.clone());
+        for expr in &whole.exprs {
+            let expr = match (expr, projected, coverage) {
+                (Expr::Projected, Some(sums), _) | (Expr::Coverage, _, Some(sums)) => {
+                    Expr::Load(sums, Site::new())
+                }
+                _ => self.on_tile(expr, &mut kernel.moves),
+            };
+            kernel.exprs.push(expr);
+        }
+        kernel.core = match &whole.core {
+            Core::Map | Core::Project(_) => Core::Map,
+            &Core::Reduce { shape, .. } => {
+                (0..2)
+                    .filter(|&axis| shape[axis] == 1)
+                    .for_each(|axis| self.count_own_terms(&mut kernel, axis));
+                let core = reduction(
+                    domain,
+                    self.tiling.shape(shape),
+                    whole.split_outputs().0.len(),
+                    &mut self.arrays.layouts,
+                );
+                if let Core::Reduce { partials, .. } = core {
+                    self.values.extend(partials);
+                }
+                core
+            }
+            Core::Filter { taps, spectra } => {
+                Core::Filter { taps: taps.clone(), spectra: self.tile_of(*spectra) }
+            }
+            Core::Custom { kernel, operands } => Core::Custom {
+                kernel: kernel.clone(),
+                operands: operands.iter().map(|&operand| self.tile_of(operand)).collect(),
+            },
+        };
+        for output in &mut kernel.outputs {
+            let tile =
+                self.tile(Layout::row_major(self.tiling.shape(self.arrays.shape(output.value))));
+            self.made.insert(std::mem::replace(&mut output.value, tile), tile);
+        }
+        self.push(Section::After, Action::Launch(kernel));
+    }
+
+    /// Keeps out of the totals what a ragged last tile shares with its neighbour.
+    fn count_own_terms(&self, kernel: &mut Kernel, axis: usize) {
+        let cut = &self.tiling.cuts[axis];
+        if cut.skip(cut.count() - 1) > 0 {
+            let skips = self.per_tile(Section::After, |trip| -(cut.skip(along(axis, trip)) as i32));
+            for index in 0..kernel.split_outputs().0.len() {
+                let nothing = kernel.outputs[index].reduction.expect("a total").identity() as f32;
+                mask(kernel, index, axis, skips.clone(), nothing);
+            }
+        }
+    }
+}
+
+/// Makes an output `nothing` on the first elements along an axis: minus `skips` of them.
+pub(super) fn mask(
+    kernel: &mut Kernel,
+    output: usize,
+    axis: usize,
+    skips: Arc<[i32]>,
+    nothing: f32,
+) {
+    let shift = moved(&mut kernel.moves, skips, axis, kernel.domain[axis], Boundary::Zero);
+    let (first, expr) = (kernel.exprs.len(), &mut kernel.outputs[output].expr);
+    let choice =
+        Expr::Map(Arithmetic::Choose, vec![first, std::mem::replace(expr, first + 2), first + 1]);
+    kernel.exprs.extend([Expr::Inside(shift, Site::new()), Expr::Constant(nothing), choice]);
+}
+
+/// A shift by another distance for each tile.
+pub(super) fn moved(
+    moves: &mut Vec<Arc<[i32]>>,
+    distances: Arc<[i32]>,
+    axis: usize,
+    extent: usize,
+    boundary: Boundary,
+) -> Shift {
+    let index = moves.iter().position(|known| *known == distances).unwrap_or_else(|| {
+        moves.push(distances);
+        moves.len() - 1
+    });
+    Shift { axis, extent, by: 0, boundary, moved: Some(index) }
+}

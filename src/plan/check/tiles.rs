@@ -1,0 +1,201 @@
+//! Checks a nest of loops over tiles.
+//!
+//! Its steps are checked like any others, on every trip. Besides, each tile remembers which part
+//! of its array it holds: a kernel's operands must agree on that, a stencil must find its halo, and a
+//! store must put the tile where it belongs. The stores must cover their array exactly once.
+//!
+//! It takes on trust which rows and slices a projector needs, as it does the projector itself.
+
+use std::collections::HashMap;
+
+use super::{Checker, Verdict, overlap};
+use crate::graph::{Loop, Shift, Value, steps};
+use crate::plan::{Action, Core, Expr, Kernel, Plan, Step, Transfer, Whole, Window, unroll};
+
+/// A tile's first plane and row in its array. None is on an axis that is broadcast or unknown.
+type Origin = [Option<usize>; 2];
+
+impl Checker<'_> {
+    pub(super) fn nest(&mut self, nest: &Loop<Step>, depth: usize) -> Verdict {
+        let all = steps(&nest.body);
+        let fetches = all.iter().filter(|step| matches!(step.action, Action::Fetch(_)));
+        let fetches: Vec<&Transfer> = fetches.filter_map(|step| step.action.transfer()).collect();
+        let stores = all.iter().filter(|step| matches!(step.action, Action::Store(_)));
+        let stores: Vec<&Transfer> = stores.filter_map(|step| step.action.transfer()).collect();
+
+        self.hand_over(Vec::new())?;
+        let mut origins = HashMap::new();
+        for (step, tile) in unroll(nest) {
+            self.step(step, depth, all[0].id..all[0].id + all.len())
+                .and_then(|()| follow(self.plan, step, tile, &mut origins))
+                .map_err(|fault| format!("step {} {fault} in tile {tile}", step.id))?;
+        }
+        self.hand_over(Vec::new())?;
+
+        let name = |value: Value| format!("b{}", self.plan.arrays[value].buffer);
+        // Looking only now also finds an array that a tile has been put on.
+        if let Some(lost) =
+            fetches.iter().filter_map(|fetch| fetch.array()).find(|&array| !self.holds(array))
+        {
+            return Err(format!("step {} does not find its operand in {}", all[0].id, name(lost)));
+        }
+        for store in &stores {
+            check_cover(store, &stores)
+                .map_err(|fault| format!("the nest at step {} {fault}", all[0].id))?;
+            let Some(array) = store.array() else { continue };
+            let spoils_tile = all
+                .iter()
+                .flat_map(|step| {
+                    step.action
+                        .kernel()
+                        .map_or(Vec::from_iter(step.action.copied()), |_| step.action.writes())
+                })
+                .any(|tile| overlap(self.plan, tile, array));
+            let spoils = |fetch: &&Transfer| {
+                fetch.array().is_some_and(|old| {
+                    overlap(self.plan, old, array)
+                        && !(self.is_same_place(old, array)
+                            && self.is_update(fetch, &stores, array))
+                })
+            };
+            if spoils_tile || fetches.iter().any(spoils) {
+                return Err(format!(
+                    "the nest at step {} writes {} over an array that it still needs",
+                    all[0].id,
+                    name(array)
+                ));
+            }
+        }
+        self.fill(stores.iter().filter_map(|store| store.array()), depth)
+    }
+
+    /// Whether each tile fetches just what it is going to store.
+    fn is_update(&self, fetch: &Transfer, stores: &[&Transfer], array: Value) -> bool {
+        let origins = |transfer: &Transfer| {
+            Vec::from_iter(transfer.windows.iter().map(|window| window.origin))
+        };
+        let place = |transfer: &Transfer| {
+            (
+                self.plan.address(transfer.tile).space,
+                self.plan.layout(transfer.tile).shape,
+                origins(transfer),
+            )
+        };
+        fetch.selection.is_none()
+            && stores
+                .iter()
+                .any(|store| store.array() == Some(array) && place(store) == place(fetch))
+    }
+}
+
+/// Whether all devices' stores to one array write each plane and row once, an output's in order.
+fn check_cover(store: &Transfer, stores: &[&Transfer]) -> Verdict {
+    let is_same = |other: &&&Transfer| match (&store.whole, &other.whole) {
+        (Whole::Output(a), Whole::Output(b)) => a == b,
+        _ => store.array().is_some() && store.array() == other.array(),
+    };
+    let start = |window: &Window| [0, 1].map(|axis| window.origin[axis] + window.skip[axis]);
+    let mut boxes: Vec<_> = stores
+        .iter()
+        .filter(is_same)
+        .flat_map(|store| store.windows.iter())
+        .map(|window| (start(window), window.count))
+        .collect();
+    if store.array().is_some() {
+        boxes.sort_unstable_by_key(|&([_, row], _)| row);
+    }
+    // The rows that each plane has so far.
+    let mut filled = vec![0; store.shape[0]];
+    let is_next = |&([plane, row], [planes, rows]): &([usize; 2], [usize; 2])| {
+        let in_order = store.array().is_some()
+            || rows == store.shape[1] && (plane == 0 || filled[plane - 1] > 0);
+        in_order
+            && filled.get_mut(plane..plane + planes).is_some_and(|planes| {
+                planes.iter_mut().all(|reached| std::mem::replace(reached, row + rows) == row)
+            })
+    };
+    match boxes.iter().all(is_next) && filled.iter().all(|&rows| rows == store.shape[1]) {
+        true => Ok(()),
+        false => Err("does not store each part of an array once".into()),
+    }
+}
+
+/// Notes which part of its array each tile that a step writes now holds.
+fn follow(plan: &Plan, step: &Step, tile: usize, origins: &mut HashMap<Value, Origin>) -> Verdict {
+    match &step.action {
+        Action::Fetch(Transfer { tile: value, shape, selection, windows, .. }) => {
+            let extents = [
+                selection.as_ref().map_or(shape[0], |selection| selection.subsets.slots()),
+                shape[1],
+            ];
+            origins.insert(
+                *value,
+                [0, 1].map(|axis| (extents[axis] > 1).then_some(windows[tile].origin[axis])),
+            );
+        }
+        Action::Store(Transfer { tile: value, windows, .. }) => {
+            if (0..2).any(|axis| {
+                origins[value][axis].is_some_and(|own| own != windows[tile].origin[axis])
+            }) {
+                return Err("stores its tile in another's place".into());
+            }
+        }
+        action => {
+            let kernel = action.kernel().ok_or("copies a whole array")?.at(tile);
+            let origin = origin_of(plan, &kernel, origins)?;
+            for output in &kernel.outputs {
+                let is_kept = |axis: usize| {
+                    output.reduction.is_none() || plan.layout(output.value).shape[axis] > 1
+                };
+                origins.insert(
+                    output.value,
+                    [0, 1].map(|axis| origin[axis].filter(|_| is_kept(axis))),
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The tile of its domain that all of a kernel's operands are for.
+fn origin_of(
+    plan: &Plan,
+    kernel: &Kernel,
+    origins: &HashMap<Value, Origin>,
+) -> Result<Origin, String> {
+    let (mut agreed, here) = ([None; 2], Vec::new());
+    let operands =
+        if let Core::Custom { operands, .. } = &kernel.core { &operands[..] } else { &[] };
+    let loads = kernel.exprs.iter().filter_map(|expr| {
+        if let Expr::Load(value, site) = expr { Some((value, site)) } else { None }
+    });
+    for ((&value, site), axis) in loads
+        .chain(operands.iter().map(|value| (value, &here)))
+        .flat_map(|load| [(load, 0), (load, 1)])
+    {
+        let (shifts, held) =
+            (Vec::from_iter(site.iter().filter(|shift| shift.axis == axis)), origins[&value][axis]);
+        let wanted = match shifts[..] {
+            [] => held,
+            [first, ..] => {
+                let moved = |shift: &Shift| shift.moved.map_or(0, |_| shift.by.unsigned_abs());
+                let last = shifts[shifts.len() - 1];
+                let is_inside = |index| {
+                    shifts.iter().fold(index, |index, shift| shift.source(index))
+                        < plan.layout(value).shape[axis]
+                };
+                if held.unwrap_or(0) != moved(last) || !(0..kernel.domain[axis]).all(is_inside) {
+                    return Err(format!(
+                        "does not find its halo in b{}",
+                        plan.arrays[value].buffer
+                    ));
+                }
+                Some(if first.by > 0 { moved(first) } else { 0 })
+            }
+        };
+        if wanted.is_some_and(|wanted| *agreed[axis].get_or_insert(wanted) != wanted) {
+            return Err(format!("finds another tile's part in b{}", plan.arrays[value].buffer));
+        }
+    }
+    Ok(agreed)
+}

@@ -1,0 +1,143 @@
+//! Loops over tiles, and the copies that feed them.
+//!
+//! A nest of such loops works through whole arrays that lie anywhere: on any device, in host
+//! memory, in a file. Its steps fetch a part of each operand into a small buffer, run kernels on
+//! those, and store the results. All of a step's tiles have one shape, so a ragged last one reaches
+//! back over its neighbour, and stores only what is its own.
+//!
+//! All devices and streams meet before and after a nest, but not between its trips. Within it a
+//! wait means the other step's latest run, which for a later step is in an earlier trip.
+
+use std::sync::Arc;
+
+use super::{Plan, Step};
+use crate::data::{Region, Shape};
+use crate::geometry::Subsets;
+use crate::graph::{Loop, Shared, Statement, Value};
+
+/// A number for each `Level`.
+pub(crate) type Trip = [usize; 3];
+
+/// A copy between a row-major tile and part of a whole array. Rows are never cut.
+#[derive(Clone, Debug)]
+pub(crate) struct Transfer {
+    pub tile: Value,
+    pub whole: Whole,
+    /// The whole array's.
+    pub shape: Shape,
+    /// With one, a window's planes count the slots of the current subset.
+    pub selection: Option<Selection>,
+    /// One for each tile.
+    pub windows: Arc<[Window]>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Whole {
+    Array(Value),
+    Input(String),
+    Output(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Selection {
+    pub subsets: Shared<Subsets>,
+    /// That of their loop.
+    pub depth: usize,
+}
+
+/// In planes and rows: where a tile lies in the whole, and the part of it that is copied. Planes
+/// beyond the last are the first ones again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Window {
+    pub origin: [usize; 2],
+    pub skip: [usize; 2],
+    pub count: [usize; 2],
+}
+
+/// A part of a transfer that is in one place.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Piece {
+    /// Its first plane and row in the tile.
+    pub within: [usize; 2],
+    /// Counted from the start of its chunk, if it has one.
+    pub region: Region,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// By its number in the array's buffer.
+    Chunk(usize),
+    /// An input or an output.
+    Bound,
+    /// An empty slot, which reads as zeros.
+    Nowhere,
+}
+
+impl Transfer {
+    pub fn array(&self) -> Option<Value> {
+        if let Whole::Array(value) = self.whole { Some(value) } else { None }
+    }
+
+    pub fn plane_bytes(&self) -> u64 {
+        4 * (self.shape[1] * self.shape[2]) as u64
+    }
+
+    /// What it copies for one tile, when the selection's loop is on `trip`.
+    pub fn pieces(&self, plan: &Plan, tile: usize, trip: usize) -> Vec<Piece> {
+        let Window { origin, skip, count } = self.windows[tile];
+        let per_chunk = self
+            .array()
+            .map(|value| (plan.buffer(value).chunks[0].bytes / self.plane_bytes()) as usize);
+        let (mut pieces, mut within, end) = (Vec::new(), skip[0], skip[0] + count[0]);
+        while within < end {
+            let index = origin[0] + within;
+            let (plane, run) = match &self.selection {
+                Some(Selection { subsets, .. }) => (subsets.view(trip, index % subsets.slots()), 1),
+                None => (
+                    Some(index % self.shape[0]),
+                    (end - within).min(self.shape[0] - index % self.shape[0]),
+                ),
+            };
+            let (place, plane, run) = match (plane, per_chunk) {
+                (None, _) => (Place::Nowhere, 0, run),
+                (Some(plane), None) => (Place::Bound, plane, run),
+                (Some(plane), Some(each)) => {
+                    (Place::Chunk(plane / each), plane % each, run.min(each - plane % each))
+                }
+            };
+            let region =
+                Region::new([plane, origin[1] + skip[1], 0], [run, count[1], self.shape[2]]);
+            pieces.push(Piece { within: [within, skip[1]], region, place });
+            within += run;
+        }
+        pieces
+    }
+}
+
+/// Each run of a nest's steps in order, with its tile's number.
+pub(crate) fn unroll(nest: &Loop<Step>) -> Vec<(&Step, usize)> {
+    fn visit<'a>(inner: &'a Loop<Step>, mut trip: Trip, runs: &mut Vec<(&'a Step, usize)>) {
+        for index in 0..inner.trips {
+            trip[inner.tiles.expect("a nest has only loops over tiles") as usize] = index;
+            for statement in &inner.body {
+                match statement {
+                    Statement::Loop(deeper) => visit(deeper, trip, runs),
+                    // A device with fewer tiles than another sits the last trips out.
+                    Statement::Step(step)
+                        if (0..3).all(|level| trip[level] < step.tiles[level]) =>
+                    {
+                        runs.push((
+                            step,
+                            (trip[0] * step.tiles[1] + trip[1]) * step.tiles[2] + trip[2],
+                        ))
+                    }
+                    Statement::Step(_) => {}
+                }
+            }
+        }
+    }
+    let mut runs = Vec::new();
+    visit(nest, [0; 3], &mut runs);
+    runs
+}

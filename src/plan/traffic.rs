@@ -1,0 +1,106 @@
+//! What a plan's tiles move, and where from.
+
+use super::{Kind, Place, Plan, Space, Step};
+use crate::data::elements;
+use crate::graph::Statement;
+
+/// All of one step's copies of one piece.
+pub(crate) struct Flow<'a> {
+    pub step: &'a Step,
+    /// Its buffer and its number there, unless the piece is an input's or an output's.
+    pub chunk: Option<[usize; 2]>,
+    pub copies: f64,
+    pub bytes: f64,
+}
+
+/// Bytes moved to and from tiles.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Traffic {
+    /// Within the tile's own device.
+    pub local: f64,
+    /// Between two devices.
+    pub peer: f64,
+    /// Between a device and host memory, an input or an output.
+    pub host: f64,
+    pub scratch: f64,
+}
+
+impl Traffic {
+    /// The share that stays on the devices.
+    pub fn hit_rate(&self) -> f64 {
+        (self.local + self.peer) / (self.local + self.peer + self.missed()).max(1.0)
+    }
+
+    pub fn missed(&self) -> f64 {
+        self.host + self.scratch
+    }
+}
+
+impl Plan {
+    /// Visits what a block copies if it runs so many times.
+    pub(crate) fn flows<'a>(
+        &self,
+        block: &'a [Statement<Step>],
+        times: f64,
+        visit: &mut impl FnMut(Flow<'a>),
+    ) {
+        for statement in block {
+            let step = match statement {
+                Statement::Step(step) => step,
+                Statement::Loop(inner) => {
+                    let trips = if inner.tiles.is_some() { 1 } else { inner.trips };
+                    self.flows(&inner.body, times * trips as f64, visit);
+                    continue;
+                }
+            };
+            let Some(transfer) = step.action.transfer() else { continue };
+            let trips =
+                transfer.selection.as_ref().map_or(1, |selection| selection.subsets.count());
+            let (buffer, copies) =
+                (transfer.array().map(|value| self.arrays[value].buffer), times / trips as f64);
+            for (tile, trip) in ndarray::indices((transfer.windows.len(), trips)) {
+                for piece in transfer.pieces(self, tile, trip) {
+                    let chunk = match piece.place {
+                        Place::Chunk(number) => buffer.map(|buffer| [buffer, number]),
+                        Place::Bound => None,
+                        Place::Nowhere => continue,
+                    };
+                    visit(Flow {
+                        step,
+                        chunk,
+                        copies,
+                        bytes: copies * 4.0 * elements(piece.region.shape) as f64,
+                    });
+                }
+            }
+        }
+    }
+
+    /// What one run of a block moves in the flows that are `wanted`.
+    pub(crate) fn traffic(
+        &self,
+        block: &[Statement<Step>],
+        wanted: impl Fn(&Flow<'_>) -> bool,
+    ) -> Traffic {
+        let mut traffic = Traffic::default();
+        self.flows(block, 1.0, &mut |flow| {
+            let space =
+                flow.chunk.map(|[buffer, number]| self.buffers[buffer].chunks[number].at.space);
+            let sum = match space {
+                Some(Space::Device(device)) if device == flow.step.device => &mut traffic.local,
+                Some(Space::Device(_)) => &mut traffic.peer,
+                Some(Space::Host) | None => &mut traffic.host,
+                Some(Space::Scratch) => &mut traffic.scratch,
+            };
+            *sum += if wanted(&flow) { flow.bytes } else { 0.0 };
+        });
+        traffic
+    }
+
+    /// The same for one cache's arrays.
+    pub(crate) fn traffic_of(&self, block: &[Statement<Step>], kind: Kind) -> Traffic {
+        self.traffic(block, |flow| {
+            flow.chunk.is_some_and(|[buffer, _]| self.buffers[buffer].kind == Some(kind))
+        })
+    }
+}

@@ -1,0 +1,205 @@
+//! One device's share of a plan. The host only queues work: it sets a loop's counter in stream
+//! order, replays a batch of trips as one CUDA graph, and learns of progress from events that it does
+//! not wait for.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, Mutex};
+
+use cudarc::driver::CudaStream;
+
+use super::arena::Arena;
+use super::calls::compile;
+use super::clock::Clock;
+use super::handles::{Call, Replay};
+use super::staging::{Route, Staging};
+use super::streams::Streams;
+use super::{During, Gpu};
+use crate::error::Result;
+use crate::plan::{Plan, Step};
+use crate::runtime::{Mode, Outlet, Progress, Rows, Write};
+
+/// The streams are dropped first, which waits for all work before anything is freed.
+pub(super) struct Card {
+    pub streams: Streams,
+    pub arena: Arc<Arena>,
+    pub clock: Clock,
+    staging: Staging,
+    /// For the thread that writes behind.
+    behind: Option<Arc<Mutex<(Staging, Clock)>>>,
+    /// By the loop's first step and the number of trips.
+    replays: HashMap<(usize, usize), Replay>,
+    /// By step.
+    calls: HashMap<usize, Vec<Call>>,
+    profiled: bool,
+    /// Whether a span ends where its stream waits. Tiles wait too often, and mostly for copies that
+    /// count as kernels.
+    times_waits: bool,
+}
+
+struct Behind {
+    step: Step,
+    stream: Arc<CudaStream>,
+    arena: Arc<Arena>,
+    ring: Arc<Mutex<(Staging, Clock)>>,
+}
+
+impl Outlet for Behind {
+    fn download(&mut self, rows: Rows, write: &mut Write<'_>) -> Result<()> {
+        self.stream.context().bind_to_thread().during("selecting the device")?;
+        let (staging, clock) = &mut *self.ring.lock().expect("a panic ends the run");
+        staging.download(
+            Route { step: &self.step, stream: &self.stream, arena: &self.arena, rows, clock },
+            write,
+        )
+    }
+}
+
+impl Card {
+    pub fn load(gpu: &Gpu, device: usize, plan: &Plan) -> Result<Self> {
+        let streams = Streams::new(&gpu.context, device, plan)?;
+        let (arena, clock) =
+            (Arena::new(streams.get(0), plan.arenas[device])?, Clock::new(streams.get(0))?);
+        let behind = plan.writes_behind().then(|| Staging::new(&gpu.context, plan)).transpose()?;
+        Ok(Self {
+            staging: Staging::new(&gpu.context, plan)?,
+            behind: behind.map(|staging| Arc::new(Mutex::new((staging, clock.twin())))),
+            replays: HashMap::new(),
+            calls: compile(gpu, device, plan, &arena)?,
+            profiled: false,
+            times_waits: !plan.is_tiled(),
+            arena: Arc::new(arena),
+            streams,
+            clock,
+        })
+    }
+
+    pub fn begin(&mut self, mode: Mode) -> Result<()> {
+        self.streams.join()?;
+        if mode.poisoned {
+            self.arena.fill(self.streams.get(0), 0, f32::NAN.to_bits(), self.arena.bytes() / 4)?;
+        }
+        (self.clock, self.profiled) = (Clock::new(self.streams.get(0))?, mode.profiled);
+        if let Some(mut behind) = self.behind.as_ref().and_then(|behind| behind.lock().ok()) {
+            behind.1 = self.clock.twin();
+        }
+        self.streams.fork()
+    }
+
+    pub fn enter(&mut self, step: &Step) -> Result<()> {
+        self.streams.get(0).context().bind_to_thread().during("selecting the device")?;
+        // Time spent waiting is not the step's.
+        if !step.waits.is_empty() && self.times_waits {
+            self.clock.stop(step.stream)?;
+        }
+        self.streams.enter(step)
+    }
+
+    /// The step's stream, with a span open on it.
+    pub fn timed(&mut self, step: &Step) -> Result<Arc<CudaStream>> {
+        let (stream, is_copy) =
+            (self.streams.get(step.stream), self.profiled && step.action.copied().is_some());
+        self.clock.start(step, step.stream, stream, is_copy, self.streams.count() == 1)?;
+        Ok(stream.clone())
+    }
+
+    pub fn launch(&mut self, step: &Step, tile: usize, progress: &Progress<'_>) -> Result<()> {
+        let stream = self.timed(step)?;
+        self.calls[&step.id].iter().try_for_each(|call| call.launch(&stream, tile))?;
+        if self.profiled {
+            self.clock.stop(step.stream)?;
+        }
+        self.clock.mark(&stream, step.kernel().work(), progress)
+    }
+
+    /// For a copy through the ring. The kernels queued so far may end while the host is busy with it.
+    pub fn route<'a>(
+        &'a mut self,
+        step: &'a Step,
+        rows: Rows,
+    ) -> Result<(&'a mut Staging, Route<'a>)> {
+        self.clock.stop_all()?;
+        let stream = self.streams.get(step.stream);
+        Ok((
+            &mut self.staging,
+            Route { step, stream, arena: &self.arena, rows, clock: &mut self.clock },
+        ))
+    }
+
+    pub fn outlet(&mut self, step: &Step) -> Result<Option<Box<dyn Outlet>>> {
+        let Some(ring) = self.behind.clone().filter(|_| step.stream > 0) else { return Ok(None) };
+        self.clock.stop(step.stream)?;
+        let (stream, arena) = (self.streams.get(step.stream).clone(), self.arena.clone());
+        Ok(Some(Box::new(Behind { step: step.clone(), stream, arena, ring })))
+    }
+
+    pub fn leave(&mut self, step: &Step) -> Result<()> {
+        if self.profiled {
+            self.clock.stop(step.stream)?;
+        }
+        self.streams.leave(step)
+    }
+
+    /// Waits for all its work. No outlet may be in use.
+    pub fn drain(&mut self) -> Result<()> {
+        self.clock.stop_all()?;
+        if let Some(mut behind) = self.behind.as_ref().and_then(|behind| behind.lock().ok()) {
+            self.clock.adopt(&mut behind.1);
+        }
+        self.streams.synchronize()
+    }
+
+    /// Makes the first stream wait for all.
+    pub fn join(&mut self) -> Result<()> {
+        if self.streams.count() > 1 {
+            self.clock.stop_all()?;
+        }
+        self.streams.join()
+    }
+
+    /// Queues some trips of a loop whose counter is set.
+    pub fn replay(&mut self, body: &[&Step], trips: usize, progress: &Progress<'_>) -> Result<()> {
+        let replay = match self.replays.entry((body[0].id, trips)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(Self::record(&self.streams, &self.calls, body, trips)?)
+            }
+        };
+        self.clock.start(body[0], 0, self.streams.get(0), false, false)?;
+        replay.launch()?;
+        let work: f64 = body.iter().map(|step| step.kernel().work()).sum();
+        self.clock.mark(self.streams.get(0), trips as f64 * work, progress)
+    }
+
+    /// Some trips of a loop as one graph. A trip starts when the one before has ended on all
+    /// streams.
+    fn record(
+        streams: &Streams,
+        calls: &HashMap<usize, Vec<Call>>,
+        body: &[&Step],
+        trips: usize,
+    ) -> Result<Replay> {
+        let (mut replay, mut ends) = (Replay::new(streams.get(0))?, Vec::new());
+        for trip in 0..trips as i32 {
+            let (mut nodes, mut tails) = (HashMap::new(), HashMap::new());
+            for step in body {
+                let mut after: Vec<_> = step
+                    .waits
+                    .iter()
+                    .map(|wait| nodes[wait])
+                    .chain(tails.get(&step.stream).copied())
+                    .collect();
+                if after.is_empty() {
+                    after.clone_from(&ends);
+                }
+                for call in &calls[&step.id] {
+                    after = vec![replay.add(call, trip, &after)?];
+                }
+                nodes.insert(step.id, after[0]);
+                tails.insert(step.stream, after[0]);
+            }
+            ends = tails.into_values().collect();
+        }
+        replay.instantiate()
+    }
+}

@@ -1,0 +1,112 @@
+//! Whole arrays into and out of a plan's memory between steps, wherever and however they lie.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::{Array3, ArrayView3, ArrayViewMut3, ShapeBuilder};
+
+use super::walk::Walk;
+use crate::data::{Region, SMALL_SLAB, Sink, Source, elements};
+use crate::disk::{Disk, DiskArray};
+use crate::error::Result;
+use crate::graph::Value;
+use crate::plan::{Address, Layout, Plan, Space};
+
+/// An array's regions that each lie in one run of its memory, with that run.
+fn slabs(layout: Layout) -> impl Iterator<Item = (Region, Range<usize>)> {
+    let (axis, count) = (layout.order.axes()[0], layout.extents()[0]);
+    let stride = layout.span() / count;
+    Region::slabs([count, 1, stride], SMALL_SLAB).map(move |slab| {
+        let mut region = Region::new([0; 3], layout.shape);
+        (region.origin[axis], region.shape[axis]) = (slab.origin[0], slab.shape[0]);
+        (region, slab.range(0).start * stride..slab.range(0).end * stride)
+    })
+}
+
+/// Where a run of an array's floats lies: each address with its part of the run.
+fn places(
+    plan: &Plan,
+    value: Value,
+    run: Range<usize>,
+) -> impl Iterator<Item = (Address, Range<usize>)> {
+    let mut reached = 0;
+    plan.buffer(value).chunks.iter().filter_map(move |chunk| {
+        let first = reached;
+        reached += chunk.bytes as usize / 4;
+        let (start, end) = (first.max(run.start), reached.min(run.end));
+        (start < end).then(|| {
+            (chunk.at.plus(4 * (start - first) as u64), start - run.start..end - run.start)
+        })
+    })
+}
+
+impl Walk<'_, '_> {
+    /// Copies of some arrays: in memory if the host's budget has room, and else in the scratch folder.
+    pub(super) fn snapshot(&mut self, values: &[Value]) -> Result<Vec<Arc<dyn Source + Send>>> {
+        let bytes = |value| 4 * elements(self.plan.layout(value).shape) as u64;
+        let (total, room) = (
+            values.iter().copied().map(bytes).sum(),
+            self.plan.target.host_budget() - self.plan.peak_host_bytes(),
+        );
+        let disk = (total > room).then(|| Disk::scratch(self.folder, total)).transpose()?;
+        let (mut copies, mut offset) = (Vec::<Arc<dyn Source + Send>>::new(), 0);
+        for &value in values {
+            let shape = self.plan.layout(value).shape;
+            copies.push(match disk.clone() {
+                Some(disk) => {
+                    let array = DiskArray { disk, offset, shape };
+                    self.take_out(value, |region, from| array.write(region, from))?;
+                    Arc::new(array)
+                }
+                None => {
+                    let mut array = Array3::zeros(shape);
+                    self.take_out(value, |region, from| array.write(region, from))?;
+                    Arc::new(array)
+                }
+            });
+            offset += 4 * elements(shape) as u64;
+        }
+        Ok(copies)
+    }
+
+    fn take_out(
+        &mut self,
+        value: Value,
+        mut write: impl FnMut(Region, ArrayView3<'_, f32>) -> Result<()>,
+    ) -> Result<()> {
+        let layout = self.plan.layout(value);
+        for (region, run) in slabs(layout) {
+            let mut floats = vec![0.0; run.len()];
+            for (at, part) in places(self.plan, value, run) {
+                match self.disk_of(at) {
+                    Some(disk) => disk.read(at.offset, &mut floats[part])?,
+                    None => self.backend.read(at, &mut floats[part])?,
+                }
+            }
+            let stored = ArrayView3::from_shape(region.shape.strides(layout.strides()), &floats);
+            write(region, stored.expect("a layout fits its span"))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn put_in(&mut self, value: Value, source: &dyn Source) -> Result<()> {
+        let layout = self.plan.layout(value);
+        for (region, run) in slabs(layout) {
+            let mut floats = vec![0.0; run.len()];
+            let stored =
+                ArrayViewMut3::from_shape(region.shape.strides(layout.strides()), &mut floats);
+            source.read(region, stored.expect("a layout fits its span"))?;
+            for (at, part) in places(self.plan, value, run) {
+                match self.disk_of(at) {
+                    Some(disk) => disk.write(at.offset, &floats[part])?,
+                    None => self.backend.write(at, &floats[part])?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn disk_of(&self, at: Address) -> Option<Arc<Disk>> {
+        self.ends.scratch.clone().filter(|_| at.space == Space::Scratch)
+    }
+}
