@@ -36,8 +36,11 @@ INLINE void integrate(float (&sum)[PACKS * PACK], const float* volume, int row, 
 INLINE void run(const Fused& f) {
     unsigned block = blockIdx.x, thread = threadIdx.x;
     const int lane = take_digit(thread, LANES), slot_in_tile = take_digit(thread, TILE_SLOTS);
-    const int slot = take_digit(block, tiles(SLOTS, TILE_SLOTS)) * TILE_SLOTS + slot_in_tile;
+    // The blocks that run together take a group of neighbouring views, which share voxels in L2.
+    const int tile_in_group = take_digit(block, GROUP);
     const int column = take_digit(block, tiles(COLUMNS, TILE_COLUMNS)) * TILE_COLUMNS + thread;
+    const int group = take_digit(block, tiles(SLOTS, TILE_SLOTS * GROUP));
+    const int slot = (group * GROUP + tile_in_group) * TILE_SLOTS + slot_in_tile;
     const int first_row = block * TILE_ROWS + lane * PACK;
     if (slot >= SLOTS || column >= COLUMNS || first_row >= ROWS) return;
 

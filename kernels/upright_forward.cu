@@ -76,10 +76,14 @@ INLINE void run(const Fused& f) {
     __shared__ Workspace shared[WARPS];
     const int lane = lane_index(), warp = warp_index(), part = warp / TILE_COLUMNS;
     unsigned block = blockIdx.x;
-    const int slot = take_digit(block, SLOTS);
+    // The blocks that run together cover the whole width of a few views, and so find each other's
+    // planes in L2.
+    const int slot_in_group = take_digit(block, GROUP);
     const int column =
         take_digit(block, tiles(COLUMNS, TILE_COLUMNS)) * TILE_COLUMNS + warp % TILE_COLUMNS;
+    const int slot = take_digit(block, tiles(SLOTS, GROUP)) * GROUP + slot_in_group;
     const int first_row = block * TILE_ROWS;
+    if (SLOTS % GROUP != 0 && slot >= SLOTS) return;
 
     float sum[DEPTH] = {};
     if (column < COLUMNS && f.view(slot) >= 0) {

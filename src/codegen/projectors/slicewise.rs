@@ -16,11 +16,13 @@ pub(super) fn forward(sizes: Sizes) -> Instance {
     // Only neighbouring views share voxels in L1, and a subset's are far apart.
     let (slots, packs) = if sizes.range[0] > 32 { (8, 2) } else { (1, 1) };
     let packs = sizes.domain[0].div_ceil(pack * lanes).min(packs);
+    let group = sizes.range[0].div_ceil(slots).min(32);
 
-    let blocks = blocks(sizes.range, [slots, lanes * pack * packs, THREADS / lanes / slots]);
+    let tile = [slots * group, lanes * pack * packs, THREADS / lanes / slots];
+    let blocks = group * blocks(sizes.range, tile);
     Instance::new(&[RAYS, kernel_file!("slicewise_forward.cu")], THREADS, 4, blocks).ints(
-        ["PACK", "PACKS", "LANES", "TILE_SLOTS", "UNROLL"],
-        [pack, packs, lanes, slots, 4 / packs],
+        ["PACK", "PACKS", "LANES", "TILE_SLOTS", "GROUP", "UNROLL"],
+        [pack, packs, lanes, slots, group, 4 / packs],
     )
 }
 

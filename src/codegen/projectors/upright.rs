@@ -45,11 +45,13 @@ pub(super) fn forward(sizes: Sizes, spacing: Spacing) -> Option<Instance> {
     let line = Line::fit(sizes.range[1], 8, spacing.voxels_per_row, 32.0 * spacing.slope)?;
     let warps = blocks(sizes.range, [1, 32 * line.depth, 1]);
     let parts = ENOUGH_WARPS.div_ceil(warps).next_power_of_two().min(WARPS);
-    let blocks = blocks(sizes.range, [1, 32 * line.depth, WARPS / parts]);
+    // The order of the views matters only if they cannot all run at once.
+    let group = sizes.range[0].min(if warps > ENOUGH_WARPS { 2 } else { usize::MAX });
+    let blocks = group * blocks(sizes.range, [group, 32 * line.depth, WARPS / parts]);
     let resident = if line.is_short() && parts == 1 { 3 } else { 2 };
     Some(
         line.instance(&[RAYS, WINDOW, kernel_file!("upright_forward.cu")], resident, blocks)
-            .int("PARTS", parts),
+            .ints(["PARTS", "GROUP"], [parts, group]),
     )
 }
 
