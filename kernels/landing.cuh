@@ -34,20 +34,21 @@ INLINE void land(const Fused& f, const Bundle& own, int first_slot, Landing (&la
     __syncthreads();
 }
 
-// Fills the patch with its pixels, each times `factor(u, v)`, once all threads are done with the
-// last.
+// Starts to copy a slot's window.
+INLINE void fetch_window(const Fused& f, int slot, const Window& window, float* patch) {
+    Pairs(window, COLUMNS).fetch(patch, f.source, index_t(slot) * COLUMNS * PITCH, PITCH);
+}
+
+// Multiplies the pixels that this thread fetched by `factor(column, v)`.
 template <typename Factor>
-INLINE void stage(const Fused& f, int slot, const Window& window, Factor factor) {
-    __syncthreads();
+INLINE void weigh(const Window& window, float* patch, Factor factor) {
     const Pairs pairs(window, COLUMNS);
-    pairs.fetch(patches, f.source, index_t(slot) * COLUMNS * PITCH, PITCH);
-    await_fetches();
-#pragma unroll 1
+#pragma unroll 2
     for (int ahead = 0; ahead < pairs.left; ahead += Pairs::STEP) {
-        float2& pair = *reinterpret_cast<float2*>(patches + pairs.place + ahead * PATCH_PITCH);
-        const float u = pairs.line + ahead - MID_COLUMN, v = pairs.cell - MID_ROW;
-        if (within(pairs.line + ahead, pairs.limit))
-            pair = {pair.x * factor(u, v), pair.y * factor(u, v + 1.0f)};
+        float2& pair = *reinterpret_cast<float2*>(patch + pairs.place + ahead * PATCH_PITCH);
+        const int column = pairs.line + ahead;
+        const float v = pairs.cell - MID_ROW;
+        if (within(column, pairs.limit))
+            pair = {pair.x * factor(column, v), pair.y * factor(column, v + 1.0f)};
     }
-    __syncthreads();
 }

@@ -167,15 +167,22 @@ INLINE void await_fetches() {
 }
 
 // Calls `use(index, patch)` for each of `count` patches, while `fetch(index, patch)` gets the next.
-template <typename Fetch, typename Use>
-INLINE void pipeline(int count, Fetch fetch, Use use) {
+// In between, `prepare(index, patch)` may change what its own thread fetched.
+template <typename Fetch, typename Prepare, typename Use>
+INLINE void pipeline(int count, Fetch fetch, Prepare prepare, Use use) {
     fetch(0, patches);
 #pragma unroll 1
     for (int index = 0; index < count; ++index) {
         await_fetches();
+        prepare(index, patches + (index & 1) * PATCH);
         __syncthreads();
         if (index + 1 < count) fetch(index + 1, patches + (~index & 1) * PATCH);
         use(index, patches + (index & 1) * PATCH);
     }
     __syncthreads();
+}
+
+template <typename Fetch, typename Use>
+INLINE void pipeline(int count, Fetch fetch, Use use) {
+    pipeline(count, fetch, [](int, float*) {}, use);
 }

@@ -6,22 +6,41 @@
 // falls from `weight` by `slope` for each row of distance.
 struct Column {
     SharedArray<float> line;
-    float row, step, drift, weight, slope;
+    float row, step, weight, slope;
 
-    template <int RUN>
-    INLINE void gather_runs(float (&sum)[DEPTH]) const {
+    // A lane that this column misses goes through the motions at the patch's start.
+    INLINE float start(int cells) const { return weight > 0.0f ? row : 0.5f * (cells - 1); }
+
+    // For about STRIDE rows a voxel, in the longest runs that the warp's steps allow, if any. In a
+    // run each voxel must lie within one row of its own, and out of reach of all but STRIDE rows to
+    // either side of that.
+    template <int STRIDE, int RUN = 8>
+    INLINE bool gather_runs(float (&sum)[DEPTH]) const {
+        constexpr int CELLS = STRIDE * (RUN + 1) + 1;
+        if (!steps_within(step, STRIDE - 1.0f / (RUN - 1), STRIDE + 1.0f / (RUN + 1),
+                          weight > 0.0f)) {
+            if constexpr (RUN > 4) return gather_runs<STRIDE, RUN / 2>(sum);
+            return false;
+        }
+        const float drift = SENSE * step - STRIDE;
 #pragma unroll
         for (int first = 0; first < DEPTH; first += RUN) {
-            const Run<RUN> run(line, row, step, first, [](const float* cell) { return *cell; });
+            const Run<RUN, CELLS> run(line, start(CELLS), step, first,
+                                      [](const float* cell) { return *cell; });
 #pragma unroll
             for (int k = 0; k < RUN; ++k) {
                 const float fall = fmaf(k - run.MIDDLE, slope * drift, slope * run.offset);
-                float& total = sum[first + k];
-                total = fmaf(__saturatef(weight - slope - fall), run.cells[k], total);
-                total = fmaf(__saturatef(weight - fabsf(fall)), run.cells[k + 1], total);
-                total = fmaf(__saturatef(weight - slope + fall), run.cells[k + 2], total);
+#pragma unroll
+                for (int tap = -STRIDE; tap <= STRIDE; ++tap) {
+                    const float share = tap == 0  ? weight - fabsf(fall)
+                                        : tap < 0 ? fmaf(tap, slope, weight) - fall
+                                                  : fmaf(-tap, slope, weight) + fall;
+                    sum[first + k] =
+                        fmaf(__saturatef(share), run.cells[STRIDE * (k + 1) + tap], sum[first + k]);
+                }
             }
         }
+        return true;
     }
 
     // For voxels that no more than COUNT rows reach.
@@ -29,7 +48,7 @@ struct Column {
     INLINE void gather_each(float (&sum)[DEPTH]) const {
 #pragma unroll
         for (int k = 0; k < DEPTH; ++k) {
-            const float position = fmaf(k, step, row + (1.0f - 0.5f * COUNT));
+            const float position = fmaf(k, step, start(COUNT) + (1.0f - 0.5f * COUNT));
             const Floor first(position);
             const float fraction = position - first.value;
 #pragma unroll
@@ -45,58 +64,95 @@ struct Column {
         }
     }
 
-    // In a run each voxel must lie within one row of its own, and out of reach of the next but one.
     INLINE void gather(float (&sum)[DEPTH]) const {
-        const auto drifts_within = [&](float low, float high) {
-            return __all_sync(~0u, drift >= low && drift <= high);
-        };
-        if (drifts_within(-1.0f / 7, 1.0f / 9)) return gather_runs<8>(sum);
-        if (drifts_within(-1.0f / 3, 1.0f / 5)) return gather_runs<4>(sum);
+        if (gather_runs<1>(sum) || gather_runs<2>(sum)) return;
         if (TAPS > 2 && __all_sync(~0u, fabsf(step) <= TAPS * 0.5f - 0.5f))
             return gather_each<TAPS - 1>(sum);
         gather_each<TAPS>(sum);
     }
 };
 
+// The rays of one column. A block works them out once for all its threads.
+struct alignas(16) Rays {
+    float a, da, b, spacing, db, spacing_change;  // as in the `Fan` of the middle row
+    float level;                                  // the square of a step's length across z
+    int axis;
+
+    INLINE static Rays of(const View& view, float u) {
+        const Fan fan(view, u, Ray::through<true>(view, u, 0.0f));
+        const float3 mm = {VOXEL_X, VOXEL_Y, VOXEL_Z};
+        const float ahead = fan.along(mm), aside = fan.da * fan.first(mm);
+        return {fan.a,
+                fan.da,
+                fan.b,
+                fan.spacing,
+                fan.db,
+                fan.spacing_change,
+                ahead * ahead + aside * aside,
+                fan.axis};
+    }
+
+    INLINE float length(float v) const {
+        const float rise = fmaf(v, spacing_change, db) * VOXEL_Z;
+        return fast_sqrt(fmaf(rise, rise, level));
+    }
+};
+
+INLINE void add_view(float (&sum)[DEPTH], const Landing& landing, const Rays* table,
+                     const float* patch, float3 p) {
+    const Window window = landing.window;
+    const float w = dot(landing.w, p.x, p.y, 0.0f);
+    const int2 columns = footprint<true>(
+        landing, landing.u, dot(landing.u, p.x, p.y, 0.0f) * reciprocal(w), w, COLUMNS);
+    const int last = min(columns.y - window.line, window.lines - 1);
+    for (int line = max(columns.x - window.line, 0); __any_sync(~0u, line <= last); ++line) {
+        const Rays rays = table[min(line, window.lines - 1)];
+        const float plane = rays.axis == 0 ? p.x : p.y, across = rays.axis == 0 ? p.y : p.x;
+        const float weight = line <= last ? tent(fmaf(plane, rays.da, rays.a) - across) : 0.0f;
+        if (!__any_sync(~0u, weight > 0.0f)) continue;
+        const float spacing = fmaf(plane, rays.spacing_change, rays.spacing),
+                    step = reciprocal(spacing);
+        const float row = fmaf(p.z - fmaf(plane, rays.db, rays.b), step, MID_ROW - window.first);
+        const Column idle = {SharedArray<float>(patch)},
+                     column = {SharedArray<float>(patch + line * PATCH_PITCH), row, step, weight,
+                               weight * fabsf(spacing)};
+        Column(weight > 0.0f ? column : idle).gather(sum);
+    }
+}
+
 INLINE void run(const Fused& f) {
+    // A view's table is made two views ahead, so that it needs no barrier of its own.
+    __shared__ Rays tables[3][PATCH_LINES];
     __shared__ Landing landings[BATCH];
     const Bundle own;
-    const float3 p = start_of(own);
     float sum[DEPTH] = {}, coverage[DEPTH] = {};
     for (int first_slot = 0; first_slot < SLOTS; first_slot += BATCH) {
-        land(f, own, first_slot, landings);
-#pragma unroll 1
-        for (int index = 0; index < min(SLOTS - first_slot, BATCH); ++index) {
+        const int count = min(SLOTS - first_slot, BATCH);
+        const auto tabulate = [&](int index) {
             const Window window = landings[index].window;
-            if (window.lines == 0) continue;
-            const View& view = view_at(f, f.view(first_slot + index));
-            stage(f, first_slot + index, window,
-                  [&](float u, float v) { return Ray::through<true>(view, u, v).length; });
-
-            const float w = dot(view.w, p.x, p.y, 0.0f);
-            const int2 columns = footprint<true>(
-                view, view.u, dot(view.u, p.x, p.y, 0.0f) * reciprocal(w), w, COLUMNS);
-            for (int next = columns.x; __any_sync(~0u, next <= columns.y); ++next) {
-                const float u = next - MID_COLUMN;
-                const Fan fan(view, u, Ray::through<true>(view, u, 0.0f));
-                const float weight = next <= columns.y ? fan.first_weight(p) : 0.0f;
-                const float spacing = fan.spacing_at(fan.along(p)), step = reciprocal(spacing);
-                const float row =
-                    fmaf(p.z - fmaf(fan.along(p), fan.db, fan.b), step, MID_ROW - window.first);
-                if (!__any_sync(~0u, weight > 0.0f)) continue;
-                // A lane that this column misses goes through the motions at the patch's start.
-                const Column idle = {SharedArray<float>(patches), fmaxf(4.5f, 0.5f * TAPS)},
-                             column = {
-                                 SharedArray<float>(patches + (next - window.line) * PATCH_PITCH),
-                                 row,
-                                 step,
-                                 SENSE * step - 1.0f,
-                                 weight,
-                                 weight * fabsf(spacing)};
-                Column(weight > 0.0f ? column : idle).gather(sum);
-            }
-        }
+#pragma unroll 1
+            for (int line = threadIdx.x; line < window.lines; line += THREADS)
+                tables[index % 3][line] = Rays::of(view_at(f, f.view(first_slot + index)),
+                                                   window.line + line - MID_COLUMN);
+        };
+        const auto fetch = [&](int index, float* patch) {
+            fetch_window(f, first_slot + index, landings[index].window, patch);
+            if (index + 1 < count) tabulate(index + 1);
+        };
+        const auto prepare = [&](int index, float* patch) {
+            const Window window = landings[index].window;
+            weigh(window, patch, [&](int column, float v) {
+                return tables[index % 3][column - window.line].length(v);
+            });
+        };
+        land(f, own, first_slot, landings);
+        tabulate(0);
         __syncthreads();
+        pipeline(count, fetch, prepare, [&](int index, const float* patch) {
+            const Landing landing = landings[index];
+            if (landing.window.lines > 0)
+                add_view(sum, landing, tables[index % 3], patch, start_of(own));
+        });
     }
     own.finish(f, sum, coverage);
 }

@@ -13,12 +13,7 @@ INLINE void add_upright(Sums& sums, const Landing& landing, const float* patch, 
         fmaf(dot(landing.u, p.x, p.y, 0.0f), scale, MID_COLUMN - landing.window.line);
     const float row = fmaf(dot(landing.v, p.x, p.y, p.z), scale, MID_ROW - landing.window.first),
                 step = landing.v.z * scale;
-    const Floor left(column);
-    const float right_weight = weight * (column - left.value);
-    resample(
-        sums.values,
-        {SharedArray<float>(patch + left.index * PATCH_PITCH), weight - right_weight, right_weight},
-        row, step);
+    resample(sums.values, Blend::at(patch, column, weight), row, step);
 
     if (!COVERAGE) return;
     const float across = covered(column + landing.window.line, COLUMNS);
@@ -58,8 +53,7 @@ INLINE void run(const Fused& f) {
     for (int first_slot = 0; first_slot < SLOTS; first_slot += BATCH) {
         land(f, own, first_slot, landings);
         const auto fetch = [&](int index, float* patch) {
-            Pairs(landings[index].window, COLUMNS)
-                .fetch(patch, f.source, index_t(first_slot + index) * COLUMNS * PITCH, PITCH);
+            fetch_window(f, first_slot + index, landings[index].window, patch);
         };
         pipeline(min(SLOTS - first_slot, BATCH), fetch, [&](int index, const float* patch) {
             const Landing landing = landings[index];

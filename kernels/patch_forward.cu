@@ -57,12 +57,7 @@ INLINE void integrate(float (&sum)[DEPTH], const Fused& f, const Bundle& own, bo
             const float plane = begin + index - MID_PLANE, a = fmaf(plane, fan.da, fan.a);
             if (window.lines == 0 || !__any_sync(~0u, is_own_axis && fabsf(a) < MID_LINE + 1.0f))
                 return;
-            const float line = a + (MID_LINE - window.line), weight = is_own_axis;
-            const Floor left(line);
-            const float right_weight = weight * (line - left.value);
-            resample(sum,
-                     {SharedArray<float>(patch + left.index * PATCH_PITCH), weight - right_weight,
-                      right_weight},
+            resample(sum, Blend::at(patch, a + (MID_LINE - window.line), is_own_axis),
                      fmaf(plane, fan.db, fan.b) + (MID_Z - window.first), fan.spacing_at(plane));
         });
     }

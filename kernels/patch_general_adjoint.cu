@@ -133,11 +133,16 @@ INLINE void run(const Fused& f) {
             for (int axes = __ballot_sync(~0u, may_drive({min(lane_index(), 2)}, view, window)) & 7;
                  axes != 0; axes &= axes - 1) {
                 const Axes driving = {__ffs(axes) - 1};
-                stage(f, first_slot + index, window, [&](float u, float v) {
+                __syncthreads();
+                fetch_window(f, first_slot + index, window, patches);
+                await_fetches();
+                weigh(window, patches, [&](int column, float v) {
+                    const float u = column - MID_COLUMN;
                     const Ray ray = Ray::through<false>(view, u, v);
                     const float inverse = reciprocal(SCALE * ray.along(direction_at(view, u, v)));
                     return ray.axis == driving.axis ? ray.length * inverse * inverse : 0.0f;
                 });
+                __syncthreads();
                 const Passage passage(view, driving, window, start_of(own));
                 const int columns = taps_within(passage.reach.x),
                           rows = taps_within(passage.reach.y);

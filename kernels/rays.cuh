@@ -170,8 +170,8 @@ struct Planes {
 // The pixels [first, last] of one detector axis whose rays can touch a voxel. `row` is the view's
 // u or v, and the voxel lands on `center` at depth `w`. A ray touches voxels within one step on
 // two axes, and in their own plane on the third.
-template <bool IS_UPRIGHT>
-INLINE int2 footprint(const View& view, float4 row, float center, float w, int extent) {
+template <bool IS_UPRIGHT, typename ViewOrLanding>
+INLINE int2 footprint(const ViewOrLanding& view, float4 row, float center, float w, int extent) {
     const float x = fabsf(row.x - center * view.w.x), y = fabsf(row.y - center * view.w.y);
     const float z = IS_UPRIGHT ? 0.0f : fabsf(row.z - center * view.w.z);
     const float nearest = w - fabsf(view.w.x) - fabsf(view.w.y) - fabsf(view.w.z);

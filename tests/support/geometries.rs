@@ -87,12 +87,17 @@ pub fn all() -> Vec<(&'static str, Scan, Grid)> {
         let angles = (0..35).map(|view| Angle::degrees(25.0 + 1.1 * f64::from(view)));
         Scan::cone(Detector::new(rows, 37, [2.0; 2]), distance, 2.0 * distance, angles).unwrap()
     };
-    let upside_down = altered(&arc(70.0, 34), |_, [source, detector, column, row]| {
-        [source, detector, column, -row]
-    });
+    let upside_down = |distance, rows| {
+        altered(&arc(distance, rows), |_, [source, detector, column, row]| {
+            [source, detector, column, -row]
+        })
+    };
     vec![
         ("cone, close views", arc(400.0, 67), cubes([70, 9, 133], 1.0)),
-        ("cone, close views, flipped", upside_down, cubes([33, 35, 34], 1.0)),
+        ("cone, close views, flipped", upside_down(70.0, 34), cubes([33, 35, 34], 1.0)),
+        ("cone, close views, coarse", arc(400.0, 120), cubes([60, 17, 18], 1.95)),
+        ("cone, close views, coarse, flipped", upside_down(100.0, 63), cubes([30, 24, 25], 2.0)),
+        ("cone, close views, fine", arc(70.0, 34), cubes([61, 35, 34], 0.52)),
         ("rolled, close views", rolled(&arc(90.0, 35), -2.0), cubes([37, 18, 20], 1.0)),
         ("rolled, large voxels", rolled(&cone([5, 40, 40]), 20.0), cubes([9, 17, 10], 2.5)),
         ("fan, large voxels", cone([9, 1, 5]), cubes([1, 2, 3], 2.7)),
@@ -104,6 +109,7 @@ pub fn all() -> Vec<(&'static str, Scan, Grid)> {
         ),
         ("cone", scan.clone(), grid),
         ("cone, many views", cone([70, 9, 10]), cubes([8, 9, 9], 1.0)),
+        ("cone, many far views", cone([53, 8, 80]), cubes([8, 40, 6], 1.0)),
         ("cone, tall", cone([3, 610, 6]), cubes([555, 5, 6], 1.1)),
         ("cone, deep", cone([5, 12, 80]), cubes([11, 75, 70], 1.0)),
         ("cone, few rows", cone([8, 3, 19]), cubes([5, 15, 17], 1.0)),
@@ -121,6 +127,7 @@ pub fn all() -> Vec<(&'static str, Scan, Grid)> {
         ("fan", fan, Grid::new([1, 25, 31], [7.0, 1.0, 0.9]).unwrap()),
         ("parallel", parallel([12, 13, 19]), grid),
         ("parallel, many views", parallel([37, 40, 9]), cubes([40, 7, 8], 1.0)),
+        ("parallel, very many views", parallel([261, 2, 9]), cubes([2, 7, 8], 1.0)),
         ("parallel, one slice", parallel([12, 1, 19]), cubes([1, 15, 17], 1.2)),
         ("parallel, two slices", parallel([12, 2, 19]), cubes([2, 15, 17], 1.0)),
         ("parallel, three slices", parallel([1, 3, 19]), cubes([3, 15, 17], 1.0)),

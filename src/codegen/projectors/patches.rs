@@ -2,7 +2,7 @@
 
 use super::{RAYS, Sizes, THREADS, blocks};
 use crate::codegen::{Instance, kernel_file};
-use crate::geometry::{Family, System};
+use crate::geometry::{Family, Spacing, System};
 use crate::graph::Direction;
 
 const PATCH: &str = kernel_file!("patch.cuh");
@@ -22,6 +22,8 @@ struct Bundle {
     depth: usize,
     /// Two if the next is fetched while one is used.
     patches: usize,
+    /// The floats of shared memory that the kernel keeps for each line of a patch, besides those.
+    tables: usize,
 }
 
 /// What a kernel reads below and above its positions, across the source's lines and along them.
@@ -30,11 +32,12 @@ type Margins = [[f64; 2]; 2];
 const RESAMPLING: Margins = [[0.0, 1.0], [2.0, 2.0]];
 
 impl Bundle {
-    /// The deepest first, but none deeper than a line.
+    /// The deepest first, but none deeper than a line. 64 gains about a sixteenth, so it must not
+    /// waste more than that beyond the line's end.
     fn depths(deepest: usize, length: usize) -> impl Iterator<Item = usize> {
-        [64, 32, 16, 8]
-            .into_iter()
-            .filter(move |&depth| depth <= deepest.min(length.next_power_of_two()))
+        let pays = 15 * length.next_multiple_of(64) <= 16 * length.next_multiple_of(32);
+        let deepest = deepest.min(if pays { 64 } else { 32 }).min(length.next_power_of_two());
+        [64, 32, 16, 8].into_iter().filter(move |&depth| depth <= deepest)
     }
 
     /// The kernel, if positions that lie up to `extents` apart fit in a patch.
@@ -52,7 +55,7 @@ impl Bundle {
         });
         // One more for the alignment. Twice an odd pitch puts 16 lines on different banks.
         let pitch = (cells + 1 + 2).next_multiple_of(4) - 2;
-        (lines * pitch <= LARGEST_PATCH && pitch <= 2 * THREADS).then(|| {
+        (lines * (pitch + self.tables / 2) <= LARGEST_PATCH && pitch <= 2 * THREADS).then(|| {
             // The epilogue needs nine floats a thread.
             let shared = 4 * (self.patches * lines * pitch).max(9 * THREADS);
             Instance { shared, ..Instance::new(files, THREADS, resident, blocks) }
@@ -66,15 +69,31 @@ impl Bundle {
     }
 }
 
+/// Bounds the steps along a patch's lines, from one of a thread's elements to the next. They pick
+/// the runs that are compiled; any step gives the right result.
+fn with_steps(instance: Instance, longest: f64, longest_inverse: f64) -> Instance {
+    instance.float("SHORTEST_STEP", longest_inverse.recip()).float("LONGEST_STEP", longest)
+}
+
 /// For all views of an upright system, if successive ones are close enough to share patches.
 pub(super) fn forward(sizes: Sizes, system: &System) -> Option<Instance> {
+    let Family::Upright(spacing) = system.family else { return None };
     let files = [RAYS, PATCH, RESAMPLE, kernel_file!("patch_forward.cu")];
-    let shapes =
-        |depth| [8, 4].map(|views| Bundle { a: THREADS / views, b: views, depth, patches: 2 });
-    Bundle::depths(32, sizes.range[1]).flat_map(shapes).find_map(|bundle| {
+    let shapes = |depth| {
+        [8, 4].map(|views| Bundle { a: THREADS / views, b: views, depth, patches: 2, tables: 0 })
+    };
+    let instance = Bundle::depths(64, sizes.range[1]).flat_map(shapes).find_map(|bundle| {
         let tile = [bundle.b, bundle.depth, bundle.a];
-        bundle.instance(&files, 3, blocks(sizes.range, tile), system.spread(tile), RESAMPLING)
-    })
+        let resident = if bundle.depth > 32 { 2 } else { 3 };
+        bundle.instance(
+            &files,
+            resident,
+            blocks(sizes.range, tile),
+            system.spread(tile),
+            RESAMPLING,
+        )
+    });
+    Some(with_steps(instance?, spacing.voxels_per_row, spacing.rows_per_voxel))
 }
 
 pub(super) fn gather(
@@ -84,20 +103,21 @@ pub(super) fn gather(
     coverage: bool,
 ) -> Option<Instance> {
     const SIDE: usize = 16;
-    let (adjoint, upright) =
-        (direction == Direction::Adjoint, matches!(system.family, Family::Upright(_)));
-    let (template, deepest) = match (adjoint, upright) {
-        (true, true) => (kernel_file!("patch_adjoint.cu"), 32),
-        (true, false) => (kernel_file!("patch_general_adjoint.cu"), 16),
-        (false, _) => (kernel_file!("patch_back.cu"), if upright && !coverage { 64 } else { 32 }),
+    let adjoint = direction == Direction::Adjoint;
+    let (upright, spacing) = match system.family {
+        Family::Upright(spacing) => (true, spacing),
+        _ => (false, Spacing { rows_per_voxel: 1.0, voxels_per_row: 1.0, slope: 0.0 }),
+    };
+    let (template, deepest, patches, tables) = match (adjoint, upright) {
+        (true, true) => (kernel_file!("patch_adjoint.cu"), 64, 2, 24),
+        (true, false) => (kernel_file!("patch_general_adjoint.cu"), 16, 1, 0),
+        (false, _) => {
+            (kernel_file!("patch_back.cu"), if upright && !coverage { 64 } else { 32 }, 2, 0)
+        }
     };
     Bundle::depths(deepest, sizes.domain[0]).find_map(|depth| {
         // A thread keeps its sums, and their coverage, in registers.
-        let resident = if depth * (1 + usize::from(coverage)) > 32 {
-            2
-        } else {
-            4 - usize::from(adjoint && upright)
-        };
+        let resident = if depth * (1 + usize::from(coverage)) > 32 { 2 } else { 4 };
         let growth = f64::from(adjoint);
         let overhang = [
             growth,
@@ -109,23 +129,23 @@ pub(super) fn gather(
         // The adjoint reads as many pixels around each voxel as the widest footprint holds.
         let taps =
             |axis: usize| (2.0 * system.shadow([1.0; 3], overhang)[axis]).clamp(3.0, 1e6).ceil();
-        let (rows, margins) = match system.family {
-            Family::Upright(spacing) if adjoint => {
+        let (rows, margins) = match (adjoint, upright) {
+            (true, true) => {
                 let rows = (2.0 * spacing.rows_per_voxel).clamp(2.0, 1e6).ceil();
                 (rows, [[0.0; 2], [rows.max(4.0) / 2.0; 2]])
             }
-            _ if adjoint => (0.0, [0, 1].map(|axis| [taps(axis) / 2.0; 2])),
-            _ => (0.0, RESAMPLING),
+            (true, false) => (0.0, [0, 1].map(|axis| [taps(axis) / 2.0; 2])),
+            (false, _) => (0.0, RESAMPLING),
         };
         let blocks = blocks(sizes.domain, [depth, SIDE, SIDE]);
-        let instance = Bundle { a: SIDE, b: SIDE, depth, patches: if adjoint { 1 } else { 2 } }
-            .instance(
-                &[RAYS, PATCH, LANDING, RESAMPLE, template],
-                resident,
-                blocks,
-                extents,
-                margins,
-            );
-        Some(instance?.flag("UPRIGHT", upright).int("TAPS", rows as usize))
+        let instance = Bundle { a: SIDE, b: SIDE, depth, patches, tables }.instance(
+            &[RAYS, PATCH, LANDING, RESAMPLE, template],
+            resident,
+            blocks,
+            extents,
+            margins,
+        );
+        let instance = with_steps(instance?, spacing.rows_per_voxel, spacing.voxels_per_row);
+        Some(instance.flag("UPRIGHT", upright).int("TAPS", rows as usize))
     })
 }
