@@ -43,7 +43,7 @@ INLINE void fetch_window(const Fused& f, int slot, const Window& window, float* 
 template <typename Factor>
 INLINE void weigh(const Window& window, float* patch, Factor factor) {
     const Pairs pairs(window, COLUMNS);
-#pragma unroll 2
+#pragma unroll UPRIGHT ? 2 : 1
     for (int ahead = 0; ahead < pairs.left; ahead += Pairs::STEP) {
         float2& pair = *reinterpret_cast<float2*>(patch + pairs.place + ahead * PATCH_PITCH);
         const int column = pairs.line + ahead;
