@@ -31,9 +31,9 @@ fn compare(
     plan
 }
 
-/// From one to three devices, each with a budget anywhere under the resident peak.
-fn random_target(g: &Graph, random: &mut fastrand::Rng) -> Target {
-    let shares = Vec::from_iter((0..random.usize(1..=3)).map(|_| 0.5 * random.f64().powi(2)));
+/// From `fewest` to three devices, each with a budget anywhere under the resident peak.
+fn random_target(g: &Graph, fewest: usize, random: &mut fastrand::Rng) -> Target {
+    let shares = Vec::from_iter((0..random.usize(fewest..=3)).map(|_| 0.5 * random.f64().powi(2)));
     between(g, &shares, &Options::default())
 }
 
@@ -59,15 +59,7 @@ fn every_projector_is_the_same_in_tiles_on_every_geometry() {
         let least = target(&[range(&g, 2, &Options::default())[0]; 2]);
         compare(&g, &least, 1, &inputs, &truth, name);
         for _ in 0..if device().kind() == DeviceKind::Cuda { 1 } else { 3 } {
-            let budgets = [random_target(&g, random).budgets(), &[least.budgets()[0] * 3]].concat();
-            compare(
-                &g,
-                &target(&budgets[budgets.len().saturating_sub(3)..]),
-                3,
-                &inputs,
-                &truth,
-                name,
-            );
+            compare(&g, &random_target(&g, 2, random), 3, &inputs, &truth, name);
         }
     });
 }
@@ -82,7 +74,7 @@ fn every_algorithm_is_the_same_on_random_budgets_and_devices() {
         for streams in [1, 3] {
             compare(
                 &g,
-                &random_target(&g, &mut random),
+                &random_target(&g, 1, &mut random),
                 streams,
                 &[("in", &data)],
                 &resident,

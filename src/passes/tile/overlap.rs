@@ -33,26 +33,31 @@ pub(super) fn run(steps: &mut [&mut Step], streams: usize, arrays: &Arrays) {
     }
 }
 
-/// A step waits for those on other streams that write what it touches, or read what it writes.
-fn waits(steps: &[&mut Step], index: usize) -> Vec<usize> {
+/// Whether one writes a tile that the other touches.
+fn conflict(a: &Step, b: &Step) -> bool {
     let tiles = |step: &Step| match &step.action {
         Action::Fetch(transfer) => (Vec::new(), vec![transfer.tile]),
         Action::Store(transfer) => (vec![transfer.tile], Vec::new()),
         action => (action.reads(), action.writes()),
     };
-    let (own, (reads, writes)) = (&steps[index], tiles(steps[index]));
-    let mut awaited: Vec<&Step> = Vec::new();
+    let ((a_reads, a_writes), (b_reads, b_writes)) = (tiles(a), tiles(b));
+    a_writes.iter().any(|tile| b_reads.contains(tile) || b_writes.contains(tile))
+        || a_reads.iter().any(|tile| b_writes.contains(tile))
+}
+
+/// A step waits for those on other streams that it conflicts with, unless it follows a later one
+/// which follows them on every trip.
+fn waits(steps: &[&mut Step], index: usize) -> Vec<usize> {
+    let own = &steps[index];
+    let mut followed: Vec<&Step> = Vec::new();
     // From the one that ran last, back into the trip before.
     for other in steps[..index].iter().rev().chain(steps[index + 1..].iter().rev()) {
-        let (other_reads, other_writes) = tiles(other);
-        let conflicts =
-            other_writes.iter().any(|tile| reads.contains(tile) || writes.contains(tile))
-                || other_reads.iter().any(|tile| writes.contains(tile));
-        let is_implied =
-            awaited.iter().any(|later| later.stream == other.stream && later.tiles == other.tiles);
-        if conflicts && other.stream != own.stream && !is_implied {
-            awaited.push(other);
+        let implies = |later: &&Step| {
+            later.tiles == other.tiles && (later.stream == other.stream || conflict(later, other))
+        };
+        if other.stream == own.stream || conflict(own, other) && !followed.iter().any(implies) {
+            followed.push(other);
         }
     }
-    awaited.iter().rev().map(|step| step.id).collect()
+    followed.iter().rev().filter(|step| step.stream != own.stream).map(|step| step.id).collect()
 }

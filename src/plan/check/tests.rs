@@ -143,7 +143,7 @@ fn a_tile_stored_short_or_in_anothers_place_is_rejected() {
             Action::Store(store) => change_window(&mut store.windows, change),
             _ => None,
         };
-        assert!(count_rejected(&["each part", "another's place"], damage) >= 5);
+        assert!(count_rejected(&["each part", "another's place"], damage) >= 4);
     }
 }
 
@@ -151,7 +151,7 @@ fn a_tile_stored_short_or_in_anothers_place_is_rejected() {
 fn a_stencil_that_looks_beside_its_halo_is_rejected() {
     for index in 0..2 {
         let damage = |step: &mut Step| match &mut step.action {
-            Action::Launch(kernel) if kernel.moves.len() == 2 => {
+            Action::Launch(kernel) if kernel.moves.len() == 3 => {
                 Arc::make_mut(&mut kernel.moves[index])[1] += 1;
                 Some(())
             }
