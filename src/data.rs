@@ -16,7 +16,7 @@ pub(crate) const SCALAR: Shape = [1, 1, 1];
 
 /// Inputs, outputs and files move this many elements at a time, or one plane if that is more.
 pub(crate) const SLAB: usize = 4 << 20;
-/// And this many through buffers that no budget counts.
+/// And this many where the host's budget has no room for that.
 pub(crate) const SMALL_SLAB: usize = 1 << 18;
 
 /// Kernels index an axis with `i32`.
@@ -120,12 +120,13 @@ impl<S: DataMut<Elem = f32> + Send> Sink for ArrayBase<S, Ix3> {
     }
 }
 
-/// Passes all of a source's numbers to `take` in row-major order, a slab at a time.
+/// Passes all of a source's numbers to `take` in row-major order, in slabs of up to `most`.
 pub(crate) fn for_each_slab(
     source: &dyn Source,
+    most: usize,
     mut take: impl FnMut(&[f32]) -> Result<()>,
 ) -> Result<()> {
-    Region::slabs(source.shape(), SMALL_SLAB).try_for_each(|slab| {
+    Region::slabs(source.shape(), most).try_for_each(|slab| {
         let mut numbers = ndarray::Array3::zeros(slab.shape);
         source.read(slab, numbers.view_mut())?;
         take(numbers.as_slice().expect("just made"))

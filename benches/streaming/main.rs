@@ -1,7 +1,7 @@
 //! What working in tiles costs on a GPU. Every time is checked against the resident result.
 //!
-//! `cargo bench --bench streaming -- PART..` takes `sirt`, `fdk`, `os-sart`, `asd-pocs`, `caches`
-//! and `large`, by default all. It needs 24 GiB on the GPU and 64 GiB on the host.
+//! `cargo bench --bench streaming -- PART..` takes `sirt`, `fdk`, `os-sart`, `asd-pocs`, `caches`,
+//! `devices` and `large`, by default all. It needs 24 GiB on the GPU and 64 GiB on the host.
 
 mod large;
 
@@ -149,7 +149,7 @@ fn main() -> Result<()> {
         let workload = Workload::new(&device, 512)?;
         let resident = workload.run("sirt", None, &plain)?;
         report("cone-512 sirt", &resident, &resident);
-        for percent in [25, 45, 58] {
+        for percent in [25, 50, 75] {
             let choices = [
                 ("both", &[][..]),
                 ("volumes", &["cache-projections"]),
@@ -166,6 +166,18 @@ fn main() -> Result<()> {
                 )?;
                 report(&format!("  in {percent}%, caching {cached}"), &run, &resident);
             }
+        }
+    }
+    if wants("devices") {
+        let one = Workload::new(&device, 512)?;
+        let two = Workload {
+            device: Device::several([device.clone(), device.clone()])?,
+            ..Workload::new(&device, 512)?
+        };
+        for job in ["sirt", "os-sart"] {
+            let resident = one.run(job, None, &plain)?;
+            report(&format!("cone-512 {job}"), &resident, &resident);
+            report("  as two logical devices", &two.run(job, None, &plain)?, &resident);
         }
     }
     if wants("large") { large::run(&device) } else { Ok(()) }

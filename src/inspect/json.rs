@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value as Json, json};
 
 use super::residency::Residency;
-use super::{LoopSpan, family, flatten};
+use super::{LoopSpan, exchanged_bytes, family, flatten};
 use crate::graph::Value;
 use crate::plan::{Buffer, Chunk, Plan, Step};
 
@@ -57,6 +57,7 @@ impl Plan {
             "device": step.device,
             "stream": step.stream,
             "waits": step.waits,
+            "exchanged_bytes": exchanged_bytes(self, step),
             "loops": loops,
             "reads": buffers(step.action.reads()),
             "writes": buffers(step.action.writes()),

@@ -115,6 +115,13 @@ fn flatten(plan: &Plan) -> (Vec<(&Step, Vec<usize>)>, Vec<LoopSpan>) {
     (steps, loops)
 }
 
+/// What a step moves between two devices each time that its nest runs.
+fn exchanged_bytes(plan: &Plan, step: &Step) -> u64 {
+    step.action
+        .transfer()
+        .map_or(0, |_| plan.traffic(&[Statement::Step(step.clone())], |_| true).peer as u64)
+}
+
 /// A projector's family of kernels.
 fn family(step: &Step) -> Option<&'static str> {
     let Core::Project(project) = &step.action.kernel()?.core else { return None };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::residency::Residency;
-use super::{family, heading};
+use super::{exchanged_bytes, family, heading};
 use crate::data::Bytes;
 use crate::graph::{Block, Loop, Statement};
 use crate::plan::{Buffer, Plan, Space, Step, total};
@@ -86,7 +86,11 @@ impl Plan {
             )?;
         }
         write!(f, "{}", self.describe(&step.action))?;
-        writeln!(f, "{}", family(step).map_or(String::new(), |family| format!("  # {family}")))
+        match (family(step), exchanged_bytes(self, step)) {
+            (Some(family), _) => writeln!(f, "  # {family}"),
+            (None, 0) => writeln!(f),
+            (None, bytes) => writeln!(f, "  # {} with other devices", Bytes(bytes)),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::InFile;
 use super::staged::Staged;
-use crate::data::{Shape, Source, check_shape, elements, for_each_slab};
+use crate::data::{SMALL_SLAB, Shape, Source, check_shape, elements, for_each_slab};
 use crate::disk::{Disk, DiskArray};
 use crate::error::{Error, Result};
 use crate::state::{Identity, Report, State};
@@ -103,7 +103,7 @@ fn write(mut file: File, state: &State) -> io::Result<()> {
     hasher.update(header.as_bytes());
     file.write_all(header.as_bytes())?;
     for array in &state.arrays {
-        let copied = for_each_slab(&**array, |numbers| {
+        let copied = for_each_slab(&**array, SMALL_SLAB, |numbers| {
             hasher.update(bytemuck::cast_slice(numbers));
             file.write_all(bytemuck::cast_slice(numbers))
                 .map_err(|error| Error::Invalid(error.to_string()))

@@ -133,6 +133,7 @@ impl<'a> Compiler<'a> {
         if let Err(tile::TooLarge { step, device, needed }) =
             tile::run(draft, arrays, &budgets, &self.options, &mut plan)
         {
+            let step = if budgets.len() > 1 { format!("{step} on device {device}") } else { step };
             let (needed, own) = (needed.min(least), self.target.budgets()[device]);
             return Err(match needed > own {
                 true => Error::Budget { step, needed, available: own, host: false },
@@ -145,7 +146,9 @@ impl<'a> Compiler<'a> {
             });
         }
         residency::run(&mut plan, &budgets, &self.options);
-        Ok(checked(Plan { stages: self.stages, ..plan }))
+        // A long run is at stake, and this takes a tiny share of it.
+        plan.check()?;
+        Ok(Plan { stages: self.stages, ..plan })
     }
 
     /// Kernels over whole arrays. Nothing here depends on the number of streams.
@@ -171,7 +174,11 @@ impl<'a> Compiler<'a> {
         let arrays = coalesce::run(&mut draft, self.options.runs("in-place"), streams > 1);
         let (body, order) = streams::run(draft.body, &arrays, streams);
         let (buffers, arena) = place::run(&body, &arrays, &order);
-        checked(Plan { body, arrays, buffers, arenas: vec![arena], ..self.empty_plan() })
+        let plan = Plan { body, arrays, buffers, arenas: vec![arena], ..self.empty_plan() };
+        if cfg!(debug_assertions) {
+            plan.check().unwrap_or_else(|fault| panic!("{fault}\n{plan}"));
+        }
+        plan
     }
 
     fn empty_plan(&self) -> Plan {
@@ -210,13 +217,6 @@ impl<'a> Compiler<'a> {
         debug_assert_eq!(draft.verify(), Ok(()), "after {name}");
         record(&mut self.stages, &self.options, name, draft);
     }
-}
-
-fn checked(plan: Plan) -> Plan {
-    if cfg!(debug_assertions) {
-        plan.check().unwrap_or_else(|fault| panic!("{fault}\n{plan}"));
-    }
-    plan
 }
 
 fn record(

@@ -21,7 +21,7 @@ pub use target::{DeviceKind, Target};
 pub(crate) use tiles::{Place, Selection, Transfer, Trip, Whole, Window, unroll};
 pub(crate) use traffic::Traffic;
 
-use crate::data::{Region, SLAB, Shape, elements};
+use crate::data::{Region, SLAB, SMALL_SLAB, Shape, elements};
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
 
 /// The pinned buffers through which a GPU reads inputs and files, or writes them.
@@ -202,6 +202,16 @@ impl Plan {
         let copied = steps(&self.body).into_iter().filter_map(|step| step.action.copied());
         let slabs = copied.flat_map(|value| Region::slabs(self.layout(value).shape, SLAB).next());
         slabs.map(|slab| elements(slab.shape)).max().unwrap_or(1)
+    }
+
+    /// What it leaves of the host's budget.
+    pub(crate) fn spare_host_bytes(&self) -> u64 {
+        self.target.host_budget() - self.peak_host_bytes()
+    }
+
+    /// The elements that a buffer of the moment may have.
+    pub(crate) fn spare_slab(&self) -> usize {
+        if self.spare_host_bytes() > 16 * SLAB as u64 { SLAB } else { SMALL_SLAB }
     }
 
     /// Whether each GPU has a second ring, through which a thread writes tiles while it computes.

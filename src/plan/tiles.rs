@@ -89,7 +89,8 @@ impl Transfer {
         let per_chunk = self
             .array()
             .map(|value| (plan.buffer(value).chunks[0].bytes / self.plane_bytes()) as usize);
-        let (mut pieces, mut within, end) = (Vec::new(), skip[0], skip[0] + count[0]);
+        let (mut pieces, mut within, end) =
+            (Vec::new(), skip[0], skip[0] + count[0] * count[1].min(1));
         while within < end {
             let index = origin[0] + within;
             let (plane, run) = match &self.selection {

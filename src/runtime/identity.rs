@@ -13,10 +13,11 @@ use crate::plan::{Plan, Step};
 use crate::state::{Identity, State};
 
 /// It reads the inputs that the loop depends on.
-pub(super) fn identify(watch: &Watch, bindings: &Bindings<'_>) -> Result<Identity> {
+pub(super) fn identify(plan: &Plan, watch: &Watch, bindings: &Bindings<'_>) -> Result<Identity> {
     let geometries: BTreeSet<u32> =
         watch.systems.iter().map(|system| of_geometry(system)).collect();
-    let input = |name: &String| Ok((name.clone(), of_source(bindings.source(name))?));
+    let input =
+        |name: &String| Ok((name.clone(), of_source(bindings.source(name), plan.spare_slab())?));
     Ok(Identity {
         solver: watch.name.clone(),
         number: watch.number,
@@ -64,9 +65,9 @@ fn of_geometry(System { scan, grid, .. }: &System) -> u32 {
     hasher.finalize()
 }
 
-fn of_source(source: &dyn Source) -> Result<u32> {
+fn of_source(source: &dyn Source, slab: usize) -> Result<u32> {
     let mut hasher = Hasher::new();
-    for_each_slab(source, |numbers| {
+    for_each_slab(source, slab, |numbers| {
         hasher.update(bytemuck::cast_slice(numbers));
         Ok(())
     })?;

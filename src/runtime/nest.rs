@@ -5,6 +5,7 @@
 //! it wait for the device, so on several streams they get a thread, and the walk goes on until a step
 //! needs them.
 
+use std::ops::Range;
 use std::thread::{self, ScopedJoinHandle};
 
 use ndarray::s;
@@ -34,14 +35,17 @@ impl Staged<'_> {
         Region::new([plane + slab.origin[0], row, 0], [slab.shape[0], rows, columns])
     }
 
+    fn rows(&self) -> Range<usize> {
+        self.row..self.row + self.region.shape[1]
+    }
+
     fn store(
         &self,
         ends: &Ends<'_>,
         download: impl FnOnce(Rows, &mut Write<'_>) -> Result<()>,
     ) -> Result<()> {
-        let rows = self.row..self.row + self.region.shape[1];
         download(self.planes, &mut |slab, from| {
-            ends.write(&self.end, self.part(slab), from.slice(s![.., rows.clone(), ..]))
+            ends.write(&self.end, self.part(slab), from.slice(s![.., self.rows(), ..]))
         })
     }
 }
@@ -67,7 +71,11 @@ impl<'a> Walk<'a, '_> {
                 if matches!(step.action, Action::Fetch(_)) {
                     for piece in &staged {
                         self.backend.upload(step, piece.planes, &mut |slab, into| {
-                            ends.read(&piece.end, piece.part(slab), into)
+                            ends.read(
+                                &piece.end,
+                                piece.part(slab),
+                                into.slice_move(s![.., piece.rows(), ..]),
+                            )
                         })?;
                     }
                 } else if !staged.is_empty() {

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use ndarray::{Array3, ArrayView3, ArrayViewMut3, ShapeBuilder};
 
 use super::walk::Walk;
-use crate::data::{Region, SMALL_SLAB, Sink, Source, elements};
+use crate::data::{Region, Sink, Source, elements};
 use crate::disk::{Disk, DiskArray};
 use crate::error::Result;
 use crate::graph::Value;
 use crate::plan::{Address, Layout, Plan, Space};
 
 /// An array's regions that each lie in one run of its memory, with that run.
-fn slabs(layout: Layout) -> impl Iterator<Item = (Region, Range<usize>)> {
+fn slabs(layout: Layout, most: usize) -> impl Iterator<Item = (Region, Range<usize>)> {
     let (axis, count) = (layout.order.axes()[0], layout.extents()[0]);
     let stride = layout.span() / count;
-    Region::slabs([count, 1, stride], SMALL_SLAB).map(move |slab| {
+    Region::slabs([count, 1, stride], most).map(move |slab| {
         let mut region = Region::new([0; 3], layout.shape);
         (region.origin[axis], region.shape[axis]) = (slab.origin[0], slab.shape[0]);
         (region, slab.range(0).start * stride..slab.range(0).end * stride)
@@ -44,11 +44,9 @@ impl Walk<'_, '_> {
     /// Copies of some arrays: in memory if the host's budget has room, and else in the scratch folder.
     pub(super) fn snapshot(&mut self, values: &[Value]) -> Result<Vec<Arc<dyn Source + Send>>> {
         let bytes = |value| 4 * elements(self.plan.layout(value).shape) as u64;
-        let (total, room) = (
-            values.iter().copied().map(bytes).sum(),
-            self.plan.target.host_budget() - self.plan.peak_host_bytes(),
-        );
-        let disk = (total > room).then(|| Disk::scratch(self.folder, total)).transpose()?;
+        let total = values.iter().copied().map(bytes).sum();
+        let fits = total + 4 * self.plan.spare_slab() as u64 <= self.plan.spare_host_bytes();
+        let disk = (!fits).then(|| Disk::scratch(self.folder, total)).transpose()?;
         let (mut copies, mut offset) = (Vec::<Arc<dyn Source + Send>>::new(), 0);
         for &value in values {
             let shape = self.plan.layout(value).shape;
@@ -75,7 +73,7 @@ impl Walk<'_, '_> {
         mut write: impl FnMut(Region, ArrayView3<'_, f32>) -> Result<()>,
     ) -> Result<()> {
         let layout = self.plan.layout(value);
-        for (region, run) in slabs(layout) {
+        for (region, run) in slabs(layout, self.plan.spare_slab()) {
             let mut floats = vec![0.0; run.len()];
             for (at, part) in places(self.plan, value, run) {
                 match self.disk_of(at) {
@@ -91,7 +89,7 @@ impl Walk<'_, '_> {
 
     pub(super) fn put_in(&mut self, value: Value, source: &dyn Source) -> Result<()> {
         let layout = self.plan.layout(value);
-        for (region, run) in slabs(layout) {
+        for (region, run) in slabs(layout, self.plan.spare_slab()) {
             let mut floats = vec![0.0; run.len()];
             let stored =
                 ArrayViewMut3::from_shape(region.shape.strides(layout.strides()), &mut floats);

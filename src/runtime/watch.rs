@@ -34,7 +34,7 @@ impl Watcher<'_> {
             };
             let resumed = bindings.resume.filter(|state| state.identity.number == watch.number);
             if resumed.is_some() || bindings.checkpoints.is_some() {
-                let own = identity::identify(watch, bindings)?;
+                let own = identity::identify(plan, watch, bindings)?;
                 resumed.iter().try_for_each(|state| identity::check(state, &own, inner, plan))?;
                 identities.insert(watch.number, own);
             }

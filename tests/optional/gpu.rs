@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 use sinograph::algorithms::{Fbp, Problem, Sart};
+use sinograph::io::OutputFile;
 use sinograph::ndarray::{Array3, ArrayView3, ArrayViewMut3};
 use sinograph::{
     Angle, Bindings, Detector, Device, DeviceKind, Graph, Grid, Options, Region, Scan, Shape, Sink,
@@ -215,4 +216,30 @@ pub fn kernels_are_cached_on_disk() {
     let first = entries();
     assert!(!first.is_empty());
     assert_eq!(entries(), first);
+}
+
+pub fn slopes_are_measured_once_and_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let geometry = "beam = \"parallel\"\ndetector = [320, 320]\nangles_deg = { start = 0, step = 0.5, count = 360 }";
+    std::fs::write(
+        folder.path().join("scan.toml"),
+        format!("projections = \"b.npy\"\n[geometry]\n{geometry}"),
+    )
+    .unwrap();
+    let mut file = OutputFile::create(folder.path().join("b.npy"), [360, 320, 320], false).unwrap();
+    file.write(Region::new([0; 3], file.shape()), Array3::ones(file.shape()).view()).unwrap();
+    file.finish().unwrap();
+
+    let run = |arguments: &str| {
+        let mut command =
+            command(folder.path(), &format!("{arguments} . --algorithm sirt --iterations 2"));
+        finish(command.env("SINOGRAPH_CACHE_DIR", folder.path().join("cache"))).succeeds().out
+    };
+    let plan = "plan --device auto --memory-budget 256MiB";
+    assert!(run(plan).contains("ms/GiB, assumed"));
+    // Other tests share the GPU, and a line that does not rise is not kept.
+    assert!((0..5).any(|_| {
+        run("reconstruct -o x.npy --overwrite --memory-budget 256MiB");
+        run(plan).contains("ms/GiB, measured")
+    }));
 }

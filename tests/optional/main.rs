@@ -27,6 +27,7 @@ fn main() {
         a_marker_past_two_and_four_billion_elements_lands_on_its_pixel,
         a_device_out_of_range_is_explained,
         kernels_are_cached_on_disk,
+        slopes_are_measured_once_and_kept,
     ));
     trials.extend(trials!(measured:
         the_walnut_matches_its_reference_slice,

@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use sinograph::ndarray::{Array3, s};
 
@@ -101,16 +102,32 @@ fn a_full_disk_is_an_error_that_loses_nothing() {
     }
 }
 
+#[test]
+#[cfg(unix)]
+fn ctrl_c_removes_an_output_that_is_half_written() {
+    let folder = scan_folder();
+    let (path, files) = (folder.path(), names(folder.path()));
+    let job = "reconstruct . -o a.npy --shape 20000,200,200 --voxel-mm 0.001 --device cpu --memory-budget 2MiB";
+    let mut child = command(path, job).stderr(Stdio::null()).spawn().unwrap();
+    let is_writing = |name: &String| path.join(name).join("new").exists();
+    while !names(path).iter().any(is_writing) {
+        assert!(child.try_wait().unwrap().is_none());
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    finish(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())])).succeeds();
+    assert!(child.wait().unwrap().code() == Some(1) && names(path) == files);
+}
+
 /// The most memory that a command has had, by the kernel's own mark.
 #[cfg(target_os = "linux")]
 fn peak_resident_bytes(command: &mut Command) -> u64 {
-    let (mut child, mut peak) = (command.stderr(std::process::Stdio::null()).spawn().unwrap(), 0);
+    let (mut child, mut peak) = (command.stderr(Stdio::null()).spawn().unwrap(), 0);
     while child.try_wait().unwrap().is_none() {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
         if status.contains("VmHWM:") {
             peak = 1024 * after(&status, "VmHWM:").parse::<u64>().unwrap();
         }
-        std::thread::sleep(std::time::Duration::from_millis(2));
+        std::thread::sleep(Duration::from_millis(2));
     }
     assert!(child.wait().unwrap().success());
     peak

@@ -74,8 +74,8 @@ fn build<'g>(
                     9 => g.indices(operands[1] % 3, shape[operands[1] % 3]).less(2.5).choose(x, z),
                     10 => g.full(shape, 0.5 * operands[0].min(2) as f32),
                     11 => x.convolve_rows(|lag| 0.3 / (1 + lag * lag) as f32),
-                    12 => 0.1 * a.forward(whole(x)),
-                    13 => 0.2 * a.adjoint(whole(x)),
+                    12 => 0.7 / columns as f32 * a.forward(whole(x)),
+                    13 => a.adjoint(whole(x)) / planes as f32,
                     14 => {
                         0.5 * s.back(s.select(whole(x)) + 0.1 * s.forward(whole(y)))
                             / (1.0 + s.column_sums())

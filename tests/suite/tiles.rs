@@ -167,6 +167,7 @@ fn stencils_find_their_neighbours_however_far_and_round_the_ends() {
         );
         g.output(&format!("along {boundary:?}"), x.shift(0, 2, boundary).sum_along(0).sum_along(1));
     }
+    g.output("same", x);
     g.output("one", x.crop(0, 33..34).crop(1, 2..3).crop(2, 8..9));
     g.output("largest", (-x.abs()).maximum());
     let inputs = [("x", &noise([41, 23, 9], 1))];

@@ -1,14 +1,12 @@
-//! Saving and resuming a solve, and the Ctrl-C that saves it.
+//! Saving and resuming a solve.
 
 use std::cell::Cell;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+
 use std::time::Duration;
 
 use clap::Args;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
+
 use sinograph::io::Checkpoint;
 use sinograph::{Error, State};
 
@@ -76,16 +74,6 @@ impl CheckpointOptions {
 }
 
 impl Checkpoints {
-    /// If there is a file to save to, the first Ctrl-C or `kill` only sets the flag.
-    pub fn catch_interrupts(&self, interrupted: &Arc<AtomicBool>) -> Outcome {
-        for signal in [SIGINT, SIGTERM].into_iter().filter(|_| self.file.is_some()) {
-            flag::register_conditional_default(signal, interrupted.clone())
-                .and_then(|_| flag::register(signal, interrupted.clone()))
-                .map_err(|error| Failure::Failed(format!("cannot catch Ctrl-C: {error}")))?;
-        }
-        Ok(())
-    }
-
     pub fn save(&self, state: &State) -> sinograph::Result<()> {
         self.file.iter().try_for_each(|(_, file)| file.write(state))?;
         self.saved.set(Some(state.iteration()));
@@ -107,7 +95,7 @@ impl Checkpoints {
                  goes on from there",
                 path.display()
             )),
-            (Error::Cancelled, ..) => {
+            (Error::Cancelled, ..) if self.file.is_some() => {
                 Failure::Failed("interrupted before any new iteration".into())
             }
             (error, ..) => error.into(),

@@ -1,4 +1,4 @@
-//! Shows a run's progress and its metrics.
+//! Shows a run's progress and its metrics, and hears Ctrl-C.
 
 use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
@@ -7,9 +7,11 @@ use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
-use sinograph::Report;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+use sinograph::{Plan, Report};
 
-use crate::console::note;
+use crate::console::{Failure, Outcome, note};
 
 const TICKS: u64 = 10_000;
 
@@ -18,23 +20,33 @@ pub struct Meter {
     bar: ProgressBar,
     logged: Mutex<Instant>,
     /// Cancels the run when set.
-    pub interrupted: Arc<AtomicBool>,
+    interrupted: Arc<AtomicBool>,
+    saves: bool,
     noticed: Once,
 }
 
 impl Meter {
-    pub fn start() -> Self {
+    /// If the run `saves` checkpoints, the first Ctrl-C or `kill` only cancels it. So it does in
+    /// tiles, which leave a half-written output to be removed.
+    pub fn start(plan: &Plan, saves: bool) -> Outcome<Self> {
+        let interrupted = Arc::<AtomicBool>::default();
+        for signal in [SIGINT, SIGTERM].into_iter().filter(|_| saves || plan.is_tiled()) {
+            flag::register_conditional_default(signal, interrupted.clone())
+                .and_then(|_| flag::register(signal, interrupted.clone()))
+                .map_err(|error| Failure::Failed(format!("cannot catch Ctrl-C: {error}")))?;
+        }
         let style =
             ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed} gone, {eta} left")
                 .expect("a valid template");
         let bar = ProgressBar::new(TICKS).with_style(style).with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(200));
-        Self {
+        Ok(Self {
             bar,
             logged: Mutex::new(Instant::now()),
-            interrupted: Arc::default(),
+            interrupted,
+            saves,
             noticed: Once::new(),
-        }
+        })
     }
 
     pub fn progress(&self, done: f64) -> ControlFlow<()> {
@@ -63,9 +75,8 @@ impl Meter {
             return ControlFlow::Continue(());
         }
         self.noticed.call_once(|| {
-            self.bar.suspend(|| {
-                note("saving once this iteration ends; interrupt again to quit at once")
-            })
+            let doing = if self.saves { "saving once this iteration ends" } else { "stopping" };
+            self.bar.suspend(|| note(format!("{doing}; interrupt again to quit at once")))
         });
         ControlFlow::Break(())
     }

@@ -13,14 +13,14 @@ use super::nest::{self, Nest};
 use crate::data::elements;
 use crate::geometry::Family;
 use crate::graph::{Direction, Projection};
-use crate::plan::{Core, Kernel};
+use crate::plan::{Core, Kernel, Transfer};
 
 // Costs are in bytes over the bus. The figures are an H100's.
 const LAUNCH: f64 = 5e5;
 const PER_DEVICE_BYTE: f64 = 1.0 / 50.0;
 const PER_VOXEL_UPDATE: f64 = 1.0 / 36.0;
 /// A projector's last blocks leave the GPU partly idle, for about the time of this many elements.
-const TAIL: f64 = 2e6;
+const TAIL: f64 = 6e6;
 
 /// The tiling and whether its copies have room to overlap, or the least room that would do.
 pub(super) fn tiling(
@@ -37,7 +37,7 @@ pub(super) fn tiling(
             for serial in [false, true] {
                 let (bytes, cost) =
                     nest::sketch(group, &tiling, !serial, arrays, |nest, arrays| {
-                        (nest.bytes, cost(nest, arrays))
+                        (nest.bytes, cost(nest, group, &tiling, arrays))
                     });
                 least = least.min(bytes);
                 if bytes <= room && best.as_ref().is_none_or(|(rank, _)| (serial, cost) < *rank) {
@@ -118,7 +118,7 @@ fn forward(projection: &Projection, slots: &Range<usize>, bands: &Cut) -> Vec<Ti
     for size in sizes(slots.len()) {
         let blocks = Cut::new(slots.clone(), size);
         let mut add = |stays, spans: &Rc<[_]>, thickness| {
-            let source = Some(Source::new(stays, spans.clone(), nz, [thickness, ny]));
+            let source = Some(Source::new(stays, spans.clone(), [nz, ny], thickness));
             tilings.push(Tiling { cuts: [blocks.clone(), bands.clone()], source });
         };
         add(true, &slabs, longest(&slabs));
@@ -146,28 +146,33 @@ fn backward(projection: &Projection, cuts: [Cut; 2]) -> Vec<Tiling> {
     };
     let spans: Rc<[_]> = reach.iter().map(seen).collect();
     let tiling = |views| {
-        let mut source = Source::new(false, spans.clone(), slots, [views, rows]);
-        let band = |(slab, part)| {
-            let (first, skip) = source.part(slab, part);
-            hull(&reach[slab][first + skip..first + views])
-        };
-        let bands: Vec<_> =
-            ndarray::indices((spans.len(), source.parts)).into_iter().map(band).collect();
-        source.size[1] = longest(&bands);
-        source.rows = bands.iter().map(|band| band.start.min(rows - source.size[1])).collect();
+        let mut source = Source::new(false, spans.clone(), [slots, rows], views);
+        let band = |(slab, part): (usize, usize)| hull(&reach[slab][source.planes(slab, part)]);
+        source.rows = ndarray::indices((spans.len(), source.parts)).into_iter().map(band).collect();
+        source.size[1] = longest(&source.rows);
         Tiling { cuts: cuts.clone(), source: Some(source) }
     };
     sizes(longest(&spans)).into_iter().map(tiling).collect()
 }
 
-fn cost(nest: &Nest, arrays: &Arrays) -> f64 {
+fn cost(nest: &Nest, group: &Group, tiling: &Tiling, arrays: &Arrays) -> f64 {
+    let source = group
+        .projector()
+        .map(|project| project.source)
+        .zip(tiling.source.as_ref().map(Source::share));
     let bytes = |value| arrays.layouts[value].bytes() as f64;
     let of_kernel = |kernel: &Kernel| {
         let touched: f64 = kernel.loads().chain(kernel.results()).map(bytes).sum();
         PER_DEVICE_BYTE * touched + PER_VOXEL_UPDATE * updates(kernel)
     };
+    let of_copy = |transfer: &Transfer| {
+        bytes(transfer.tile)
+            * source
+                .filter(|&(value, _)| transfer.array() == Some(value))
+                .map_or(1.0, |(_, share)| share)
+    };
     let steps = nest.steps.iter().map(|(_, step)| {
-        let once = step.action.copied().map_or_else(|| of_kernel(step.kernel()), bytes);
+        let once = step.action.transfer().map_or_else(|| of_kernel(step.kernel()), of_copy);
         step.tile_count() as f64 * (LAUNCH + once)
     });
     // A byte of tiles is a byte less of cache.
@@ -178,7 +183,7 @@ fn cost(nest: &Nest, arrays: &Arrays) -> f64 {
 fn updates(kernel: &Kernel) -> f64 {
     let Core::Project(project) = &kernel.core else { return 0.0 };
     let block =
-        if project.projection.direction == Direction::Forward { [8, 32, 1] } else { [64, 1, 1] };
+        if project.projection.direction == Direction::Forward { [8, 64, 1] } else { [64, 1, 1] };
     let padded = [0, 1, 2].map(|axis| {
         let extent = kernel.domain[axis];
         extent.next_multiple_of(block[axis].min(extent.next_power_of_two()))

@@ -58,32 +58,48 @@ pub(super) struct Tiling {
     pub source: Option<Source>,
 }
 
-/// A projector's source, in parts that follow one another along its planes.
+/// A projector's source, in parts that follow one another along its planes. Of each, only what the
+/// tile needs is fetched.
 #[derive(Clone)]
 pub(super) struct Source {
     /// Whether one part serves all the blocks of a band.
     pub stays: bool,
     /// The planes that each such band, or else each tile, needs.
     pub spans: Rc<[Range<usize>]>,
-    /// The whole source's planes, and a part's planes and rows.
-    pub planes: usize,
+    /// The planes and the rows of the whole source, and of a part.
+    pub extents: [usize; 2],
     pub size: [usize; 2],
     pub parts: usize,
-    /// The first row of each span's parts, if they do not have all.
-    pub rows: Vec<usize>,
+    /// For projections, the rows that each span's parts need.
+    pub rows: Vec<Range<usize>>,
 }
 
 impl Source {
-    pub fn new(stays: bool, spans: Rc<[Range<usize>]>, planes: usize, size: [usize; 2]) -> Self {
-        let parts = longest(&spans).div_ceil(size[0]);
-        Self { stays, spans, planes, size, parts, rows: Vec::new() }
+    pub fn new(stays: bool, spans: Rc<[Range<usize>]>, extents: [usize; 2], planes: usize) -> Self {
+        let parts = longest(&spans).div_ceil(planes);
+        Self { stays, spans, extents, size: [planes, extents[1]], parts, rows: Vec::new() }
     }
 
-    /// A part's first plane, and how many from there on belong to earlier parts.
-    pub fn part(&self, span: usize, part: usize) -> (usize, usize) {
-        let start = self.spans[span].start + part * self.size[0];
-        let origin = start.min(self.planes - self.size[0]);
-        (origin, (start - origin).min(self.size[0]))
+    pub fn planes(&self, span: usize, part: usize) -> Range<usize> {
+        let at =
+            |part: usize| self.spans[span].end.min(self.spans[span].start + part * self.size[0]);
+        at(part)..at(part + 1)
+    }
+
+    /// The share of its parts that is fetched.
+    pub fn share(&self) -> f64 {
+        let needed: usize = match self.rows[..] {
+            [] => self.spans.iter().map(|span| span.len() * self.size[1]).sum(),
+            _ => self
+                .rows
+                .iter()
+                .enumerate()
+                .map(|(index, rows)| {
+                    self.planes(index / self.parts, index % self.parts).len() * rows.len()
+                })
+                .sum(),
+        };
+        needed as f64 / (self.spans.len() * self.parts * self.size[0] * self.size[1]) as f64
     }
 }
 
@@ -141,11 +157,22 @@ impl Tiling {
         shape
     }
 
-    /// The source's first plane and row on a trip, and its planes that earlier parts have had.
-    pub fn source_at(&self, trip: Trip) -> ([usize; 2], usize) {
+    /// Where the source's part lies on a trip, and what is needed of it.
+    pub fn source_at(&self, trip: Trip) -> Window {
         let source = self.source.as_ref().expect("a projector's tiling");
         let span = if source.stays { trip[0] } else { trip[0] * self.cuts[0].count() + trip[1] };
-        let (plane, skip) = source.part(span, trip[2]);
-        ([plane, *source.rows.get(span * source.parts + trip[2]).unwrap_or(&0)], skip)
+        let rows = source.rows.get(span * source.parts + trip[2]);
+        let needed = [source.planes(span, trip[2]), rows.cloned().unwrap_or(0..source.size[1])];
+        let mut origin =
+            [0, 1].map(|axis| needed[axis].start.min(source.extents[axis] - source.size[axis]));
+        if rows.is_some() {
+            // The kernels want their empty slots last.
+            origin[0] = needed[0].start;
+        }
+        Window {
+            origin,
+            skip: [0, 1].map(|axis| needed[axis].start - origin[axis]),
+            count: needed.map(|range| range.len()),
+        }
     }
 }

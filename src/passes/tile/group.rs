@@ -119,10 +119,15 @@ impl Group {
     }
 
     pub fn takes(&self, action: &Action, arrays: &Arrays, devices: usize) -> bool {
+        let made: Vec<Value> = self.actions().flat_map(Action::results).collect();
         let suits = match (action, self.axes) {
             (_, Axes::Rows) => false,
+            // A lone download's tile must not grow a halo.
+            _ if made.is_empty() => false,
             // An output takes whole planes in order.
-            (Action::Download { .. }, axes) => axes == Axes::Planes && devices == 1,
+            (Action::Download { from, .. }, axes) => {
+                axes == Axes::Planes && devices == 1 && made.contains(from)
+            }
             (Action::Launch(kernel), axes) => match kernel.core {
                 Core::Map => true,
                 Core::Reduce { shape, .. } if axes == Axes::Both => shape == SCALAR,
@@ -140,7 +145,6 @@ impl Group {
         {
             return false;
         }
-        let made: Vec<Value> = self.actions().flat_map(Action::results).collect();
         let is_too_early = gathered(action, arrays).iter().any(|value| made.contains(value));
         // In place, its first tiles would overwrite what an earlier member's later ones still need.
         let buffer = |value: Value| arrays.buffers.get(value).map(|array| array.buffer);

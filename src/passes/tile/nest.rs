@@ -138,14 +138,15 @@ impl<'a> Builder<'a> {
                 &Action::Upload { from: Host::Input(ref name), to } => {
                     let (shape, tiling) = (self.arrays.shape(to), self.tiling);
                     let origin = |trip| tiling.own(shape, trip).origin;
-                    let tile = self.fetch(
+                    let transfer = self.transfer(
                         Section::After,
                         Whole::Input(name.clone()),
                         shape,
                         tiling.shape(shape),
                         origin,
                     );
-                    self.made.insert(to, tile);
+                    self.made.insert(to, transfer.tile);
+                    self.push(Section::After, Action::Fetch(transfer));
                 }
                 Action::Download { from, output } => {
                     let (tile, shape) = (self.tile_of(*from), self.arrays.shape(*from));
@@ -213,20 +214,6 @@ impl<'a> Builder<'a> {
             selection: None,
             windows,
         }
-    }
-
-    pub fn fetch(
-        &mut self,
-        section: Section,
-        whole: Whole,
-        shape: Shape,
-        tile: Shape,
-        origin: impl Fn(Trip) -> [usize; 2],
-    ) -> Value {
-        let transfer = self.transfer(section, whole, shape, tile, origin);
-        let tile = transfer.tile;
-        self.push(section, Action::Fetch(transfer));
-        tile
     }
 
     fn store(&mut self, tile: Value, whole: Whole, shape: Shape) {
@@ -310,15 +297,15 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Makes an output `nothing` on the first elements along an axis: minus `skips` of them.
+/// Makes an output `nothing` where an index along an axis, moved by the tile's distance, falls outside.
 pub(super) fn mask(
     kernel: &mut Kernel,
     output: usize,
     axis: usize,
-    skips: Arc<[i32]>,
+    distances: Arc<[i32]>,
     nothing: f32,
 ) {
-    let shift = moved(&mut kernel.moves, skips, axis, kernel.domain[axis], Boundary::Zero);
+    let shift = moved(&mut kernel.moves, distances, axis, kernel.domain[axis], Boundary::Zero);
     let (first, expr) = (kernel.exprs.len(), &mut kernel.outputs[output].expr);
     let choice =
         Expr::Map(Arithmetic::Choose, vec![first, std::mem::replace(expr, first + 2), first + 1]);

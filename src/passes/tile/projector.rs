@@ -11,7 +11,7 @@ use crate::graph::{Arithmetic, Direction, Level, Projection, Shared, Value};
 use crate::passes::layout::native_orders;
 use crate::plan::{
     Action, Core, Expr, Kernel, Layout, Output, Project, Selection, Site, Stored, Subset, Transfer,
-    Whole,
+    Whole, Window,
 };
 
 impl Builder<'_> {
@@ -41,19 +41,29 @@ impl Builder<'_> {
             if source.stays { Section::Band } else { Section::Part },
             [source.size[0], source.size[1], shape[2]],
         );
-        let fetched = self.fetch(section, Whole::Array(whole.source), shape, part, |trip| {
-            tiling.source_at(trip).0
-        });
+        let windows = self.per_tile(section, |trip| tiling.source_at(trip));
+        let fetched = self.tile(Layout::row_major(part));
+        let transfer = Transfer {
+            tile: fetched,
+            whole: Whole::Array(whole.source),
+            shape,
+            selection: None,
+            windows: windows.clone(),
+        };
+        self.push(section, Action::Fetch(transfer));
+
         let ordered = self.tile(Layout { shape: part, order: native_orders(direction)[0] });
         let mut copy = Kernel::copy(fetched, ordered, part, Stored::Reordered);
-        if direction == Direction::Forward && self.has_parts() {
-            mask(
-                &mut copy,
-                0,
-                0,
-                self.per_tile(section, |trip| -(tiling.source_at(trip).1 as i32)),
-                0.0,
-            );
+        // What was not fetched may have a weight of zero, or belong to another part.
+        let axis = usize::from(direction != Direction::Forward);
+        let starts = windows.iter().map(|window| -(window.skip[axis] as i32));
+        let ends = windows
+            .iter()
+            .map(|window| (part[axis] - window.skip[axis] - window.count[axis]) as i32);
+        for moves in [Arc::from_iter(starts), Arc::from_iter(ends)] {
+            if moves.iter().any(|&by| by != 0) {
+                mask(&mut copy, 0, axis, moves, 0.0);
+            }
         }
         self.push(section, Action::Launch(copy));
         ordered
@@ -70,16 +80,15 @@ impl Builder<'_> {
         let (mut placements, mut table) = (Vec::<Placement>::new(), Vec::new());
         for subset in 0..subsets.map_or(1, |subsets| subsets.count()) {
             for trip in self.trips(Section::Part) {
-                let (own, (from, skip)) = (
-                    self.tiling.own(self.group.members[0].kernel().domain, trip).origin,
-                    self.tiling.source_at(trip),
-                );
-                let ([first, row], slice, skip) =
-                    if forward { (own, from[0], 0) } else { (from, own[0], skip) };
+                let own = self.tiling.own(self.group.members[0].kernel().domain, trip).origin;
+                let Window { origin: from, count, .. } = self.tiling.source_at(trip);
+                let ([first, row], slice, filled) =
+                    if forward { (own, from[0], slots) } else { (from, own[0], count[0]) };
                 for slot in 0..slots {
                     let view = subsets
-                        .map_or(Some(first + slot), |subsets| subsets.view(subset, first + slot));
-                    table.push(if view.is_some() && slot >= skip { slot as f32 } else { -1.0 });
+                        .map_or(Some(first + slot), |subsets| subsets.view(subset, first + slot))
+                        .filter(|_| slot < filled);
+                    table.push(if view.is_some() { slot as f32 } else { -1.0 });
                     placements.push(Placement { view: view.unwrap_or(0), slice, row });
                 }
             }

@@ -157,7 +157,7 @@ fn a_stencil_that_looks_beside_its_halo_is_rejected() {
             }
             _ => None,
         };
-        assert_eq!(count_rejected(&["halo"], damage), 1);
+        assert_eq!(count_rejected(&["halo", "another's place"], damage), 1);
     }
 }
 

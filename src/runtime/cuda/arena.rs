@@ -2,10 +2,14 @@
 //!
 //! All have addresses in one space, so the driver finds each copy's direction itself.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use cudarc::driver::sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_UNIFIED};
 use cudarc::driver::{CudaContext, CudaStream, result, sys};
+
+use memmap2::MmapMut;
+use rayon::prelude::*;
 
 use super::During;
 use crate::data::Bytes;
@@ -19,7 +23,8 @@ pub(super) struct Arena {
     stream: Arc<CudaStream>,
     address: sys::CUdeviceptr,
     bytes: u64,
-    is_on_host: bool,
+    /// If it is on the host.
+    pages: Option<MmapMut>,
 }
 
 impl Arena {
@@ -31,18 +36,46 @@ impl Arena {
             bytes,
             "allocating the plan's memory",
         )?;
-        Ok(Self { stream: stream.clone(), address, bytes, is_on_host: false })
+        Ok(Self { stream: stream.clone(), address, bytes, pages: None })
     }
 
-    /// Host memory that every GPU can reach.
+    /// Host memory that every GPU can reach. The driver's own allocation takes ten times as long,
+    /// and its small pages copy more slowly.
     pub fn pinned(stream: &Arc<CudaStream>, bytes: u64) -> Result<Self> {
+        let refused = |cause: &dyn Display| {
+            Error::Device(format!(
+                "cannot pin {} of host memory ({cause}); lower the host budget",
+                Bytes(bytes)
+            ))
+        };
+        let mut pages = MmapMut::map_anon(bytes as usize).map_err(|error| refused(&error))?;
+        #[cfg(target_os = "linux")]
+        let _ = pages.advise(memmap2::Advice::HugePage);
+        // The driver would fault them in one by one.
+        pages
+            .par_chunks_mut(2 << 20)
+            .for_each(|run| run.iter_mut().step_by(4096).for_each(|byte| *byte = 1));
         stream.context().bind_to_thread().during("selecting the device")?;
-        // SAFETY: as in `new`; only the driver ever touches it.
-        let pinned = unsafe { result::malloc_host(bytes as usize, sys::CU_MEMHOSTALLOC_PORTABLE) };
-        let address = pinned.during(&format!("pinning {} of host memory", Bytes(bytes)));
-        let address =
-            address.map_err(|error| Error::Device(format!("{error}; lower the host budget")))?;
-        Ok(Self { stream: stream.clone(), address: address as u64, bytes, is_on_host: true })
+        // SAFETY: the pages are ours, and stay mapped until `drop` has unregistered them.
+        let pinned = unsafe {
+            sys::cuMemHostRegister_v2(
+                pages.as_mut_ptr().cast(),
+                pages.len(),
+                sys::CU_MEMHOSTREGISTER_PORTABLE,
+            )
+        };
+        pinned.result().during("pinning").map_err(|error| refused(&error))?;
+        Ok(Self {
+            stream: stream.clone(),
+            address: pages.as_mut_ptr() as u64,
+            bytes,
+            pages: Some(pages),
+        })
+    }
+
+    /// Fills it with NaN. No copy may be queued.
+    pub fn poison_host(&mut self) {
+        self.pages.iter_mut().for_each(|pages| pages.fill(0xFF));
     }
 
     pub fn bytes(&self) -> u64 {
@@ -54,15 +87,14 @@ impl Arena {
         self.address + offset
     }
 
-    /// Queues the filling of `count` words.
+    /// Queues the filling of `count` words on a device.
     pub fn fill(&self, stream: &CudaStream, offset: u64, word: u32, count: u64) -> Result<()> {
         let address = self.address(offset, 4 * count);
+        stream.context().bind_to_thread().during("selecting the device")?;
         // SAFETY: the range lies in the arena, which outlives the stream's work.
-        let fill = || {
-            unsafe { sys::cuMemsetD32Async(address, word, count as usize, stream.cu_stream()) }
-                .result()
-        };
-        stream.context().bind_to_thread().and_then(|()| fill()).during("setting memory")
+        unsafe { sys::cuMemsetD32Async(address, word, count as usize, stream.cu_stream()) }
+            .result()
+            .during("setting memory")
     }
 
     /// Copies from the arena, and waits for that.
@@ -100,7 +132,7 @@ impl Arena {
         let Runs { count, bytes, from: (source, source_pitch), to: (destination, pitch) } = runs;
         let from = self.address(source.offset, (count - 1) * source_pitch + bytes);
         let into = to.address(destination.offset, (count - 1) * pitch + bytes);
-        let is_peer = !(self.is_on_host || to.is_on_host || std::ptr::eq(self, to));
+        let is_peer = self.pages.is_none() && to.pages.is_none() && !std::ptr::eq(self, to);
         let ([from_context, context], stream) =
             ([self, to].map(|arena| arena.stream.context().cu_ctx()), stream.cu_stream());
         let queued = if count == 1 || source_pitch.max(pitch) > LONGEST_PITCH {
@@ -165,9 +197,9 @@ impl Drop for Arena {
         let _ = self.stream.synchronize();
         // SAFETY: the address is freed only here, and no queued work is left to use it.
         let _ = unsafe {
-            match self.is_on_host {
-                true => result::free_host(self.address as *mut _),
-                false => result::free_sync(self.address),
+            match self.pages {
+                Some(_) => sys::cuMemHostUnregister(self.address as *mut _).result(),
+                None => result::free_sync(self.address),
             }
         };
     }

@@ -61,9 +61,7 @@ impl Backend for Cuda {
         self.cards.iter().try_for_each(|card| card.streams.synchronize())?;
         self.scalars.forget();
         self.profiled = mode.profiled;
-        if let Some(host) = self.host.as_ref().filter(|_| mode.poisoned) {
-            host.fill(self.cards[0].streams.get(0), 0, f32::NAN.to_bits(), host.bytes() / 4)?;
-        }
+        self.host.iter_mut().filter(|_| mode.poisoned).for_each(Arena::poison_host);
         self.cards.iter_mut().try_for_each(|card| card.begin(mode))
     }
 
@@ -168,7 +166,7 @@ impl Backend for Cuda {
 
     fn finish(&mut self, progress: &Progress<'_>) -> Result<Vec<Span>> {
         self.drain()?;
-        let spans = self.cards.iter_mut().map(|card| card.clock.finish(progress));
+        let spans = self.cards.iter_mut().map(|card| card.finish(progress));
         Ok(spans.collect::<Result<Vec<_>>>()?.concat())
     }
 }

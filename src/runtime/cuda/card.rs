@@ -17,7 +17,7 @@ use super::streams::Streams;
 use super::{During, Gpu};
 use crate::error::Result;
 use crate::plan::{Plan, Step};
-use crate::runtime::{Mode, Outlet, Progress, Rows, Write};
+use crate::runtime::{Mode, Outlet, Progress, Rows, Span, Write};
 
 /// The streams are dropped first, which waits for all work before anything is freed.
 pub(super) struct Card {
@@ -140,13 +140,18 @@ impl Card {
         self.streams.leave(step)
     }
 
-    /// Waits for all its work. No outlet may be in use.
+    /// Waits for all its work.
     pub fn drain(&mut self) -> Result<()> {
         self.clock.stop_all()?;
-        if let Some(mut behind) = self.behind.as_ref().and_then(|behind| behind.lock().ok()) {
-            self.clock.adopt(&mut behind.1);
-        }
         self.streams.synchronize()
+    }
+
+    /// The run's spans, once it is idle.
+    pub fn finish(&mut self, progress: &Progress<'_>) -> Result<Vec<Span>> {
+        if let Some(mut behind) = self.behind.as_ref().and_then(|behind| behind.lock().ok()) {
+            self.clock.adopt(&mut behind.1)?;
+        }
+        self.clock.finish(progress)
     }
 
     /// Makes the first stream wait for all.

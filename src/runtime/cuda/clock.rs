@@ -85,10 +85,11 @@ impl Clock {
         self.collect()
     }
 
-    /// Takes over the spans of another thread's clock.
-    pub fn adopt(&mut self, other: &mut Clock) {
-        self.closed.append(&mut other.closed);
+    /// Takes over the spans of another thread's clock, once the device is idle.
+    pub fn adopt(&mut self, other: &mut Clock) -> Result<()> {
+        other.collect()?;
         self.spans.append(&mut other.spans);
+        Ok(())
     }
 
     /// A clock for another thread, from the same origin.

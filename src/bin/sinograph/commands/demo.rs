@@ -67,7 +67,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         loaded.plan().summary()
     ))?;
     let (counts, mut volume) = (simulate(&scan), Array3::zeros(grid.shape()));
-    let meter = Meter::start();
+    let meter = Meter::start(loaded.plan(), false)?;
     let timings = loaded.run_with(
         Bindings::new()
             .input("counts", &counts)

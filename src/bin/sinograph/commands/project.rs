@@ -64,7 +64,7 @@ fn run(
 
     let device = arguments.device.open(Some(&arguments.output))?;
     let mut loaded = arguments.device.load(&device, &graph, &[shape, result.shape()])?;
-    let meter = Meter::start();
+    let meter = Meter::start(loaded.plan(), false)?;
     loaded.run_with(
         Bindings::new()
             .input("input", input)

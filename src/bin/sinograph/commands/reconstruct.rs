@@ -180,8 +180,8 @@ fn execute(
     checkpoints: &Checkpoints,
     profiled: bool,
 ) -> Outcome<Run> {
-    let (meter, resumed) = (Meter::start(), checkpoints.resumed.as_ref().map(|(_, state)| state));
-    checkpoints.catch_interrupts(&meter.interrupted)?;
+    let meter = Meter::start(loaded.plan(), checkpoints.file.is_some())?;
+    let resumed = checkpoints.resumed.as_ref().map(|(_, state)| state);
     let seen = RefCell::new((
         resumed.map(State::iteration),
         resumed.map_or(Vec::new(), |state| state.reports().into()),

@@ -18,8 +18,8 @@ use rays::{Landing, Point, Ray, middle, taps};
 pub(super) struct Projector<'a> {
     direction: Direction,
     family: Family,
-    /// By slot.
-    views: Vec<Option<&'a LoweredView>>,
+    /// The views of the slots that have one.
+    views: Vec<&'a LoweredView>,
     source: &'a [f32],
     /// The source's strides: along `(x, y, z)` for a volume, `(column, slot, row)` for projections.
     strides: [usize; 3],
@@ -42,7 +42,7 @@ impl<'a> Projector<'a> {
         Self {
             direction,
             family: system.family,
-            views: (0..slots).map(|slot| Some(&all[view(slot)?])).collect(),
+            views: (0..slots).filter_map(view).map(|view| &all[view]).collect(),
             source: gathered(project.source),
             strides: if direction == Direction::Forward {
                 [third, second, first]
@@ -63,11 +63,6 @@ impl<'a> Projector<'a> {
         } else {
             apply(self, tile, results, coverage)
         }
-    }
-
-    #[inline(always)]
-    fn filled_slots(&self) -> impl Iterator<Item = (usize, &'a LoweredView)> + '_ {
-        self.views.iter().enumerate().filter_map(|(slot, view)| Some((slot, (*view)?)))
     }
 
     #[inline(always)]
@@ -192,7 +187,7 @@ impl<'a> Projector<'a> {
             taps(landing.u, self.columns).map(|(column, share)| (column, share * weight))
         };
         let total = |cells: [(usize, f32); 2]| cells[0].1 + cells[1].1;
-        for (slot, view) in self.filled_slots() {
+        for (slot, view) in self.views.iter().enumerate() {
             let detector = slot * self.strides[1];
             if let Family::General = self.family {
                 for (z, sum) in sums.iter_mut().enumerate() {
@@ -227,7 +222,7 @@ impl<'a> Projector<'a> {
     #[inline(always)]
     fn adjoint(&self, start: Point, sums: &mut [f32], window: &mut Window) {
         let mut scaled = vec![0.0; self.rows];
-        for (slot, view) in self.filled_slots() {
+        for (slot, view) in self.views.iter().enumerate() {
             let pixels = |column: usize| {
                 &self.source[slot * self.strides[1] + column * self.strides[0]..][..self.rows]
             };
@@ -280,7 +275,7 @@ fn apply(projector: &Projector<'_>, tile: Tile, results: &mut [f32], coverage: &
         let (outer, inner) =
             (tile.origin[0] + index / tile.shape[1], tile.origin[1] + index % tile.shape[1]);
         let start = [inner as f32 - middle(nx), outer as f32 - middle(ny), -middle(nz)];
-        match (projector.direction, projector.views.get(outer).copied().flatten()) {
+        match (projector.direction, projector.views.get(outer)) {
             (Direction::Forward, Some(view)) => projector.forward(view, inner, line, &mut window),
             (Direction::Forward, None) => {}
             (Direction::Adjoint, _) => projector.adjoint(start, line, &mut window),

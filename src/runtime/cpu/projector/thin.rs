@@ -30,7 +30,7 @@ pub(super) fn apply(
     let mut coverage = coverage.chunks_mut(nz);
     for (row, outer) in results.chunks_mut(tile.shape[1] * nz).zip(tile.origin[0]..) {
         if projector.direction == Direction::Forward {
-            let Some(view) = projector.views[outer] else { continue };
+            let Some(view) = projector.views.get(outer) else { return };
             for (sums, column) in row.chunks_mut(nz).zip(tile.origin[1]..) {
                 integrate(projector, view, column, sums, &mut taps);
             }
@@ -84,7 +84,7 @@ fn gather(
 ) -> ([[f32; BATCH]; MOST_SLICES], [f32; BATCH]) {
     let Projector { source, strides, columns, direction, counts: [.., nz], .. } = *projector;
     let (mut slices, mut seen) = ([[0.0; BATCH]; MOST_SLICES], [0.0; BATCH]);
-    for (slot, view) in projector.filled_slots() {
+    for (slot, view) in projector.views.iter().enumerate() {
         let mut add = |taps: &Taps| {
             for (z, sums) in slices[..nz].iter_mut().enumerate() {
                 let samples = taps.samples(&source[slot * strides[1] + z..], strides[0], 0);
