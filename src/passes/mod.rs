@@ -148,6 +148,9 @@ impl<'a> Compiler<'a> {
         residency::run(&mut plan, &budgets, &self.options);
         // A long run is at stake, and this takes a tiny share of it.
         plan.check()?;
+        if plan.arenas.iter().zip(&budgets).any(|(arena, budget)| arena > budget) {
+            return Err(Error::Plan("its tiles pass a budget".into()));
+        }
         Ok(Plan { stages: self.stages, ..plan })
     }
 

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use sinograph::algorithms::{AsdPocs, Fbp, FistaTv, Metric, Problem, Sart, correct};
 use sinograph::ndarray::Array3;
-use sinograph::{Boundary, DeviceKind, Graph, Options, Plan, Target, compile};
+use sinograph::{Boundary, DeviceKind, Error, Graph, Options, Plan, Target, compile};
 
 use crate::command_line::parse;
 use crate::solvers::each_solver;
@@ -199,6 +199,16 @@ fn tiles_are_rolled_loops_whose_waits_reach_back() {
         step["waits"].as_array().unwrap().iter().any(|wait| wait.as_u64().unwrap() > id)
     }));
     crate::snapshot("sirt_in_tiles", few);
+}
+
+/// The thinnest tiles would need gigabytes to describe.
+#[test]
+fn the_least_budget_of_a_large_scan_makes_a_plan_of_modest_size() {
+    let g = graph_of(&cone([1024; 3]), &cubes([1024; 3], 1.0), [1024; 3], &|a, x| a.forward(x));
+    let plan = |budget| compile(&g, &Target::new(DeviceKind::Cuda, budget), &Options::default());
+    let Err(Error::Budget { needed, .. }) = plan(0) else { panic!("nothing fits no memory") };
+    let arrays = 2 * 4 * 1024u64.pow(3);
+    assert!(needed < arrays / 16 && plan(needed).unwrap().peak_host_bytes() < arrays + (200 << 20));
 }
 
 #[test]

@@ -22,6 +22,10 @@ const PER_VOXEL_UPDATE: f64 = 1.0 / 36.0;
 /// A projector's last blocks leave the GPU partly idle, for about the time of this many elements.
 const TAIL: f64 = 6e6;
 
+/// A plan holds the geometry of each view in each of a projector's tiles. This keeps that to about
+/// 150 MiB, unless the scan itself has so many views.
+const MOST_VIEWS: usize = 1 << 19;
+
 /// The tiling and whether its copies have room to overlap, or the least room that would do.
 pub(super) fn tiling(
     group: &Group,
@@ -33,7 +37,12 @@ pub(super) fn tiling(
     let mut best: Option<((bool, f64), Tiling)> = None;
     let (mut least, mut patience) = (u64::MAX, 0);
     for size in sizes(spans[usize::from(group.axes != Axes::Planes)].len()) {
-        for tiling in candidates(group, &spans, size) {
+        let mut candidates = candidates(group, &spans, size);
+        candidates.retain(|tiling| is_small_to_describe(group, tiling));
+        if candidates.is_empty() {
+            break;
+        }
+        for tiling in candidates {
             for serial in [false, true] {
                 let (bytes, cost) =
                     nest::sketch(group, &tiling, !serial, arrays, |nest, arrays| {
@@ -53,6 +62,17 @@ pub(super) fn tiling(
         }
     }
     best.map(|((serial, _), tiling)| (tiling, !serial)).ok_or(least)
+}
+
+fn is_small_to_describe(group: &Group, tiling: &Tiling) -> bool {
+    let Some((project, source)) = group.projector().zip(tiling.source.as_ref()) else {
+        return true;
+    };
+    let Projection { direction, system, subsets } = &project.projection;
+    let slots =
+        if *direction == Direction::Forward { tiling.cuts[0].length() } else { source.size[0] };
+    let subsets = subsets.as_ref().map_or(1, |subsets| subsets.count());
+    subsets * tiling.count() * source.parts * slots <= MOST_VIEWS.max(16 * system.scan.shape()[0])
 }
 
 /// The room that adding up a group's totals takes, if each of its tiles is as small as can be.

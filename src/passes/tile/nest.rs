@@ -158,9 +158,11 @@ impl<'a> Builder<'a> {
         for value in self.group.actions().flat_map(Action::results) {
             let is_read_later =
                 self.arrays.last_reads.get(&value).is_some_and(|&last| last > self.group.last());
+            // Even one that nothing reads, since a sketch must take the memory that the nest will.
+            let is_total = self.group.totals(self.arrays).any(|total| total.value == value);
             match partials.arrays.get(&value) {
                 Some(&array) => self.store_partial(self.made[&value], array, partials.first),
-                None if is_read_later => {
+                None if is_read_later || is_total => {
                     self.store(self.made[&value], Whole::Array(value), self.arrays.shape(value))
                 }
                 None => {}
