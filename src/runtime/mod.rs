@@ -34,7 +34,7 @@ use crate::error::Result;
 use crate::plan::{Address, Plan, Step};
 
 type Read<'a> = dyn FnMut(Region, ArrayViewMut3<'_, f32>) -> Result<()> + 'a;
-type Write<'a> = dyn FnMut(Region, ArrayView3<'_, f32>) -> Result<()> + 'a;
+type Write<'a> = dyn FnMut(Region, ArrayView3<'_, f32>) -> Result<()> + Send + 'a;
 
 /// How a run is to be made.
 #[derive(Clone, Copy)]

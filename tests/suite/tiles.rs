@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use sinograph::algorithms::{AsdPocs, Fbp, FistaTv, Metric, Problem, Sart, correct};
 use sinograph::ndarray::Array3;
-use sinograph::{Boundary, DeviceKind, Error, Graph, Options, Plan, Target, compile};
+use sinograph::{Bindings, Boundary, DeviceKind, Error, Graph, Options, Plan, Target, compile};
 
 use crate::command_line::parse;
 use crate::solvers::each_solver;
@@ -146,6 +146,23 @@ fn prime_numbers_of_views_and_slices_split_into_any_blocks() {
             compare(&g, &between(&g, &[share], &Options::default()), 2, &inputs, &truth, "primes");
         }
     }
+}
+
+/// A run waits for the thread that writes its tiles, which must not need the pool in turn.
+#[test]
+fn runs_that_fill_the_thread_pool_still_finish() {
+    let (_open, g) = (device(), Graph::new());
+    g.output("x", 2.0 * g.input("x", [64, 32, 32]));
+    let inputs = [("x", &noise([64, 32, 32], 1))];
+    let (truth, target) = (run(&g, &inputs), target(&[128 << 10]));
+    let plan = compile(&g, &target, &Options::default().streams(3)).unwrap();
+    assert!(plan.is_tiled());
+    rayon::broadcast(|_| {
+        let mut x = Array3::zeros([64, 32, 32]);
+        let bindings = Bindings::new().input("x", inputs[0].1).output("x", &mut x);
+        device().load(&plan).unwrap().run_with(bindings).unwrap();
+        assert_eq!(x, truth["x"]);
+    });
 }
 
 #[test]

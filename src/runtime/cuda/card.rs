@@ -7,6 +7,7 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::CudaStream;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::arena::Arena;
 use super::calls::compile;
@@ -15,7 +16,7 @@ use super::handles::{Call, Replay};
 use super::staging::{Route, Staging};
 use super::streams::Streams;
 use super::{During, Gpu};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::{Plan, Step};
 use crate::runtime::{Mode, Outlet, Progress, Rows, Span, Write};
 
@@ -25,8 +26,7 @@ pub(super) struct Card {
     pub arena: Arc<Arena>,
     pub clock: Clock,
     staging: Staging,
-    /// For the thread that writes behind.
-    behind: Option<Arc<Mutex<(Staging, Clock)>>>,
+    writer: Option<Arc<Mutex<Writer>>>,
     /// By the loop's first step and the number of trips.
     replays: HashMap<(usize, usize), Replay>,
     /// By step.
@@ -37,21 +37,40 @@ pub(super) struct Card {
     times_waits: bool,
 }
 
+/// What it takes to write tiles while the walk goes on.
+struct Writer {
+    staging: Staging,
+    clock: Clock,
+    /// Its own, since every thread of the caller's pool may be in a run that waits for its writer.
+    threads: ThreadPool,
+}
+
+impl Writer {
+    fn new(gpu: &Gpu, plan: &Plan, clock: &Clock) -> Result<Self> {
+        let threads = ThreadPoolBuilder::new().build().map_err(|error| {
+            Error::Device(format!("cannot start threads ({error}); use one stream"))
+        })?;
+        Ok(Self { staging: Staging::new(&gpu.context, plan)?, clock: clock.twin(), threads })
+    }
+}
+
 struct Behind {
     step: Step,
     stream: Arc<CudaStream>,
     arena: Arc<Arena>,
-    ring: Arc<Mutex<(Staging, Clock)>>,
+    writer: Arc<Mutex<Writer>>,
 }
 
 impl Outlet for Behind {
     fn download(&mut self, rows: Rows, write: &mut Write<'_>) -> Result<()> {
-        self.stream.context().bind_to_thread().during("selecting the device")?;
-        let (staging, clock) = &mut *self.ring.lock().expect("a panic ends the run");
-        staging.download(
-            Route { step: &self.step, stream: &self.stream, arena: &self.arena, rows, clock },
-            write,
-        )
+        let Writer { staging, clock, threads } =
+            &mut *self.writer.lock().expect("a panic ends the run");
+        let route =
+            Route { step: &self.step, stream: &self.stream, arena: &self.arena, rows, clock };
+        threads.install(|| {
+            self.stream.context().bind_to_thread().during("selecting the device")?;
+            staging.download(route, write)
+        })
     }
 }
 
@@ -60,10 +79,10 @@ impl Card {
         let streams = Streams::new(&gpu.context, device, plan)?;
         let (arena, clock) =
             (Arena::new(streams.get(0), plan.arenas[device])?, Clock::new(streams.get(0))?);
-        let behind = plan.writes_behind().then(|| Staging::new(&gpu.context, plan)).transpose()?;
+        let writer = plan.writes_behind().then(|| Writer::new(gpu, plan, &clock)).transpose()?;
         Ok(Self {
             staging: Staging::new(&gpu.context, plan)?,
-            behind: behind.map(|staging| Arc::new(Mutex::new((staging, clock.twin())))),
+            writer: writer.map(|writer| Arc::new(Mutex::new(writer))),
             replays: HashMap::new(),
             calls: compile(gpu, device, plan, &arena)?,
             profiled: false,
@@ -80,8 +99,8 @@ impl Card {
             self.arena.fill(self.streams.get(0), 0, f32::NAN.to_bits(), self.arena.bytes() / 4)?;
         }
         (self.clock, self.profiled) = (Clock::new(self.streams.get(0))?, mode.profiled);
-        if let Some(mut behind) = self.behind.as_ref().and_then(|behind| behind.lock().ok()) {
-            behind.1 = self.clock.twin();
+        if let Some(mut writer) = self.writer.as_ref().and_then(|writer| writer.lock().ok()) {
+            writer.clock = self.clock.twin();
         }
         self.streams.fork()
     }
@@ -127,10 +146,10 @@ impl Card {
     }
 
     pub fn outlet(&mut self, step: &Step) -> Result<Option<Box<dyn Outlet>>> {
-        let Some(ring) = self.behind.clone().filter(|_| step.stream > 0) else { return Ok(None) };
+        let Some(writer) = self.writer.clone().filter(|_| step.stream > 0) else { return Ok(None) };
         self.clock.stop(step.stream)?;
         let (stream, arena) = (self.streams.get(step.stream).clone(), self.arena.clone());
-        Ok(Some(Box::new(Behind { step: step.clone(), stream, arena, ring })))
+        Ok(Some(Box::new(Behind { step: step.clone(), stream, arena, writer })))
     }
 
     pub fn leave(&mut self, step: &Step) -> Result<()> {
@@ -148,8 +167,8 @@ impl Card {
 
     /// The run's spans, once it is idle.
     pub fn finish(&mut self, progress: &Progress<'_>) -> Result<Vec<Span>> {
-        if let Some(mut behind) = self.behind.as_ref().and_then(|behind| behind.lock().ok()) {
-            self.clock.adopt(&mut behind.1)?;
+        if let Some(mut writer) = self.writer.as_ref().and_then(|writer| writer.lock().ok()) {
+            self.clock.adopt(&mut writer.clock)?;
         }
         self.clock.finish(progress)
     }
