@@ -9,28 +9,29 @@ use std::rc::Rc;
 use super::Arrays;
 use super::cuts::{Cut, Source, Tiling, hull, longest};
 use super::group::{Axes, Group};
-use super::nest::{self, Nest};
+use super::nest::{self, Nest, Section};
 use crate::data::elements;
 use crate::geometry::Family;
 use crate::graph::{Direction, Projection};
-use crate::plan::{Core, Kernel, Transfer};
+use crate::plan::{Action, Core, Kernel, Step, Transfer};
 
 // Costs are in bytes over the bus. The figures are an H100's.
 const LAUNCH: f64 = 5e5;
 const PER_DEVICE_BYTE: f64 = 1.0 / 50.0;
 const PER_VOXEL_UPDATE: f64 = 1.0 / 36.0;
 /// A projector's last blocks leave the GPU partly idle, for about the time of this many elements.
-const TAIL: f64 = 6e6;
+const TAIL: f64 = 2e6;
 
 /// A plan holds the geometry of each view in each of a projector's tiles. This keeps that to about
 /// 150 MiB, unless the scan itself has so many views.
 const MOST_VIEWS: usize = 1 << 19;
 
-/// The tiling and whether its copies have room to overlap, or the least room that would do.
+/// The tiling and whether its copies have room to overlap, or the least room that would do. `spare`
+/// is the part of the room that the caches have no use for.
 pub(super) fn tiling(
     group: &Group,
     spans: [Range<usize>; 2],
-    room: u64,
+    [room, spare]: [u64; 2],
     arrays: &mut Arrays,
 ) -> Result<(Tiling, bool), u64> {
     // A tiling that has room for several streams beats any that has not.
@@ -46,7 +47,7 @@ pub(super) fn tiling(
             for serial in [false, true] {
                 let (bytes, cost) =
                     nest::sketch(group, &tiling, !serial, arrays, |nest, arrays| {
-                        (nest.bytes, cost(nest, group, &tiling, arrays))
+                        (nest.bytes, cost(nest, group, &tiling, arrays) + rent(nest.bytes, spare))
                     });
                 least = least.min(bytes);
                 if bytes <= room && best.as_ref().is_none_or(|(rank, _)| (serial, cost) < *rank) {
@@ -191,12 +192,23 @@ fn cost(nest: &Nest, group: &Group, tiling: &Tiling, arrays: &Arrays) -> f64 {
                 .filter(|&(value, _)| transfer.array() == Some(value))
                 .map_or(1.0, |(_, share)| share)
     };
-    let steps = nest.steps.iter().map(|(_, step)| {
-        let once = step.action.transfer().map_or_else(|| of_kernel(step.kernel()), of_copy);
-        step.tile_count() as f64 * (LAUNCH + once)
+    let once =
+        |step: &Step| step.action.transfer().map_or_else(|| of_kernel(step.kernel()), of_copy);
+    let steps = nest.steps.iter().map(|(_, step)| step.tile_count() as f64 * (LAUNCH + once(step)));
+    // A tile's fetches share the bus, so its second part waits if the first does not outlast them all.
+    let lateness = nest.steps.iter().map(|(section, step)| match (section, &step.action) {
+        (Section::Before | Section::Part, Action::Fetch(_)) => once(step),
+        (Section::Part, Action::Launch(_)) => -once(step),
+        _ => 0.0,
     });
-    // A byte of tiles is a byte less of cache.
-    steps.sum::<f64>() + nest.bytes as f64
+    let stalls = tiling.count() as f64 * lateness.sum::<f64>().max(0.0);
+    steps.sum::<f64>() + stalls
+}
+
+/// A byte of tiles is a byte less of cache. Even a spare one costs a little, since the first and the
+/// last tile's copies overlap with nothing.
+fn rent(bytes: u64, spare: u64) -> f64 {
+    bytes.saturating_sub(spare).max(bytes / 8) as f64
 }
 
 /// A projector's work, with the idle parts of its blocks and of the GPU.

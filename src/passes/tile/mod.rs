@@ -105,8 +105,12 @@ pub(super) fn run(
     let (counters, scalars) = (loops(&body).len(), is_scalar.iter().filter(|&&is| is).count());
     let reserved = (4 * (counters + scalars).max(1) as u64).next_multiple_of(ALIGNMENT);
 
+    let sizes: HashMap<_, _> =
+        buffers.values().map(|array| (array.buffer, array.layout.bytes())).collect();
+    let cacheable = sizes.values().sum::<u64>() / budgets.len() as u64;
+
     let arrays = Arrays { layouts: draft.layouts, buffers, last_reads, constants: HashMap::new() };
-    let mut tiler = Tiler { arrays, budgets, reserved, worst: None };
+    let mut tiler = Tiler { arrays, budgets, reserved, cacheable, worst: None };
     let units = tiler.block(body);
     if let Some(worst) = tiler.worst {
         return Err(worst);
@@ -121,6 +125,8 @@ struct Tiler<'a> {
     budgets: &'a [u64],
     /// The bytes at the start of each arena that tiles cannot have.
     reserved: u64,
+    /// Each device's share of all the whole arrays.
+    cacheable: u64,
     worst: Option<TooLarge>,
 }
 
@@ -198,7 +204,12 @@ impl Tiler<'_> {
         faults.extend((combining > self.budgets[0]).then_some((combining, 0)));
         for (device, spans) in group.shares(self.budgets.len()) {
             let room = self.budgets[device].saturating_sub(self.reserved);
-            match choose::tiling(group, spans, room, &mut self.arrays) {
+            match choose::tiling(
+                group,
+                spans,
+                [room, room.saturating_sub(self.cacheable)],
+                &mut self.arrays,
+            ) {
                 Ok((tiling, can_overlap)) => shares.push(Share { device, tiling, can_overlap }),
                 Err(least) => faults.push((least + self.reserved, device)),
             }
