@@ -34,6 +34,8 @@ struct Run {
     plan: Plan,
     /// Of an iteration, or of FDK from host array to host array.
     seconds: f64,
+    /// How long an iteration had a kernel running, and a copy.
+    busy: Option<[f64; 2]>,
     volume: Array3<f32>,
 }
 
@@ -79,16 +81,19 @@ impl Workload {
         let profile = loaded
             .profile(Bindings::new().input("b", &self.projections).output("x", &mut volume))?;
         let plan = loaded.plan().clone();
+        let (seconds, busy) = iteration(&plan, &profile).unzip();
         Ok(Run {
-            seconds: iteration(&plan, &profile).unwrap_or(profile.timings.total.as_secs_f64()),
+            seconds: seconds.unwrap_or(profile.timings.total.as_secs_f64()),
+            busy,
             plan,
             volume,
         })
     }
 }
 
-/// The time from the first step of a solver's loop to its last by the GPU's clock, over its trips.
-fn iteration(plan: &Plan, profile: &Profile) -> Option<f64> {
+/// The time from the first step of a solver's loop to its last by the GPU's clock, and the sums of
+/// its kernels' and its copies' times, all over its trips.
+fn iteration(plan: &Plan, profile: &Profile) -> Option<(f64, [f64; 2])> {
     let [plan, trace] = [plan.to_json(), profile.to_trace_json()]
         .map(|text| serde_json::from_str::<Value>(&text).expect("JSON"));
     let main = plan["loops"]
@@ -100,11 +105,14 @@ fn iteration(plan: &Plan, profile: &Profile) -> Option<f64> {
         .as_array()?
         .iter()
         .filter(|event| steps.contains(&event["args"]["step"].as_u64()));
-    let spans = spans.filter_map(|span| Some((span["ts"].as_f64()?, span["dur"].as_f64()?)));
-    let (start, end) = spans.fold((f64::MAX, 0.0), |(first, last), (start, length)| {
-        (start.min(first), (start + length).max(last))
-    });
-    Some((end - start) / 1e6 / main["trips"].as_f64()?)
+    let (mut first, mut last, mut busy) = (f64::MAX, 0.0, [0.0; 2]);
+    for span in spans {
+        let (start, length) = (span["ts"].as_f64()?, span["dur"].as_f64()?);
+        (first, last) = (start.min(first), (start + length).max(last));
+        busy[usize::from(span["cat"] != "kernel")] += length;
+    }
+    let scale = 1e6 * main["trips"].as_f64()?;
+    Some(((last - first) / scale, busy.map(|time| time / scale)))
 }
 
 /// Prints a run beside the resident one.
@@ -124,6 +132,9 @@ fn report(what: &str, run: &Run, resident: &Run) {
         1e3 * run.seconds,
         run.plan.summary()
     );
+    if let Some([kernels, copies]) = run.busy {
+        println!("    kernels take {:.0} ms and copies {:.0} ms", 1e3 * kernels, 1e3 * copies);
+    }
 }
 
 fn main() -> Result<()> {

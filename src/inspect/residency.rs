@@ -8,8 +8,8 @@ use crate::data::Bytes;
 use crate::graph::Statement;
 use crate::plan::{DeviceKind, Kernel, Kind, Plan, Step, Traffic, most_alive, total};
 
-/// About what a large GPU projects in a second.
-const UPDATES_PER_SECOND: f64 = 1e12;
+/// About what an H100 projects in a second.
+const UPDATES_PER_SECOND: f64 = 1.9e12;
 
 pub(super) struct Residency<'a> {
     plan: &'a Plan,

@@ -26,12 +26,33 @@ const TAIL: f64 = 2e6;
 /// 150 MiB, unless the scan itself has so many views.
 const MOST_VIEWS: usize = 1 << 19;
 
-/// The tiling and whether its copies have room to overlap, or the least room that would do. `spare`
-/// is the part of the room that the caches have no use for.
+/// How often a loop is taken to run. Its true count would make the bits depend on it.
+const USUAL_TRIPS: f64 = 8.0;
+
+/// The memory that a device has for a nest's tiles.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    pub bytes: u64,
+    /// The part that the caches have no use for.
+    pub spare: u64,
+    /// Whether the nest runs once, and would take its room from caches that serve a loop.
+    pub is_setup: bool,
+}
+
+impl Room {
+    /// A byte of tiles is a byte less of cache. Even a spare one costs a little, since the first and
+    /// the last tile's copies overlap with nothing.
+    fn rent(self, bytes: u64) -> f64 {
+        let uses = if self.is_setup { USUAL_TRIPS } else { 1.0 };
+        (uses * bytes.saturating_sub(self.spare) as f64).max((bytes / 8) as f64)
+    }
+}
+
+/// The tiling and whether its copies have room to overlap, or the least room that would do.
 pub(super) fn tiling(
     group: &Group,
     spans: [Range<usize>; 2],
-    [room, spare]: [u64; 2],
+    room: Room,
     arrays: &mut Arrays,
 ) -> Result<(Tiling, bool), u64> {
     // A tiling that has room for several streams beats any that has not.
@@ -47,10 +68,12 @@ pub(super) fn tiling(
             for serial in [false, true] {
                 let (bytes, cost) =
                     nest::sketch(group, &tiling, !serial, arrays, |nest, arrays| {
-                        (nest.bytes, cost(nest, group, &tiling, arrays) + rent(nest.bytes, spare))
+                        (nest.bytes, cost(nest, group, &tiling, arrays) + room.rent(nest.bytes))
                     });
                 least = least.min(bytes);
-                if bytes <= room && best.as_ref().is_none_or(|(rank, _)| (serial, cost) < *rank) {
+                if bytes <= room.bytes
+                    && best.as_ref().is_none_or(|(rank, _)| (serial, cost) < *rank)
+                {
                     (best, patience) = (Some(((serial, cost), tiling.clone())), 4);
                 }
             }
@@ -203,12 +226,6 @@ fn cost(nest: &Nest, group: &Group, tiling: &Tiling, arrays: &Arrays) -> f64 {
     });
     let stalls = tiling.count() as f64 * lateness.sum::<f64>().max(0.0);
     steps.sum::<f64>() + stalls
-}
-
-/// A byte of tiles is a byte less of cache. Even a spare one costs a little, since the first and the
-/// last tile's copies overlap with nothing.
-fn rent(bytes: u64, spare: u64) -> f64 {
-    bytes.saturating_sub(spare).max(bytes / 8) as f64
 }
 
 /// A projector's work, with the idle parts of its blocks and of the GPU.

@@ -20,11 +20,11 @@ use std::collections::HashMap;
 
 use slotmap::{SecondaryMap, SlotMap};
 
-use super::coalesce::buffer_count;
 use super::{Draft, Options, layout, place, streams};
 use crate::data::{SCALAR, Shape};
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
 use crate::plan::{ALIGNMENT, Action, Array, Host, Kernel, Layout, Plan, Step, Stored};
+use choose::Room;
 use cuts::Tiling;
 use group::Group;
 
@@ -99,18 +99,17 @@ pub(super) fn run(
         .chain(carries.flat_map(|carry| [(carry.initial, usize::MAX), (carry.next, usize::MAX)]))
         .collect();
 
+    let mut layouts = HashMap::new();
+    layouts.extend(buffers.values().map(|array| (array.buffer, array.layout)));
     // Each scalar has four bytes of its own, after the loops' counters.
-    let mut is_scalar = vec![false; buffer_count(&buffers)];
-    buffers.values().for_each(|array| is_scalar[array.buffer] = array.layout.shape == SCALAR);
-    let (counters, scalars) = (loops(&body).len(), is_scalar.iter().filter(|&&is| is).count());
+    let scalars = layouts.values().filter(|layout| layout.shape == SCALAR).count();
+    let counters = loops(&body).len();
     let reserved = (4 * (counters + scalars).max(1) as u64).next_multiple_of(ALIGNMENT);
-
-    let sizes: HashMap<_, _> =
-        buffers.values().map(|array| (array.buffer, array.layout.bytes())).collect();
-    let cacheable = sizes.values().sum::<u64>() / budgets.len() as u64;
+    let cacheable = layouts.values().map(Layout::bytes).sum::<u64>() / budgets.len() as u64;
 
     let arrays = Arrays { layouts: draft.layouts, buffers, last_reads, constants: HashMap::new() };
-    let mut tiler = Tiler { arrays, budgets, reserved, cacheable, worst: None };
+    let mut tiler =
+        Tiler { arrays, budgets, reserved, cacheable, is_setup: counters > 0, worst: None };
     let units = tiler.block(body);
     if let Some(worst) = tiler.worst {
         return Err(worst);
@@ -127,6 +126,8 @@ struct Tiler<'a> {
     reserved: u64,
     /// Each device's share of all the whole arrays.
     cacheable: u64,
+    /// Whether the steps at hand are outside the loops of a graph that has some.
+    is_setup: bool,
     worst: Option<TooLarge>,
 }
 
@@ -137,7 +138,9 @@ impl Tiler<'_> {
             match statement {
                 Statement::Loop(inner) => {
                     self.close(open.take(), &mut units);
+                    let outside = std::mem::replace(&mut self.is_setup, false);
                     units.push(Statement::Loop(inner.map_body(|body| self.block(body))));
+                    self.is_setup = outside;
                 }
                 Statement::Step(step) if group::is_plain(&step.action, &self.arrays) => {
                     self.close(open.take(), &mut units);
@@ -204,12 +207,12 @@ impl Tiler<'_> {
         faults.extend((combining > self.budgets[0]).then_some((combining, 0)));
         for (device, spans) in group.shares(self.budgets.len()) {
             let room = self.budgets[device].saturating_sub(self.reserved);
-            match choose::tiling(
-                group,
-                spans,
-                [room, room.saturating_sub(self.cacheable)],
-                &mut self.arrays,
-            ) {
+            let room = Room {
+                bytes: room,
+                spare: room.saturating_sub(self.cacheable),
+                is_setup: self.is_setup,
+            };
+            match choose::tiling(group, spans, room, &mut self.arrays) {
                 Ok((tiling, can_overlap)) => shares.push(Share { device, tiling, can_overlap }),
                 Err(least) => faults.push((least + self.reserved, device)),
             }
