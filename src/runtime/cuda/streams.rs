@@ -27,10 +27,13 @@ impl Streams {
             .into_iter()
             .filter(|step| step.device == device)
             .flat_map(|step| &step.waits);
+        // A copy within the device runs as a kernel, and would wait until a projector had ended.
+        let stream = |number: usize| {
+            let is_for_copies = plan.is_tiled() && number > 0;
+            context.new_stream_with_priority(-i32::from(is_for_copies)).during("creating a stream")
+        };
         Ok(Self {
-            all: (0..plan.streams())
-                .map(|_| context.new_stream().during("creating a stream"))
-                .collect::<Result<_>>()?,
+            all: (0..plan.streams()).map(stream).collect::<Result<_>>()?,
             events: awaited.map(|&step| Ok((step, event()?))).collect::<Result<_>>()?,
             fork: event()?,
             active: vec![false; plan.streams()],
