@@ -14,6 +14,7 @@
 //! # Ok::<(), sinograph::Error>(())
 //! ```
 
+mod center;
 mod fbp;
 mod krylov;
 mod metrics;
@@ -26,12 +27,15 @@ mod sart;
 mod truncation;
 mod tv;
 
+pub use center::find_center;
 pub use fbp::{Fbp, Filter, Weighting};
 pub use krylov::Krylov;
 pub use metrics::Metric;
 pub use mlem::Mlem;
 pub use pocs::{AsdPocs, SartTv};
-pub use preprocess::{Corrected, correct};
+pub use preprocess::{
+    Corrected, Paganin, bin, correct, correct_beam_hardening, mend, remove_rings,
+};
 pub use problem::Problem;
 pub use proximal::{FistaTv, PdhgTv, default_tv_regularization};
 pub use sart::Sart;

@@ -134,12 +134,7 @@ impl<'a> Fused<'a> {
                 format!("{view} < 0 ? 0.0f : {}", self.element(*value, [view.clone(), row, column]))
             }
             Expr::Inside(shift, site) => {
-                format!(
-                    "within({} + {}, {})",
-                    indices(site)[shift.axis],
-                    distance(shift),
-                    shift.extent
-                )
+                format!("within({}, {})", shifted(&indices(site)[shift.axis], shift), shift.extent)
             }
             Expr::Projected => "projected".into(),
             Expr::Coverage => "coverage".into(),
@@ -157,13 +152,14 @@ fn indices(site: &Site) -> [String; 3] {
     for shift in site {
         let function = if shift.boundary == Boundary::Wrap { "wrapped" } else { "clamped" };
         indices[shift.axis] =
-            format!("{function}({} + {}, {})", indices[shift.axis], distance(shift), shift.extent);
+            format!("{function}({}, {})", shifted(&indices[shift.axis], shift), shift.extent);
     }
     indices
 }
 
-fn distance(shift: &Shift) -> String {
-    shift.moved.map_or(shift.by.to_string(), |index| format!("{} + move{index}", shift.by))
+fn shifted(index: &str, shift: &Shift) -> String {
+    let moved = shift.moved.map_or(String::new(), |number| format!(" + move{number}"));
+    format!("{index}{} + {}{moved}", shift.times(), shift.by)
 }
 
 fn pattern(arithmetic: Arithmetic) -> &'static str {

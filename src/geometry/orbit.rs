@@ -2,7 +2,7 @@
 
 use glam::DVec3;
 
-use super::{Angle, check_length, middle};
+use super::{Angle, LONGEST_AXIS, check_length, middle};
 use crate::error::{Result, require};
 
 /// The flat detector of a circular scan.
@@ -19,12 +19,15 @@ pub struct Detector {
     pub center_row: f64,
     /// The column that the central ray hits.
     pub center_column: f64,
+    /// Its turn about the central ray. If positive, the axis is seen at higher columns in higher rows.
+    pub roll: Angle,
 }
 
 impl Detector {
     /// A detector with the central ray on its middle. `pixel_mm` is `[height, width]`.
     pub fn new(rows: usize, columns: usize, pixel_mm: [f64; 2]) -> Self {
-        Self { rows, columns, pixel_mm, center_row: middle(rows), center_column: middle(columns) }
+        let (center_row, center_column) = (middle(rows), middle(columns));
+        Self { rows, columns, pixel_mm, center_row, center_column, roll: Angle::degrees(0.0) }
     }
 
     /// Slides the detector so that the central ray hits this row.
@@ -52,18 +55,41 @@ pub struct Orbit {
     pub source_to_axis_mm: Option<f64>,
     /// The distance from the source to the detector; none for a parallel beam.
     pub source_to_detector_mm: Option<f64>,
+    /// How far the axis leans along the beam. If positive, its end at high z is nearer the source.
+    pub tilt: Angle,
 }
 
 impl Orbit {
+    /// An upright one. `distances` are from the source to the axis and to the detector.
+    pub(crate) fn new(
+        detector: Detector,
+        distances: Option<(f64, f64)>,
+        angles: impl IntoIterator<Item = Angle>,
+    ) -> Self {
+        let (source_to_axis_mm, source_to_detector_mm) = distances.unzip();
+        let angles = angles.into_iter().take(LONGEST_AXIS + 1).collect();
+        Self {
+            detector,
+            angles,
+            source_to_axis_mm,
+            source_to_detector_mm,
+            tilt: Angle::degrees(0.0),
+        }
+    }
+
     /// Each view's twelve numbers.
     pub(super) fn vectors(&self) -> Result<Vec<[f64; 12]>> {
-        let Detector { rows, columns, pixel_mm: [height, width], center_row, center_column } =
+        let Detector { rows, columns, pixel_mm: [height, width], center_row, center_column, roll } =
             self.detector;
         check_length("a pixel's height", height)?;
         check_length("a pixel's width", width)?;
         require!(
             center_row.is_finite() && center_column.is_finite(),
             "the center must be finite, not row {center_row} and column {center_column}"
+        );
+        require!(
+            self.source_to_axis_mm.is_some() == self.source_to_detector_mm.is_some(),
+            "a cone beam needs both of its distances"
         );
         let (source_distance, detector_distance) =
             match self.source_to_axis_mm.zip(self.source_to_detector_mm) {
@@ -81,8 +107,9 @@ impl Orbit {
             };
         let view = |angle: &Angle| {
             let (sin, cos) = angle.to_radians().sin_cos();
-            let outward = DVec3::new(sin, -cos, 0.0);
-            let (column, row) = (DVec3::new(cos, sin, 0.0) * width, DVec3::Z * height);
+            let (outward, up) = turned(DVec3::new(sin, -cos, 0.0), DVec3::Z, self.tilt);
+            let (across, up) = turned(DVec3::new(cos, sin, 0.0), up, roll);
+            let (column, row) = (across * width, up * height);
             let detector = -detector_distance * outward
                 + (middle(columns) - center_column) * column
                 + (middle(rows) - center_row) * row;
@@ -91,4 +118,10 @@ impl Orbit {
         };
         Ok(self.angles.iter().map(view).collect())
     }
+}
+
+/// Two perpendicular directions, turned so that the first goes toward the second.
+fn turned(first: DVec3, second: DVec3, angle: Angle) -> (DVec3, DVec3) {
+    let (sin, cos) = angle.to_radians().sin_cos();
+    (cos * first + sin * second, cos * second - sin * first)
 }

@@ -50,6 +50,15 @@ impl View {
             Beam::Parallel => self.source,
         }
     }
+
+    /// One over the magnification of the origin.
+    fn shrinkage(&self, beam: Beam) -> f64 {
+        let normal = self.column.cross(self.row);
+        match beam {
+            Beam::Cone => (self.source.dot(normal) / self.ray(beam).dot(normal)).abs(),
+            Beam::Parallel => 1.0,
+        }
+    }
 }
 
 impl Scan {
@@ -60,24 +69,23 @@ impl Scan {
         source_to_detector_mm: f64,
         angles: impl IntoIterator<Item = Angle>,
     ) -> Result<Self> {
-        Self::circular(detector, Some((source_to_axis_mm, source_to_detector_mm)), angles)
+        Self::from_orbit(Orbit::new(
+            detector,
+            Some((source_to_axis_mm, source_to_detector_mm)),
+            angles,
+        ))
     }
 
     /// A parallel beam that turns about the z axis.
     pub fn parallel(detector: Detector, angles: impl IntoIterator<Item = Angle>) -> Result<Self> {
-        Self::circular(detector, None, angles)
+        Self::from_orbit(Orbit::new(detector, None, angles))
     }
 
-    pub(crate) fn circular(
-        detector: Detector,
-        distances: Option<(f64, f64)>,
-        angles: impl IntoIterator<Item = Angle>,
-    ) -> Result<Self> {
-        let (source_to_axis_mm, source_to_detector_mm) = distances.unzip();
-        let angles = angles.into_iter().take(LONGEST_AXIS + 1).collect();
-        let orbit = Orbit { detector, angles, source_to_axis_mm, source_to_detector_mm };
-        let beam = if distances.is_some() { Beam::Cone } else { Beam::Parallel };
-        let scan = Self::from_vectors(beam, detector.rows, detector.columns, orbit.vectors()?)?;
+    /// The scan of another's [`orbit`](Self::orbit), after any changes to it.
+    pub fn from_orbit(orbit: Orbit) -> Result<Self> {
+        let beam = if orbit.source_to_axis_mm.is_some() { Beam::Cone } else { Beam::Parallel };
+        let Detector { rows, columns, .. } = orbit.detector;
+        let scan = Self::from_vectors(beam, rows, columns, orbit.vectors()?)?;
         Ok(Self { orbit: Some(orbit), ..scan })
     }
 
@@ -139,14 +147,19 @@ impl Scan {
 
     pub(crate) fn default_voxel_mm(&self) -> [f64; 3] {
         let pixel_at_origin = |view: View| {
-            let normal = view.column.cross(view.row);
-            let shrink = match self.beam {
-                Beam::Cone => (view.source.dot(normal) / view.ray(self.beam).dot(normal)).abs(),
-                Beam::Parallel => 1.0,
-            };
-            shrink * DVec3::new(view.row.length(), view.column.length(), view.column.length())
+            view.shrinkage(self.beam)
+                * DVec3::new(view.row.length(), view.column.length(), view.column.length())
         };
         (self.views().map(pixel_at_origin).sum::<DVec3>() / self.vectors.len() as f64).into()
+    }
+
+    /// The z at which the ray through the detector's middle passes the origin, over all views.
+    pub(crate) fn middle_height_mm(&self) -> f64 {
+        let height = |view: View| match self.beam {
+            Beam::Cone => view.source.z + view.shrinkage(self.beam) * view.ray(self.beam).z,
+            Beam::Parallel => view.detector.reject_from(view.source).z,
+        };
+        self.views().map(height).sum::<f64>() / self.vectors.len() as f64
     }
 
     /// Its first views on a detector with fewer rows.

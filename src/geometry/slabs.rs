@@ -1,6 +1,7 @@
 //! Which detector rows a slab of the volume needs, which slices a band of rows needs, and such a
 //! pair as a system of its own.
 
+use std::borrow::Borrow;
 use std::ops::Range;
 
 use glam::{DVec3, DVec4};
@@ -26,6 +27,13 @@ fn touched(positions: impl Iterator<Item = f64>, count: usize) -> Range<usize> {
         .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), at| (low.min(at), high.max(at)));
     let cell = |position: f64| ((position + middle(count)).floor() as usize).min(count);
     cell(low - HAIR)..cell(high + HAIR + 2.0)
+}
+
+/// The least range around some others.
+pub(crate) fn hull(ranges: impl IntoIterator<Item = impl Borrow<Range<usize>>>) -> Range<usize> {
+    let ranges =
+        ranges.into_iter().map(|range| range.borrow().clone()).filter(|range| !range.is_empty());
+    ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
 }
 
 impl System {

@@ -90,7 +90,9 @@ fn describe(op: &Op) -> String {
         Op::Carried => "carried".into(),
         Op::Map(arithmetic) => arithmetic.name().into(),
         Op::Reduce(reduction) => reduction.name().into(),
-        Op::Shift(shift) => format!("shift {} by {} {:?}", shift.axis, shift.by, shift.boundary),
+        Op::Shift(shift) => {
+            format!("shift {}{} by {} {:?}", shift.axis, shift.times(), shift.by, shift.boundary)
+        }
         Op::Select(_) => "select".into(),
         Op::Filter(_) => "filter".into(),
         Op::Custom(kernel) => format!("custom {}", kernel.name),

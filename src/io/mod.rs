@@ -1,26 +1,20 @@
 //! Scan descriptions, image stacks, volume files, previews and checkpoints.
 //! Files meet a plan only as [`Source`](crate::Source)s and [`Sink`](crate::Sink)s.
 
-mod angles;
 mod checkpoint;
+mod hdf5;
 mod images;
-mod npy;
 mod output;
-mod preview;
-mod scan_file;
-mod scan_geometry;
-mod scan_toml;
+mod scans;
 mod staged;
-mod tiff;
 
 use std::fmt::Display;
 use std::path::Path;
 
 pub use checkpoint::Checkpoint;
 pub use images::Images;
-pub use output::OutputFile;
-pub use preview::Preview;
-pub use scan_file::{ScanFile, Values};
+pub use output::{OutputFile, Preview, Sheet};
+pub use scans::{Datasets, ScanFile, Values};
 
 use crate::error::{Error, Result};
 
@@ -40,9 +34,7 @@ fn ending(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).in_file(path)?;
-    let text = String::from_utf8(bytes)
-        .map_err(|_| Error::file(path, "this is not UTF-8 text; save it as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
+/// Such are the `._` twins that macOS leaves on shared drives.
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".")
 }

@@ -109,7 +109,7 @@ fn expression(kernel: &Kernel, expr: &Expr, earlier: &[String], name: Namer<'_>)
 fn at(site: &Site) -> String {
     site.iter()
         .filter(|shift| shift.moved.is_none())
-        .map(|shift| format!("@{}{:+}", ["z", "y", "x"][shift.axis], shift.by))
+        .map(|shift| format!("@{}{}{:+}", ["z", "y", "x"][shift.axis], shift.times(), shift.by))
         .collect()
 }
 

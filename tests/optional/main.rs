@@ -1,5 +1,6 @@
-//! The tests that need a GPU, NVRTC or the measured scans. Each shows as ignored without them.
+//! The tests that need a GPU, NVRTC, Python's file libraries or the measured scans. Each shows as ignored without them.
 
+mod formats;
 mod gpu;
 mod measured;
 mod nvrtc;
@@ -35,6 +36,15 @@ fn main() {
         the_tv_solvers_beat_sirt_on_a_quarter_of_the_walnuts_views,
         the_steel_wire_is_sharpest_at_its_center,
         angles_that_count_flats_and_darks_are_refused,
+        the_tooth_matches_its_reference_slice,
+        the_tooths_rings_fade,
+        centers_are_found_within_three_quarters_of_a_pixel,
+        the_nexus_file_is_understood_and_needs_its_frames,
+        the_vendors_headers_give_their_distances,
+    ));
+    trials.extend(trials!(formats:
+        every_kind_of_file_reads_as_the_same_array,
+        other_libraries_read_every_output,
     ));
     trials.extend(trials!(nvrtc: every_kind_of_kernel_compiles));
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::{Value, json};
 use sinograph::algorithms::{AsdPocs, FistaTv, PdhgTv, Problem, Sart, SartTv};
 use sinograph::ndarray::{Array3, Axis, s};
 use sinograph::{Detector, Graph, Scan};
 
 use crate::support::geometries::turn;
-use crate::support::{assert_close, dot, read, run, sinograph};
+use crate::support::{assert_close, command, dot, finish, read, run, sinograph};
 
 fn scans() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/scans")
@@ -21,19 +22,33 @@ pub fn is_available() -> bool {
 fn result_of(scan: &str, arguments: &str) -> Array3<f32> {
     let folder = tempfile::tempdir().unwrap();
     let output = folder.path().join("result.npy");
-    let mut command = crate::support::command(&scans().join(scan), arguments);
-    crate::support::finish(command.arg("-o").arg(&output)).succeeds();
+    let mut call = command(&scans().join(scan), arguments);
+    finish(call.arg("-o").arg(&output)).succeeds();
     read(output)
 }
 
 pub fn the_walnut_matches_its_reference_slice() {
     let volume = result_of("walnut", "reconstruct scan.toml");
     let found = (&volume.slice(s![127..128, .., ..]) + &volume.slice(s![128..129, .., ..])) / 2.0;
-    let reference = read(scans().join("walnut/reference-slice.npy"));
-    let [a, b] = [&found, &reference].map(|slice| slice - slice.mean().unwrap());
+    assert_matches(&found, "walnut");
+}
+
+pub fn the_tooth_matches_its_reference_slice() {
+    let mut found =
+        result_of("tooth", "reconstruct tooth.h5 --center 296 --shape 2,440,440 --slices 0:1");
+    // The reference is zero outside its circle.
+    found.zip_mut_with(&read(scans().join("tooth/reference-slice.npy")), |own, &other| {
+        *own *= f32::from(other != 0.0)
+    });
+    assert_matches(&found, "tooth");
+}
+
+fn assert_matches(found: &Array3<f32>, scan: &str) {
+    let reference = read(scans().join(scan).join("reference-slice.npy"));
+    let [a, b] = [found, &reference].map(|slice| slice - slice.mean().unwrap());
     let (correlation, gain) = (
         dot(&a, &b) / (dot(&a, &a) * dot(&b, &b)).sqrt(),
-        dot(&found, &reference) / dot(&reference, &reference),
+        dot(found, &reference) / dot(&reference, &reference),
     );
     assert!(
         correlation > 0.995 && (gain - 1.0).abs() < 0.02,
@@ -44,16 +59,15 @@ pub fn the_walnut_matches_its_reference_slice() {
 pub fn sart_predicts_the_walnuts_views() {
     let grid = "--shape 144,128,128 --voxel-mm 0.32";
     let folder = tempfile::tempdir().unwrap();
-    let mut command = crate::support::command(
+    let mut call = command(
         folder.path(),
         &format!(
             "reconstruct -o volume.npy --algorithm sart --iterations 2 --relaxation 0.5 {grid}"
         ),
     );
-    crate::support::finish(command.arg(scans().join("walnut"))).succeeds();
-    let mut command =
-        crate::support::command(folder.path(), &format!("project volume.npy -o views.npy {grid}"));
-    crate::support::finish(command.arg("--scan").arg(scans().join("walnut"))).succeeds();
+    finish(call.arg(scans().join("walnut"))).succeeds();
+    let mut call = command(folder.path(), &format!("project volume.npy -o views.npy {grid}"));
+    finish(call.arg("--scan").arg(scans().join("walnut"))).succeeds();
     let measured = read(scans().join("walnut/projections")).mapv(|counts| -(counts / 4000.0).ln());
     assert_close(&read(folder.path().join("views.npy")), &measured, 0.06, "the walnut's views");
 }
@@ -116,4 +130,78 @@ pub fn angles_that_count_flats_and_darks_are_refused() {
     );
     std::fs::write(folder.path().join("scan.toml"), text).unwrap();
     sinograph(folder.path(), "info .").fails(1, &["111 angles", "91 projections"]);
+}
+
+/// Rings are what is left of the mean at each radius, once its neighbours' is taken off.
+pub fn the_tooths_rings_fade() {
+    let [plain, clean] = ["", " --rings"].map(|rings| {
+        result_of("tooth", &format!("reconstruct . --center 296 --shape 2,440,440{rings}"))
+    });
+    let rings = |volume: &Array3<f32>| {
+        let mut sums = [[0.0; 2]; 400];
+        for ((y, x), &value) in volume.index_axis(Axis(0), 0).indexed_iter() {
+            let [sum, count] = &mut sums[(y as f32 - 219.5).hypot(x as f32 - 219.5) as usize];
+            (*sum, *count) = (*sum + value, *count + 1.0);
+        }
+        let means = sums.map(|[sum, count]| sum / count);
+        means[5..215]
+            .windows(3)
+            .map(|three| (three[1] - (three[0] + three[2]) / 2.0).powi(2))
+            .sum::<f32>()
+            .sqrt()
+    };
+    assert!(rings(&clean) < 0.5 * rings(&plain), "{} against {}", rings(&clean), rings(&plain));
+    assert_close(&clean, &plain, 0.1, "the tooth itself");
+}
+
+pub fn centers_are_found_within_three_quarters_of_a_pixel() {
+    for (scan, center) in [("tooth", 296.0), ("steel-wire", 85.8), ("walnut", 127.5)] {
+        for options in ["", " --columns 9: --bin 2"] {
+            let folder = tempfile::tempdir().unwrap();
+            let arguments =
+                format!("reconstruct -o a.h5 --center auto --slices 0:1 --report a.json{options}");
+            finish(command(folder.path(), &arguments).arg(scans().join(scan))).succeeds();
+            let report: Value =
+                serde_json::from_slice(&std::fs::read(folder.path().join("a.json")).unwrap())
+                    .unwrap();
+            let found = report["center_column"].as_f64().unwrap();
+            assert!((found - center).abs() <= 0.75, "{scan}{options}: {found}");
+        }
+    }
+}
+
+fn info(path: &Path) -> Value {
+    serde_json::from_str(&finish(command(&scans(), "info --json").arg(path)).succeeds().out)
+        .unwrap()
+}
+
+pub fn the_nexus_file_is_understood_and_needs_its_frames() {
+    let facts = info(Path::new("nexus"));
+    let counts = ["views", "flats", "darks", "rows", "columns"].map(|key| facts[key].clone());
+    assert_eq!(json!(counts), json!([3001, 100, 100, 22, 26]));
+    assert_eq!(
+        [0, 3000].map(|view| facts["angles_deg"][view].as_f64().unwrap().round()),
+        [90.0, 270.0]
+    );
+    assert_eq!(result_of("nexus", "reconstruct .").dim(), (22, 26, 26));
+
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::copy(scans().join("nexus/k11-18014.nxs"), folder.path().join("a.nxs")).unwrap();
+    sinograph(folder.path(), "reconstruct a.nxs -o a.tif")
+        .fails(1, &["k11-18014-imaging.h5, which is missing"]);
+}
+
+pub fn the_vendors_headers_give_their_distances() {
+    for (name, distances, views) in [
+        ("nikon/Lego_alignment test_1.xtekct", [33.976, 679.514], 1570),
+        ("bruker/skyscan1173.log", [197.738, 364.0], 1200),
+        ("bruker/skyscan1272.log", [200.709, 270.988], 471),
+        ("ge/sample_410.pca", [57.6625, 807.135], 900),
+    ] {
+        let facts = info(&Path::new("headers").join(name));
+        for (key, mm) in ["source_to_axis_mm", "source_to_detector_mm"].into_iter().zip(distances) {
+            assert!((facts[key].as_f64().unwrap() - mm).abs() < 1e-3, "{name}: {key}");
+        }
+        assert_eq!(facts["views"], views, "{name}");
+    }
 }

@@ -94,7 +94,14 @@ fn build<'g>(
                         (0.5 * whole(x).pad(axis, [3, 1], boundary))
                             .crop(axis, first..first + shape[axis])
                     }
-                    19 => whole(x).crop(operands[1] % 3, 2..3).sin() * y.atan(),
+                    19 if operands[2] % 2 == 0 => {
+                        whole(x).crop(operands[1] % 3, 2..3).sin() * y.atan()
+                    }
+                    19 => {
+                        let (axis, step) = (operands[1] % 3, 2 + operands[2] / 2 % 2);
+                        let few = whole(x).every(axis, 1..shape[axis], step);
+                        few.pad(axis, [1, shape[axis] - 1 - few.shape()[axis]], Boundary::Clamp)
+                    }
                     _ => (s.select(whole(x)) * 0.1 * s.row_sums()).sum_along(0) / planes as f32,
                 });
             }

@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use sinograph::{
-    Device, DeviceKind, Error, Graph, LoadedPlan, Options, Plan, Shape, Target, compile,
-};
+use sinograph::{Device, DeviceKind, Error, Graph, LoadedPlan, Options, Plan, Target, compile};
 
 use crate::console::{Failure, Outcome, note, warn};
-use crate::host::HostBudget;
+use crate::host::{Files, HostBudget};
 
 #[derive(Args)]
+#[command(next_help_heading = "Device")]
 pub struct DeviceOptions {
     /// auto, cpu, cuda, cuda:N, or several such as cuda:0,1
     #[arg(long, default_value = "auto", value_parser = choice)]
@@ -90,9 +89,8 @@ impl DeviceOptions {
         Ok(self.scratch.clone().or(beside).into_iter().fold(device, Device::scratch))
     }
 
-    /// Compiles for a device within the budgets, and loads the plan. `files` are the shapes that the
-    /// run reads and writes.
-    pub fn load(&self, device: &Device, graph: &Graph, files: &[Shape]) -> Outcome<LoadedPlan> {
+    /// Compiles for a device within the budgets, and loads the plan.
+    pub fn load(&self, device: &Device, graph: &Graph, files: Files) -> Outcome<LoadedPlan> {
         let loaded = self.within_budgets(device.target()?, files, |target, options| {
             device.prepare(graph, target, options)
         })?;
@@ -102,7 +100,7 @@ impl DeviceOptions {
 
     /// Only compiles. A kind of device with a budget is a target already, so it need not be on this
     /// machine.
-    pub fn plan(&self, graph: &Graph, files: &[Shape]) -> Outcome<Plan> {
+    pub fn plan(&self, graph: &Graph, files: Files) -> Outcome<Plan> {
         let target = match self.device {
             Choice::Numbered(kind, _) if !self.memory_budget.is_empty() => {
                 Target::new(kind, 0).with_budgets(vec![u64::MAX; self.count()])
@@ -136,7 +134,7 @@ impl DeviceOptions {
     fn within_budgets<T>(
         &self,
         free: Target,
-        files: &[Shape],
+        files: Files,
         make: impl FnOnce(&Target, &Options) -> sinograph::Result<T>,
     ) -> Outcome<T> {
         let host = self.host_budget.map(|total| HostBudget::new(total, free.kind(), files));

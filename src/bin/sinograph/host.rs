@@ -1,12 +1,30 @@
 //! The host budget is for the whole process, and a plan gets what the program leaves of it.
 
 use indicatif::BinaryBytes;
-use sinograph::{DeviceKind, Error, Shape};
+use sinograph::io::Images;
+use sinograph::{DeviceKind, Error, Shape, Source};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::console::Failure;
 
 const MIB: u64 = 1 << 20;
+
+/// What a run's files take of the host's memory, in bytes.
+#[derive(Clone, Copy, Default)]
+pub struct Files {
+    largest_plane: u64,
+    decoding: u64,
+}
+
+impl Files {
+    pub fn reading(self, images: &Images) -> Self {
+        Self { decoding: self.decoding.max(images.buffer_bytes()), ..self.writing(images.shape()) }
+    }
+
+    pub fn writing(self, [_, rows, columns]: Shape) -> Self {
+        Self { largest_plane: self.largest_plane.max(4 * (rows * columns) as u64), ..self }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct HostBudget {
@@ -16,13 +34,10 @@ pub struct HostBudget {
 }
 
 impl HostBudget {
-    /// `shapes` are those of the files that the run reads and writes.
-    pub fn new(total: u64, kind: DeviceKind, shapes: &[Shape]) -> Self {
-        let plane =
-            shapes.iter().map(|[_, rows, columns]| 4 * (rows * columns) as u64).max().unwrap_or(0);
-        // Each thread decodes an image or works on a few rows; the preview keeps three slices.
-        let (threads, images) = (rayon::current_num_threads() as u64, 3 * plane);
-        let buffers = (threads * images).min(images.max(48 * MIB)) + threads * MIB + 8 * plane;
+    pub fn new(total: u64, kind: DeviceKind, files: Files) -> Self {
+        // Each thread works on a few rows, and the preview keeps three slices.
+        let buffers =
+            files.decoding + rayon::current_num_threads() as u64 * MIB + 8 * files.largest_plane;
         // Compiling kernels takes far more than loading them from the cache.
         let code = if kind == DeviceKind::Cuda { 256 * MIB } else { 6 * MIB };
         Self { total, own: resident_bytes() + buffers + code }

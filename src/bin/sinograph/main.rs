@@ -4,16 +4,18 @@ mod checkpoints;
 mod commands;
 mod console;
 mod device;
+mod facts;
 mod host;
 mod job;
 mod json_file;
 mod meter;
+mod values;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use commands::{bench, demo, devices, info, plan, project, reconstruct};
+use commands::{bench, demo, devices, info, plan, project, reconstruct, sweep};
 use console::Failure;
 
 /// CT reconstruction, compiled for a CUDA GPU or the CPU.
@@ -32,6 +34,8 @@ enum Command {
     Reconstruct(Box<reconstruct::Arguments>),
     /// Print the schedule that `reconstruct` would run; reads no pixels
     Plan(Box<plan::Arguments>),
+    /// Draw one slice at a range of centers, to choose one by eye
+    Sweep(Box<sweep::Arguments>),
     /// Project a volume
     Project(project::Arguments),
     /// Apply the exact adjoint of `project` to projections
@@ -49,6 +53,7 @@ fn main() -> ExitCode {
         Command::Demo(arguments) => demo::run(arguments),
         Command::Reconstruct(arguments) => reconstruct::run(*arguments),
         Command::Plan(arguments) => plan::run(*arguments),
+        Command::Sweep(arguments) => sweep::run(*arguments),
         Command::Project(arguments) => project::forward(arguments),
         Command::Backproject(arguments) => project::adjoint(arguments),
         Command::Info(arguments) => info::run(arguments),

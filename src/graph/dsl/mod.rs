@@ -134,7 +134,10 @@ impl Graph {
     /// Leaves a warning for whoever runs the algorithm, in
     /// [`Plan::warnings`](crate::Plan::warnings).
     pub fn warn(&self, warning: impl Into<String>) {
-        self.builder.borrow_mut().program.warnings.push(warning.into());
+        let (warnings, warning) = (&mut self.builder.borrow_mut().program.warnings, warning.into());
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
     }
 
     /// The finished IR, or the first mistake.

@@ -116,7 +116,7 @@ impl<'g> Tensor<'g> {
         let Some(&extent) = self.shape().get(axis) else { return self.graph.no_such_axis(axis) };
         let length = extent as isize;
         let by = if boundary == Boundary::Wrap { by % length } else { by.clamp(-length, length) };
-        self.resized(Shift { axis, extent, by, boundary, moved: None }, extent)
+        self.resized(Shift::new(axis, extent, by, boundary), extent)
     }
 
     /// Lengthens an axis by `[before, after]` elements, which the boundary fills.
@@ -128,28 +128,27 @@ impl<'g> Tensor<'g> {
                 "an axis of {extent} cannot be wrapped further than its own length"
             ));
         }
-        let shift =
-            Shift { axis, extent, by: (before as isize).wrapping_neg(), boundary, moved: None };
+        let shift = Shift::new(axis, extent, (before as isize).wrapping_neg(), boundary);
         self.resized(shift, extent.saturating_add(before).saturating_add(after))
     }
 
     /// Keeps a range of an axis.
     #[track_caller]
     pub fn crop(self, axis: usize, range: Range<usize>) -> Self {
+        self.every(axis, range, 1)
+    }
+
+    /// Keeps the first element of a range of an axis, and each `step`-th after it.
+    #[track_caller]
+    pub fn every(self, axis: usize, range: Range<usize>, step: usize) -> Self {
         let Some(&extent) = self.shape().get(axis) else { return self.graph.no_such_axis(axis) };
         if range.end > extent {
             return self.graph.mistake(format!("cannot crop {range:?} from an axis of {extent}"));
+        } else if step == 0 {
+            return self.graph.mistake("a step must be at least 1".into());
         }
-        self.resized(
-            Shift {
-                axis,
-                extent,
-                by: range.start as isize,
-                boundary: Boundary::Clamp,
-                moved: None,
-            },
-            range.len(),
-        )
+        let first = Shift::new(axis, extent, range.start as isize, Boundary::Clamp);
+        self.resized(Shift { step: step.min(extent), ..first }, range.len().div_ceil(step))
     }
 
     #[track_caller]

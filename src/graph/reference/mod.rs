@@ -108,7 +108,8 @@ impl Evaluator<'_> {
                 },
             ),
             Op::Shift(shift) => tabulate(&|mut index| {
-                let (from, extent) = (index[shift.axis] as isize + shift.by, shift.extent as isize);
+                let from = (index[shift.axis] * shift.step) as isize + shift.by;
+                let extent = shift.extent as isize;
                 index[shift.axis] = match shift.boundary {
                     _ if (0..extent).contains(&from) => from,
                     Boundary::Zero => return 0.0,

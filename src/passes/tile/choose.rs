@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::Arrays;
-use super::cuts::{Cut, Source, Tiling, hull, longest};
+use super::cuts::{Cut, Source, Tiling, longest};
 use super::group::{Axes, Group};
 use super::nest::{self, Nest, Section};
 use crate::data::elements;
-use crate::geometry::Family;
+use crate::geometry::{Family, hull};
 use crate::graph::{Direction, Projection};
 use crate::plan::{Action, Core, Kernel, Step, Transfer};
 

@@ -107,12 +107,6 @@ pub(super) fn longest(spans: &[Range<usize>]) -> usize {
     spans.iter().map(Range::len).fold(1, usize::max)
 }
 
-/// The least range around some others.
-pub(super) fn hull<'a>(ranges: impl IntoIterator<Item = &'a Range<usize>>) -> Range<usize> {
-    let ranges = ranges.into_iter().filter(|range| !range.is_empty()).cloned();
-    ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
-}
-
 /// The index along the planes or the rows of the tile on a trip.
 pub(super) fn along(axis: usize, trip: Trip) -> usize {
     trip[1 - axis]

@@ -1,7 +1,7 @@
 //! Which neighbouring steps share one nest of loops, and along which axes it may cut them.
 //!
 //! A later member takes an earlier one's result straight from its tile, so a result that nothing
-//! else reads is never stored. It must therefore read it at its own plane and row.
+//! else reads is never stored. It must therefore read it within that tile.
 
 use std::ops::Range;
 
@@ -48,12 +48,13 @@ fn adds_up(kernel: &Kernel) -> [bool; 2] {
     [0, 1].map(|axis| shape[axis] < kernel.domain[axis] && shape[1 - axis] > 1)
 }
 
-/// The arrays of which a step needs more than the plane and row that it is working on.
-fn gathered(action: &Action, arrays: &Arrays) -> Vec<Value> {
+/// The arrays of which a step needs more than its own tile.
+fn gathered(action: &Action, axes: Axes, arrays: &Arrays) -> Vec<Value> {
+    let is_whole = |axis| axis == 2 || axis == 1 && axes == Axes::Planes;
     let Some(kernel) = action.kernel() else { return Vec::new() };
     let loads = kernel.exprs.iter().filter_map(|expr| match expr {
         Expr::Load(value, site)
-            if site.iter().all(|shift| shift.axis == 2)
+            if site.iter().all(|shift| is_whole(shift.axis))
                 && arrays.shape(*value)[..2] == kernel.domain[..2] =>
         {
             None
@@ -145,10 +146,12 @@ impl Group {
         {
             return false;
         }
-        let is_too_early = gathered(action, arrays).iter().any(|value| made.contains(value));
+        let is_too_early =
+            gathered(action, self.axes, arrays).iter().any(|value| made.contains(value));
         // In place, its first tiles would overwrite what an earlier member's later ones still need.
         let buffer = |value: Value| arrays.buffers.get(value).map(|array| array.buffer);
-        let mut needed = self.actions().flat_map(|member| gathered(member, arrays)).map(buffer);
+        let mut needed =
+            self.actions().flat_map(|member| gathered(member, self.axes, arrays)).map(buffer);
         let written: Vec<_> = action
             .results()
             .into_iter()

@@ -326,5 +326,5 @@ pub(super) fn moved(
         moves.push(distances);
         moves.len() - 1
     });
-    Shift { axis, extent, by: 0, boundary, moved: Some(index) }
+    Shift { moved: Some(index), ..Shift::new(axis, extent, 0, boundary) }
 }

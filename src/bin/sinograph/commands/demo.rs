@@ -11,6 +11,7 @@ use sinograph::{Angle, Bindings, Detector, Graph, Grid, Region, Scan, Sink};
 
 use crate::console::{Outcome, print};
 use crate::device::DeviceOptions;
+use crate::host::Files;
 use crate::meter::Meter;
 
 const SIZE: usize = 96;
@@ -61,7 +62,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     );
 
     let device = arguments.device.open(Some(&arguments.output))?;
-    let mut loaded = arguments.device.load(&device, &g, &[scan.shape(), grid.shape()])?;
+    let mut loaded = arguments.device.load(&device, &g, Files::default().writing(grid.shape()))?;
     print(format!(
         "{VIEWS} noisy cone-beam views of {SIZE} x {SIZE}, {ITERATIONS} iterations of OS-SART\n{}",
         loaded.plan().summary()

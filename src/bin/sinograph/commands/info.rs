@@ -1,25 +1,25 @@
 //! `sinograph info`
 
-use std::path::PathBuf;
-
 use clap::Args;
 use serde_json::{Value, json};
-use sinograph::io::{Images, ScanFile, Values};
-use sinograph::{Beam, Orbit, Source};
+use sinograph::Source;
+use sinograph::io::{Images, Values};
 
 use crate::console::{Outcome, print, warn};
+use crate::facts::geometry;
+use crate::job::InputOptions;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A scan.toml, or the folder that holds it
-    input: PathBuf,
+    #[command(flatten)]
+    input: InputOptions,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let file = ScanFile::open(&arguments.input)?;
+    let file = arguments.input.open()?;
     let problems =
         [file.projections().and(file.values()).err(), file.flats().err(), file.darks().err()];
     let warnings: Vec<String> = file
@@ -30,8 +30,6 @@ pub fn run(arguments: Arguments) -> Outcome {
         .collect();
     warn(&warnings);
 
-    let (scan, grid) = (file.scan(), file.grid()?);
-    let ([views, rows, columns], orbit) = (scan.shape(), scan.orbit());
     let count = |images: sinograph::Result<Option<&Images>>| {
         images.ok().flatten().map_or(0, |images| images.shape()[0])
     };
@@ -40,27 +38,17 @@ pub fn run(arguments: Arguments) -> Outcome {
         Ok(Values::CountsWithWhiteLevel(level)) => (Some("counts"), Some(level)),
         other => (other.ok().map(|_| "counts"), None),
     };
-    let degrees =
-        |orbit: &Orbit| Vec::from_iter(orbit.angles.iter().map(|angle| angle.to_degrees()));
-    let mut facts = json!({
-        "beam": if scan.beam() == Beam::Cone { "cone" } else { "parallel" },
-        "views": views,
-        "rows": rows,
-        "columns": columns,
-        "flats": count(file.flats()),
-        "darks": count(file.darks()),
-        "values": values,
-        "white_level": white_level,
-        "source_to_axis_mm": orbit.and_then(|orbit| orbit.source_to_axis_mm),
-        "source_to_detector_mm": orbit.and_then(|orbit| orbit.source_to_detector_mm),
-        "pixel_mm": orbit.map(|orbit| orbit.detector.pixel_mm),
-        "center_row": orbit.map(|orbit| orbit.detector.center_row),
-        "center_column": orbit.map(|orbit| orbit.detector.center_column),
-        "angles_deg": orbit.map(degrees),
-        "volume_shape": grid.shape(),
-        "voxel_mm": grid.voxel_mm(),
-        "volume_center_mm": grid.center_mm(),
-    });
+    let mut facts = geometry(file.scan(), &file.grid()?);
+    for (key, value) in [
+        ("flats", json!(count(file.flats()))),
+        ("darks", json!(count(file.darks()))),
+        ("values", json!(values)),
+        ("white_level", json!(white_level)),
+        ("energy_kev", json!(file.energy_kev())),
+        ("distance_mm", json!(file.distance_mm())),
+    ] {
+        facts[key] = value;
+    }
     if arguments.json {
         facts["warnings"] = warnings.into();
         return print(format!("{facts:#}"));

@@ -7,3 +7,4 @@ pub mod info;
 pub mod plan;
 pub mod project;
 pub mod reconstruct;
+pub mod sweep;

@@ -4,16 +4,16 @@ use clap::{Args, ValueEnum};
 
 use crate::console::{Outcome, print};
 use crate::device::DeviceOptions;
-use crate::job::JobOptions;
+use crate::job::{JobOptions, Pixels};
 
 #[derive(Args)]
 pub struct Arguments {
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]
-    device: DeviceOptions,
-    #[command(flatten)]
     job: JobOptions,
+    #[command(flatten)]
+    device: DeviceOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -25,9 +25,8 @@ enum Format {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let job = arguments.job.job(arguments.job.open()?)?;
-    let plan =
-        arguments.device.plan(&job.graph, &[job.file.scan().shape(), job.file.grid()?.shape()])?;
+    let job = arguments.job.job(Pixels::Unread)?;
+    let plan = arguments.device.plan(&job.graph, job.inputs.files)?;
     match arguments.format {
         Format::Text => print(plan),
         Format::Json => print(plan.to_json()),

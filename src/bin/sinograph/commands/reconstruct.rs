@@ -10,24 +10,31 @@ use serde_json::{Value, json};
 use sinograph::io::{OutputFile, Preview};
 use sinograph::ndarray::{Array3, ArrayView3};
 use sinograph::{
-    Bindings, Error, LoadedPlan, Profile, Region, Report, Shape, Sink, Source, State, Timings,
+    Bindings, Error, LoadedPlan, Profile, Region, Report, Shape, Sink, State, Timings,
 };
 
 use crate::checkpoints::{CheckpointOptions, Checkpoints};
 use crate::console::{Failure, Outcome, note, warn};
 use crate::device::DeviceOptions;
-use crate::job::{JobOptions, MENDED, OUTSIDE, REGULARIZATION, VOLUME};
+use crate::facts::notes;
+use crate::job::{
+    Algorithm, Inputs, Job, JobOptions, MENDED, OUTSIDE, Pixels, REGULARIZATION, VOLUME,
+};
 use crate::json_file::JsonFile;
 use crate::meter::Meter;
+use crate::values;
 
 /// Noise and a slightly wrong flat put up to about this share on rays through air.
 const MOST_OUTSIDE: f32 = 0.02;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A .npy or .tif file, or a folder/ for TIFF slices. A PNG preview goes beside it
+    /// A .npy, .tif or .h5 file, or a folder/ for TIFF slices. A preview and notes go beside it
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// Store 16-bit integers that span these values [default: the volume's own]
+    #[arg(long, value_name = "MIN:MAX", num_args = 0..=1, value_parser = values::interval)]
+    u16: Option<Option<[f32; 2]>>,
     /// Write the run's figures to this JSON file
     #[arg(long, value_name = "FILE.json")]
     report: Option<PathBuf>,
@@ -38,9 +45,9 @@ pub struct Arguments {
     #[arg(long)]
     overwrite: bool,
     #[command(flatten)]
-    device: DeviceOptions,
-    #[command(flatten)]
     job: JobOptions,
+    #[command(flatten)]
+    device: DeviceOptions,
     #[command(flatten)]
     checkpoints: CheckpointOptions,
 }
@@ -72,6 +79,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     let Arguments {
         job: options,
         output,
+        u16,
         report,
         profile,
         overwrite,
@@ -80,14 +88,12 @@ pub fn run(arguments: Arguments) -> Outcome {
     } = arguments;
     let (start, preview_path) = (Instant::now(), preview_path(&output));
     checkpoints.check(options.algorithm())?;
-    let file = options.open()?;
-    file.projections()?;
-    let job = options.job(file)?;
-    let (file, inputs, grid) = (&job.file, job.inputs()?, job.file.grid()?);
-    let volume_file =
-        OutputFile::create(&output, grid.shape(), overwrite).map_err(Failure::from_argument)?;
+    let job = options.job(Pixels::Read)?;
+    let (file, grid) = (&job.setup.file, job.grid);
+    let volume_file = create(&output, &job, options.algorithm(), u16, overwrite)
+        .map_err(Failure::from_argument)?;
     check_apart(
-        [&output, &preview_path]
+        [&output, &preview_path, &volume_file.notes_path()]
             .into_iter()
             .chain(&report)
             .chain(&profile)
@@ -102,8 +108,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     let mut volume =
         Volume { file: volume_file, preview: Preview::create(&preview_path, &grid, overwrite)? };
     job.weighting.iter().for_each(|weighting| note(format!("FBP weights: {weighting}")));
-    let mut loaded =
-        device_options.load(&device, &job.graph, &[file.scan().shape(), grid.shape()])?;
+    let mut loaded = device_options.load(&device, &job.graph, job.inputs.files)?;
     note(loaded.plan().summary());
     let compiled = start.elapsed();
 
@@ -112,7 +117,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     let outputs = scalars.iter_mut().map(|(name, number)| (*name, number as &mut dyn Sink));
     let outputs = outputs.chain([(VOLUME, &mut volume as &mut dyn Sink)]).collect();
     let Run { timings, profile, reports, iterations } =
-        execute(&mut loaded, &inputs, outputs, &checkpoints, trace.is_some())?;
+        execute(&mut loaded, &job.inputs, outputs, &checkpoints, trace.is_some())?;
     let ran = start.elapsed();
     volume.file.finish()?;
     volume.preview.finish()?;
@@ -120,7 +125,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     let scalar =
         |wanted| scalars.iter().find(|(name, _)| *name == wanted).map(|(_, number)| number[[0; 3]]);
     let mended = scalar(MENDED).unwrap_or(0.0);
-    let findings = findings(mended, scalar(OUTSIDE).unwrap_or(0.0));
+    let findings = findings(&job, mended, scalar(OUTSIDE).unwrap_or(0.0));
     warn(&findings);
     scalar(REGULARIZATION)
         .inspect(|chosen| note(format!("regularization, from the data: {chosen}")));
@@ -164,6 +169,30 @@ pub fn run(arguments: Arguments) -> Outcome {
     report.map_or(Ok(()), |report| report.finish(&format!("{figures:#}")))
 }
 
+fn create(
+    path: &Path,
+    job: &Job,
+    algorithm: Algorithm,
+    u16: Option<Option<[f32; 2]>>,
+    overwrite: bool,
+) -> sinograph::Result<OutputFile> {
+    let Job { setup, grid, .. } = job;
+    if path
+        .canonicalize()
+        .is_ok_and(|own| setup.file.path().canonicalize().is_ok_and(|scan| scan == own))
+    {
+        return Err(Error::Invalid(format!(
+            "{} is the scan itself; choose another name",
+            path.display()
+        )));
+    }
+    let mut notes = notes(&setup.file, &setup.scan, grid);
+    notes["options"] = setup.describe();
+    notes["options"]["algorithm"] = algorithm.name().into();
+    let file = OutputFile::create(path, grid.shape(), overwrite)?.with_voxel_mm(grid.voxel_mm());
+    u16.into_iter().try_fold(file, OutputFile::with_u16)?.with_notes(&notes.to_string())
+}
+
 /// What a run gives besides its outputs.
 struct Run {
     timings: Timings,
@@ -175,7 +204,7 @@ struct Run {
 
 fn execute(
     loaded: &mut LoadedPlan,
-    inputs: &[(&str, &dyn Source)],
+    inputs: &Inputs,
     outputs: Vec<(&str, &mut dyn Sink)>,
     checkpoints: &Checkpoints,
     profiled: bool,
@@ -193,9 +222,7 @@ fn execute(
         reports.extend((!report.scalars.is_empty()).then(|| report.clone()));
         meter.report(report)
     };
-    let mut bindings = Bindings::new().progress(&progress).reports(&tell);
-    bindings =
-        inputs.iter().fold(bindings, |bindings, &(name, source)| bindings.input(name, source));
+    let mut bindings = inputs.bindings().progress(&progress).reports(&tell);
     bindings =
         outputs.into_iter().fold(bindings, |bindings, (name, sink)| bindings.output(name, sink));
     bindings = resumed.into_iter().fold(bindings, Bindings::resume);
@@ -251,9 +278,13 @@ fn preview_path(output: &Path) -> PathBuf {
     }
 }
 
-fn findings(mended: f32, outside: f32) -> Vec<String> {
+fn findings(job: &Job, mended: f32, outside: f32) -> Vec<String> {
     let mended = (mended > 0.0).then(|| {
-        format!("mended {mended:.0} pixels whose counts or flat were not above the dark level")
+        let hint =
+            job.setup.cleaning.mend.map_or("; --mend gives them their neighbours' values", |_| "");
+        format!(
+            "mended {mended:.0} pixels whose counts or flat were not above the dark level{hint}"
+        )
     });
     let truncated = (outside > MOST_OUTSIDE).then(|| {
         format!(

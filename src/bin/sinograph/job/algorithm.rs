@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use sinograph::SubsetOrder;
-use sinograph::algorithms::{Filter, Metric};
+use sinograph::algorithms::{Fbp, Filter, Metric};
 
 use crate::console::{Failure, Outcome};
 
@@ -48,18 +48,32 @@ pub enum Algorithm {
 
 #[derive(Args)]
 pub struct AlgorithmOptions {
-    #[arg(long, value_enum, default_value = "fbp")]
+    /// The method of reconstruction
+    #[arg(long, value_enum, default_value = "fbp", help_heading = "Algorithm")]
     pub algorithm: Algorithm,
-    /// The filter of fbp [default: ram-lak]
-    #[arg(long, value_enum, help_heading = "FBP")]
-    pub filter: Option<FilterName>,
-    /// Extend the rows, for an object wider than the detector
-    #[arg(long, help_heading = "FBP")]
-    pub pad: bool,
+    #[command(flatten)]
+    pub fbp: FbpOptions,
     #[command(flatten)]
     pub solver: SolverOptions,
     #[command(flatten)]
     pub tv: TvOptions,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "FBP")]
+pub struct FbpOptions {
+    /// The filter of fbp [default: ram-lak]
+    #[arg(long, value_enum)]
+    filter: Option<FilterName>,
+    /// Extend the rows, for an object wider than the detector
+    #[arg(long)]
+    pad: bool,
+}
+
+impl FbpOptions {
+    pub fn build(&self) -> Fbp {
+        self.filter.map(Filter::from).into_iter().fold(Fbp::default().pad(self.pad), Fbp::filter)
+    }
 }
 
 #[derive(Args)]
@@ -207,8 +221,8 @@ impl AlgorithmOptions {
         let (sweeps, subsets) =
             (pocs || is(&[Sirt, Sart, OsSart, SartTv]), pocs || is(&[OsSart, SartTv, Osem]));
         algorithm.refuse_unused(&[
-            ("--filter", self.filter.is_some(), self.runs_fbp()),
-            ("--pad", self.pad, self.runs_fbp()),
+            ("--filter", self.fbp.filter.is_some(), self.runs_fbp()),
+            ("--pad", self.fbp.pad, self.runs_fbp()),
             ("--iterations", solver.iterations.is_some(), iterative),
             ("--tolerance", solver.tolerance.is_some(), iterative),
             ("--start", solver.start.is_some(), iterative),

@@ -1,21 +1,29 @@
 //! The options that `reconstruct` and `plan` share, and the graph that they stand for.
 
 mod algorithm;
+mod center;
+mod cleaning;
+mod inputs;
 mod scan;
+mod setup;
 mod solve;
+mod window;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use sinograph::algorithms::{Fbp, Weighting, correct, share_outside_volume};
-use sinograph::io::{Images, ScanFile, Values};
-use sinograph::ndarray::Array3;
-use sinograph::{Error, Graph, Shape, Source};
+use sinograph::algorithms::{Fbp, Weighting, bin, share_outside_volume};
+use sinograph::io::Images;
+use sinograph::{Error, Graph, Grid, Result, Shape, Source};
 
-pub use algorithm::Algorithm;
-pub use scan::ScanOptions;
+pub use algorithm::{Algorithm, FbpOptions};
+pub use inputs::Inputs;
+pub use scan::{InputOptions, ScanOptions};
+pub use setup::{Pixels, Setup, SetupOptions};
 
 use crate::console::{Failure, Outcome};
+use crate::values::{self, Span};
 use algorithm::{AlgorithmOptions, Start};
 use solve::Data;
 
@@ -27,36 +35,25 @@ pub const REGULARIZATION: &str = "regularization";
 
 #[derive(Args)]
 pub struct JobOptions {
-    /// A scan.toml, or the folder that holds it
-    input: PathBuf,
+    /// Reconstruct only these slices, from 0 and without B, and read only the rows that see them
+    #[arg(long, value_name = "A:B", value_parser = values::span)]
+    slices: Option<Span>,
     #[command(flatten)]
-    scan: ScanOptions,
+    setup: SetupOptions,
     #[command(flatten)]
     method: AlgorithmOptions,
 }
 
 /// A reconstruction's graph, and the files that its inputs stand for.
 pub struct Job {
-    pub file: ScanFile,
+    pub setup: Setup,
     pub graph: Graph,
+    pub inputs: Inputs,
+    /// That of the volume which is written.
+    pub grid: Grid,
     /// The graph's outputs besides the volume.
     pub scalars: Vec<&'static str>,
     pub weighting: Option<Weighting>,
-    /// The inputs besides the scan's images. Checkpoints know inputs by their names.
-    others: Vec<(&'static str, Box<dyn Source>)>,
-}
-
-impl Job {
-    pub fn inputs(&self) -> Outcome<Vec<(&'static str, &dyn Source)>> {
-        let stacks = [
-            ("projections", Some(self.file.projections()?)),
-            ("flats", self.file.flats()?),
-            ("darks", self.file.darks()?),
-        ];
-        let stacks =
-            stacks.into_iter().filter_map(|(name, images)| Some((name, images? as &dyn Source)));
-        Ok(stacks.chain(self.others.iter().map(|(name, source)| (*name, &**source))).collect())
-    }
 }
 
 impl JobOptions {
@@ -65,51 +62,30 @@ impl JobOptions {
     }
 
     /// Checks the options against the algorithm, then opens the scan.
-    pub fn open(&self) -> Outcome<ScanFile> {
+    pub fn job(&self, pixels: Pixels) -> Outcome<Job> {
         self.method.check()?;
-        self.scan.open(&self.input)
-    }
-
-    pub fn job(&self, file: ScanFile) -> Outcome<Job> {
-        let graph = Graph::new();
-        let a = graph.projector(file.scan(), &file.grid()?);
+        let mut setup = self.setup.open(pixels)?;
+        let [wanted, solved] = self.slices(&mut setup).map_err(Failure::from_argument)?;
+        let (graph, mut inputs) = (Graph::new(), Inputs::default());
+        let a = graph.projector(&setup.scan, &setup.grid.sliced(solved.clone())?);
         let weighting =
             self.method.runs_fbp().then(|| Fbp::weighting(a.scan(), a.grid())).transpose()?;
-        let (mut others, mut scalars) = (Vec::new(), Vec::new());
-        let mut input = |name, source: Box<dyn Source>| {
-            let tensor = graph.input(name, source.shape());
-            others.push((name, source));
-            tensor
-        };
 
-        let mut line_integrals = graph.input("projections", a.range());
-        let [flats, darks] = [("flats", file.flats()?), ("darks", file.darks()?)]
-            .map(|(name, images)| images.map(|images| graph.input(name, images.shape())));
-        let open_beam = match file.values() {
-            // An input, so that a checkpoint knows of it.
-            Ok(Values::CountsWithWhiteLevel(level)) => {
-                Some(input("white level", Box::new(Array3::from_elem([1; 3], level))))
-            }
-            // A geometry alone can be planned, as if for line integrals.
-            Err(error) if file.projections().is_ok() => return Err(error.into()),
-            _ => flats,
-        };
-        let corrected =
-            open_beam.map(|beam| correct(line_integrals, beam, darks.unwrap_or(graph.scalar(0.0))));
-        if let Some(corrected) = corrected {
-            line_integrals = corrected.line_integrals;
-            scalars.push((MENDED, corrected.mended));
-        }
+        let (line_integrals, corrected) = setup.rays(&graph, &mut inputs)?;
+        let mut scalars = Vec::from_iter(corrected.map(|corrected| (MENDED, corrected.mended)));
         // Without counts, the transmission stands for them.
-        let weights = corrected.map_or((-line_integrals).exp(), |corrected| corrected.weights);
+        let weights =
+            corrected.map_or((-line_integrals).exp(), |corrected| setup.kept(corrected.weights));
 
         let AlgorithmOptions { algorithm, solver, tv, .. } = &self.method;
+        let mask = solver.mask.as_ref().map(|path| open_mask(path, &setup)).transpose()?;
+        let mask = mask.map(|images| {
+            setup.kept(bin(inputs.images(&graph, "mask", images).abs(), setup.window.bin))
+        });
         let start = if let Some(Start::File(path)) = &solver.start { Some(path) } else { None };
         let mut volume = |name, path: Option<&PathBuf>| -> Outcome<_> {
-            Ok(path
-                .map(|path| open_volume(path, a.domain()))
-                .transpose()?
-                .map(|images| input(name, Box::new(images))))
+            let images = path.map(|path| open_volume(path, setup.grid.shape(), solved.clone()));
+            Ok(images.transpose()?.map(|images| inputs.images(&graph, name, images)))
         };
         let data = Data {
             line_integrals,
@@ -117,12 +93,7 @@ impl JobOptions {
             start: volume("start", start)?,
             reference: volume("reference", solver.reference.as_ref())?,
             prior: volume("prior", tv.prior.as_ref())?,
-            mask: solver
-                .mask
-                .as_ref()
-                .map(|path| open_mask(path, a.range()))
-                .transpose()?
-                .map(|images| input("mask", Box::new(images))),
+            mask,
         };
         if *algorithm != Algorithm::Fbp {
             let good = data.mask.map_or(line_integrals, |bad| bad.choose(0.0, line_integrals));
@@ -131,16 +102,34 @@ impl JobOptions {
         let volume =
             self.method.reconstruct(&a, data, &mut scalars).map_err(Failure::from_argument)?;
         scalars.iter().for_each(|&(name, scalar)| graph.output(name, scalar));
-        graph.output(VOLUME, volume);
-        let scalars = scalars.into_iter().map(|(name, _)| name).collect();
-        Ok(Job { file, graph, scalars, weighting, others })
+        graph
+            .output(VOLUME, volume.crop(0, wanted.start - solved.start..wanted.end - solved.start));
+        let (scalars, grid) =
+            (scalars.into_iter().map(|(name, _)| name).collect(), setup.grid.sliced(wanted)?);
+        inputs.files = inputs.files.writing(grid.shape());
+        Ok(Job { setup, graph, inputs, grid, scalars, weighting })
+    }
+
+    /// Those that are written, and those that are reconstructed: a solver must account for all that
+    /// their rays pass through.
+    fn slices(&self, setup: &mut Setup) -> Result<[Range<usize>; 2]> {
+        let Some(slices) = self.slices else {
+            return Ok([(); 2].map(|()| 0..setup.grid.shape()[0]));
+        };
+        let (whole, wanted) = (setup.scan.clone(), setup.look_at(slices)?);
+        let seen = match self.method.algorithm {
+            Algorithm::Fbp => wanted.clone(),
+            _ => whole.slices_seen(&setup.grid, whole.rows_seeing(&setup.grid, wanted.clone())?)?,
+        };
+        let solved = seen.start.min(wanted.start)..seen.end.max(wanted.end);
+        Ok([wanted, solved])
     }
 }
 
-fn open_volume(path: &Path, shape: Shape) -> sinograph::Result<Images> {
+fn open_volume(path: &Path, shape: Shape, slices: Range<usize>) -> Result<Images> {
     let images = Images::open(path)?;
     match images.shape() {
-        given if given == shape => Ok(images),
+        given if given == shape => images.cropped(slices, 0..shape[1], 0..shape[2]),
         given => Err(Error::file(
             path,
             format!(
@@ -151,16 +140,15 @@ fn open_volume(path: &Path, shape: Shape) -> sinograph::Result<Images> {
     }
 }
 
-fn open_mask(path: &Path, range @ [_, rows, columns]: Shape) -> sinograph::Result<Images> {
-    let images = Images::open(path)?;
+fn open_mask(path: &Path, Setup { file, window, .. }: &Setup) -> Result<Images> {
+    let (images, range @ [_, rows, columns]) = (Images::open(path)?, file.scan().shape());
     let given = images.shape();
     if given == [1, rows, columns] {
-        return Ok(images);
+        return window.frames(&images);
     }
     let message = format!(
         "it has the shape {given:?}; a mask needs the projections', {range:?}, or one image's"
     );
-    Some(images.into_projections())
-        .filter(|images| images.shape() == range)
-        .ok_or_else(|| Error::file(path, message))
+    let images = Some(images.into_projections()).filter(|images| images.shape() == range);
+    window.projections(&images.ok_or_else(|| Error::file(path, message))?)
 }

@@ -1,68 +1,79 @@
-//! Overrides of what a scan's file says.
+//! The scan's file, and overrides of what it says.
+
+use std::path::PathBuf;
 
 use clap::Args;
 use sinograph::Shape;
-use sinograph::io::ScanFile;
+use sinograph::io::{Datasets, ScanFile};
 
-use crate::console::{Outcome, warn};
+use crate::console::{Failure, Outcome};
+use crate::values::{self, Center};
 
 #[derive(Args)]
-pub struct ScanOptions {
-    /// The detector column, from 0, that the central ray hits
-    #[arg(long, value_name = "COLUMN", allow_negative_numbers = true, value_parser = column)]
-    center: Option<f64>,
-    /// The volume's size in voxels
-    #[arg(long, value_name = "Z,Y,X", value_parser = shape)]
-    shape: Option<Shape>,
-    /// A voxel's size: one length, or Z,Y,X
-    #[arg(long, value_name = "MM", value_parser = voxel)]
-    voxel_mm: Option<[f64; 3]>,
+pub struct InputOptions {
+    /// A scan.toml, a scanner's own file (.h5, .nxs, .xtekct, .log, .pca, .mrc), or its folder
+    input: PathBuf,
+    /// Where an HDF5 file has its projections, flats, darks, angles or image-key; may be repeated
+    #[arg(long, value_name = "ROLE=/PATH")]
+    dataset: Vec<String>,
+    /// The open beam's counts, in place of the scan's flats or white level
+    #[arg(long, value_name = "COUNTS", value_parser = values::positive)]
+    white_level: Option<f64>,
 }
 
-fn number(text: &str, is_valid: fn(f64) -> bool, what: &str) -> Result<f64, String> {
-    text.trim()
-        .parse()
-        .ok()
-        .filter(|&number| is_valid(number))
-        .ok_or_else(|| format!("write {what} as a number"))
-}
-
-fn column(text: &str) -> Result<f64, String> {
-    number(text, f64::is_finite, "a column")
-}
-
-fn shape(text: &str) -> Result<Shape, &'static str> {
-    let counts: Option<Vec<usize>> =
-        text.split(',').map(|count| count.trim().parse().ok().filter(|&count| count > 0)).collect();
-    counts
-        .and_then(|counts| counts.try_into().ok())
-        .ok_or("write three positive whole numbers, such as 64,256,256")
-}
-
-fn voxel(text: &str) -> Result<[f64; 3], String> {
-    let sizes = text
-        .split(',')
-        .map(|mm| number(mm, |mm| mm > 0.0 && mm.is_finite(), "each positive length"));
-    match sizes.collect::<Result<Vec<_>, _>>()?[..] {
-        [mm] => Ok([mm; 3]),
-        [z, y, x] => Ok([z, y, x]),
-        _ => Err("write one length or three, with decimal points".into()),
+impl InputOptions {
+    pub fn open(&self) -> Outcome<ScanFile> {
+        let mut datasets = Datasets::default();
+        for text in &self.dataset {
+            let (role, name) = text.split_once('=').unwrap_or_default();
+            *match role {
+                "projections" => &mut datasets.projections,
+                "flats" => &mut datasets.flats,
+                "darks" => &mut datasets.darks,
+                "angles" => &mut datasets.angles,
+                "image-key" | "image_key" => &mut datasets.image_key,
+                _ => {
+                    return Err(Failure::Usage(format!(
+                        "--dataset {text} has no role; write projections, flats, darks, angles or \
+                         image-key, then = and the dataset's path"
+                    )));
+                }
+            } = Some(name.into());
+        }
+        let file = ScanFile::open_with(&self.input, &datasets)?;
+        Ok(self
+            .white_level
+            .into_iter()
+            .try_fold(file, |file, level| file.with_white_level(level as f32))?)
     }
 }
 
+#[derive(Args)]
+pub struct ScanOptions {
+    /// The column, from 0 and before any crop or binning, that the central ray hits; or auto
+    #[arg(long, value_name = "COLUMN", allow_negative_numbers = true, value_parser = values::center)]
+    pub center: Option<Center>,
+    /// A detector pixel's size: one length, or HEIGHT,WIDTH
+    #[arg(long, value_name = "MM", value_parser = values::lengths::<2>)]
+    pixel_mm: Option<[f64; 2]>,
+    /// The volume's size in voxels
+    #[arg(long, value_name = "Z,Y,X", value_parser = values::shape)]
+    shape: Option<Shape>,
+    /// A voxel's size: one length, or Z,Y,X
+    #[arg(long, value_name = "MM", value_parser = values::lengths::<3>)]
+    voxel_mm: Option<[f64; 3]>,
+}
+
 impl ScanOptions {
-    pub fn open(&self, path: &std::path::Path) -> Outcome<ScanFile> {
-        let mut file = ScanFile::open(path)?;
-        warn(file.warnings());
-        if let Some(column) = self.center {
+    /// All but an automatic center, which takes the images.
+    pub fn apply(&self, mut file: ScanFile) -> Outcome<ScanFile> {
+        if let Some(Center::Column(column)) = self.center {
             file = file.with_center_column(column)?;
         }
-        if let Some(shape) = self.shape {
-            file = file.with_shape(shape);
+        if let Some(pixel_mm) = self.pixel_mm {
+            file = file.with_pixel_mm(pixel_mm)?;
         }
-        if let Some(voxel_mm) = self.voxel_mm {
-            file = file.with_voxel_mm(voxel_mm);
-        }
-        Ok(file)
+        let file = self.shape.into_iter().fold(file, ScanFile::with_shape);
+        Ok(self.voxel_mm.into_iter().fold(file, ScanFile::with_voxel_mm))
     }
 }

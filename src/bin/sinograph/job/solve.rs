@@ -1,8 +1,7 @@
 //! Builds the algorithm that the options ask for.
 
 use sinograph::algorithms::{
-    AsdPocs, Fbp, Filter, FistaTv, Krylov, Mlem, PdhgTv, Problem, Sart, SartTv,
-    default_tv_regularization,
+    AsdPocs, FistaTv, Krylov, Mlem, PdhgTv, Problem, Sart, SartTv, default_tv_regularization,
 };
 use sinograph::{Projector, Result, Tensor};
 
@@ -41,12 +40,7 @@ impl AlgorithmOptions {
         scalars: &mut Vec<(&'static str, Tensor<'g>)>,
     ) -> Result<Tensor<'g>> {
         let Self { solver, tv, .. } = self;
-        let fbp = || {
-            Fbp::default()
-                .maybe(Fbp::filter, self.filter.map(Filter::from))
-                .pad(self.pad)
-                .reconstruct(a, data.line_integrals)
-        };
+        let fbp = || self.fbp.build().reconstruct(a, data.line_integrals);
         let start = if solver.start == Some(Start::Fbp) { Some(fbp()?) } else { data.start };
         let mut problem = Problem::new(a, data.line_integrals)
             .metrics(solver.metrics.iter().copied())

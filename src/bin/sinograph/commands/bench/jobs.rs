@@ -12,6 +12,7 @@ use sinograph::{
 use super::Workload;
 use crate::console::{Failure, Outcome};
 use crate::device::DeviceOptions;
+use crate::host::Files;
 
 pub type Operation<'a> = &'a dyn for<'g> Fn(&Projector<'g>, Tensor<'g>) -> Result<Tensor<'g>>;
 pub type Solver<'a> = &'a dyn for<'g> Fn(usize, &Problem<'g>) -> Result<Tensor<'g>>;
@@ -118,7 +119,7 @@ impl<'a> Bench<'a> {
         runs: usize,
     ) -> Outcome<(Array3<f32>, Vec<Timings>)> {
         let (g, mut output) = graph(operation, &self.workload.scan, &self.workload.grid, input)?;
-        let mut loaded = self.options.load(&self.device, &g, &[])?;
+        let mut loaded = self.options.load(&self.device, &g, Files::default())?;
         let timings = (0..=runs).map(|_| {
             loaded.run_with(Bindings::new().input("in", input).output("out", &mut output))
         });

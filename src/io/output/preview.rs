@@ -1,26 +1,19 @@
 //! A picture of a volume's three central slices.
 
-use std::fs::File;
-use std::io::BufReader;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ndarray::{Array2, ArrayView3, Axis, s};
 
-use super::InFile;
-use super::staged::Staged;
+use super::picture::{GAP, Picture, greys};
 use crate::data::{Region, Shape, Sink};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::geometry::Grid;
-
-/// The PNG text by which an earlier preview is known.
-const SIGNATURE: (&str, &str) = ("Software", "sinograph preview");
-const GAP: usize = 8;
 
 /// A PNG of the central slices across z, y and x, side by side and in true proportion.
 /// It is a [`Sink`] that keeps only those slices.
 #[derive(Debug)]
 pub struct Preview {
-    path: PathBuf,
+    file: Picture,
     grid: Grid,
     slices: [Array2<f32>; 3],
 }
@@ -33,42 +26,18 @@ fn others(axis: usize) -> [usize; 2] {
 impl Preview {
     /// An earlier preview is replaced; any other file only if `overwrite` is set.
     pub fn create(path: impl AsRef<Path>, grid: &Grid, overwrite: bool) -> Result<Self> {
-        let path = path.as_ref();
-        if path.is_dir() || path.exists() && !overwrite && !is_preview(path) {
-            return Err(Error::file(
-                path,
-                "the preview would replace this; choose another name, or pass --overwrite",
-            ));
-        }
         let slices =
             [0, 1, 2].map(|axis| Array2::zeros(others(axis).map(|other| grid.shape()[other])));
-        Ok(Self { path: Staged::probe(path)?, grid: *grid, slices })
+        Ok(Self { file: Picture::create(path.as_ref(), overwrite)?, grid: *grid, slices })
     }
 
     /// Writes the picture. Its greys span the slices' values but for half a percent at each end.
     pub fn finish(self) -> Result<()> {
-        let (picture, staged) = (self.draw(), Staged::new(&self.path)?);
-        let write = || -> std::result::Result<(), png::EncodingError> {
-            let mut encoder = png::Encoder::new(
-                File::create(staged.path())?,
-                picture.ncols() as u32,
-                picture.nrows() as u32,
-            );
-            encoder.set_color(png::ColorType::Grayscale);
-            encoder.add_text_chunk(SIGNATURE.0.into(), SIGNATURE.1.into())?;
-            let mut writer = encoder.write_header()?;
-            writer.write_image_data(picture.as_slice().expect("in standard layout"))?;
-            writer.finish()
-        };
-        write().in_file(&self.path)?;
-        staged.commit()
+        self.file.write(&self.draw())
     }
 
     fn draw(&self) -> Array2<u8> {
-        let mut values: Vec<f32> = self.slices.iter().flatten().copied().collect();
-        let last = values.len() - 1;
-        let [black, white] = [last / 200, last - last / 200]
-            .map(|rank| *values.select_nth_unstable_by(rank, f32::total_cmp).1);
+        let grey_of = greys(&self.slices);
 
         let (shape, voxel_mm) = (self.grid.shape(), self.grid.voxel_mm());
         // A lone slice has no height to show.
@@ -90,25 +59,12 @@ impl Preview {
                 picture.slice_mut(s![top..top + height, left..left + width]).indexed_iter_mut()
             {
                 let value = slice[[row * slice.nrows() / height, column * slice.ncols() / width]];
-                *grey = (255.0 * (value - black) / (white - black)).round() as u8;
+                *grey = grey_of(value);
             }
             left += width + GAP;
         }
         picture
     }
-}
-
-fn is_preview(path: &Path) -> bool {
-    let reader = File::open(path)
-        .ok()
-        .and_then(|file| png::Decoder::new(BufReader::new(file)).read_info().ok());
-    reader.is_some_and(|reader| {
-        reader
-            .info()
-            .uncompressed_latin1_text
-            .iter()
-            .any(|text| (&*text.keyword, &*text.text) == SIGNATURE)
-    })
 }
 
 impl Sink for Preview {

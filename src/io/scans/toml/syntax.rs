@@ -4,8 +4,9 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{InFile, read_text};
 use crate::error::{Error, Result};
+use crate::io::InFile;
+use crate::io::scans::read_text;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -13,6 +14,7 @@ pub(super) struct Document {
     pub projections: Option<String>,
     pub flats: Option<String>,
     pub darks: Option<String>,
+    pub image_key: Option<String>,
     pub white_level: Option<f32>,
     pub values: Option<Stated>,
     pub geometry: Geometry,
@@ -37,6 +39,8 @@ pub(super) struct Geometry {
     pub detector: Option<Vec<usize>>,
     pub center_column: Option<f64>,
     pub center_row: Option<f64>,
+    pub roll_deg: Option<f64>,
+    pub tilt_deg: Option<f64>,
     pub angles_deg: Option<Angles>,
     pub angles_rad: Option<Angles>,
     pub vectors: Option<String>,
@@ -94,7 +98,19 @@ pub(super) fn exactly<T, const N: usize>(key: &str, list: Vec<T>) -> Result<[T; 
 
 /// Each table's keys. serde knows them too, but cannot suggest one.
 const KEYS: [(&str, &[&str]); 5] = [
-    ("", &["projections", "flats", "darks", "white_level", "values", "geometry", "volume"]),
+    (
+        "",
+        &[
+            "projections",
+            "flats",
+            "darks",
+            "image_key",
+            "white_level",
+            "values",
+            "geometry",
+            "volume",
+        ],
+    ),
     (
         "geometry",
         &[
@@ -105,6 +121,8 @@ const KEYS: [(&str, &[&str]); 5] = [
             "detector",
             "center_column",
             "center_row",
+            "roll_deg",
+            "tilt_deg",
             "angles_deg",
             "angles_rad",
             "vectors",
@@ -116,8 +134,12 @@ const KEYS: [(&str, &[&str]); 5] = [
 ];
 
 pub(super) fn read(path: &Path) -> Result<Document> {
-    let text = read_text(path)?;
-    check_keys("", &text.parse().in_file(path)?).in_file(path)?;
+    let text = read_text(path, encoding_rs::UTF_8)?;
+    let table = text.parse().map_err(|error| {
+        let mend = "write text in straight quotes, paths with /, and numbers with a decimal point";
+        Error::file(path, format!("{error}{mend}"))
+    })?;
+    check_keys("", &table).in_file(path)?;
     toml::from_str(&text).in_file(path)
 }
 

@@ -2,17 +2,21 @@
 
 use std::path::Path;
 
-use super::angles::{self, Unit};
-use super::scan_toml::{self, Angles, Geometry, exactly};
-use super::{Images, npy};
+use super::syntax::{self, Angles, Geometry, exactly};
 use crate::error::{Error, Result, require};
-use crate::geometry::{Beam, Detector, Scan};
+use crate::geometry::{Angle, Beam, Detector, LONGEST_AXIS, Orbit, Scan};
+use crate::io::images::read_vectors;
+use crate::io::scans::angles::{self, Unit};
+use crate::io::scans::frames::Frames;
+use crate::io::scans::{angle_list, dataset};
+use crate::io::{Images, hdf5};
 
 /// The projections, if they are there, give the detector's size and check the number of views.
 pub(super) fn scan(
     geometry: Geometry,
     folder: &Path,
     projections: &Result<Images>,
+    frames: Option<&Frames>,
     warnings: &mut Vec<String>,
 ) -> Result<Scan> {
     let Geometry {
@@ -22,6 +26,8 @@ pub(super) fn scan(
         pixel_mm,
         center_column,
         center_row,
+        roll_deg,
+        tilt_deg,
         ..
     } = geometry;
     let found = projections.as_ref().map(crate::Source::shape);
@@ -35,8 +41,8 @@ pub(super) fn scan(
         }
         (None, Err(error)) => return Err((*error).clone()),
     };
-    projections.iter().try_for_each(|images| images.check_size([0, rows, columns]))?;
-    let (images, cone) = (found.ok().map(|shape| shape[0]), beam == scan_toml::Beam::Cone);
+
+    let (images, cone) = (found.ok().map(|shape| shape[0]), beam == syntax::Beam::Cone);
 
     let (angles, unit) = match (geometry.angles_deg, geometry.angles_rad, geometry.vectors) {
         (Some(angles), None, None) => (angles, Unit::Degrees),
@@ -44,12 +50,18 @@ pub(super) fn scan(
         (None, None, Some(name)) => {
             require!(
                 pixel_mm.is_none()
-                    && [source_to_axis_mm, source_to_detector_mm, center_column, center_row]
-                        == [None; 4],
-                "`vectors` already hold the distances, the pixel's size and the center; remove \
+                    && [
+                        source_to_axis_mm,
+                        source_to_detector_mm,
+                        center_column,
+                        center_row,
+                        roll_deg,
+                        tilt_deg
+                    ] == [None; 6],
+                "`vectors` already hold the distances, the pixel's size and the detector's place; remove \
                  those keys"
             );
-            let vectors = npy::read_vectors(&folder.join(&name))?;
+            let vectors = read_vectors(&folder.join(&name))?;
             let (count, images) = (vectors.len(), images.unwrap_or(vectors.len()));
             require!(
                 count == images,
@@ -72,8 +84,11 @@ pub(super) fn scan(
     if let (Angles::Range { count: None, .. }, Ok(images)) = (&angles, projections) {
         warnings.extend(images.doubt_numbering());
     }
-    let (angles, warning) = angles::resolve(angles, unit, folder, images)?;
-    warnings.extend(warning);
+    let (numbers, origin) = numbers(angles, folder, images)?;
+    let numbers = frames.map_or(numbers.clone(), |frames| frames.of_views(numbers));
+    images.iter().try_for_each(|&images| angles::check_count(&origin, numbers.len(), images))?;
+    let other = if unit == Unit::Degrees { "angles_rad" } else { "angles_deg" };
+    warnings.extend(unit.doubt(&numbers).map(|doubt| format!("{doubt}, write {other}")));
 
     let distances = source_to_axis_mm.zip(source_to_detector_mm);
     require!(
@@ -89,8 +104,33 @@ pub(super) fn scan(
         columns,
         pixel_mm.map_or(Ok([1.0; 2]), |sizes| sizes.per_axis("pixel_mm"))?,
     );
-    let detector = detector
+    let mut detector = detector
         .center_row(center_row.unwrap_or(detector.center_row))
         .center_column(center_column.unwrap_or(detector.center_column));
-    Scan::circular(detector, distances, angles)
+    detector.roll = Angle::degrees(roll_deg.unwrap_or(0.0));
+    let tilt = Angle::degrees(tilt_deg.unwrap_or(0.0));
+    Scan::from_orbit(Orbit { tilt, ..Orbit::new(detector, distances, unit.angles(numbers)) })
+}
+
+/// The angles' numbers, and what to call their origin.
+fn numbers(angles: Angles, folder: &Path, images: Option<usize>) -> Result<(Vec<f64>, String)> {
+    Ok(match angles {
+        Angles::List(list) => (list, "the list".into()),
+        Angles::File(name) if hdf5::split(&name).1.is_some() => {
+            (dataset(folder, &name)?.numbers()?, name)
+        }
+        Angles::File(name) => (angle_list::read(&folder.join(&name))?, name),
+        Angles::Range { start, step, count } => {
+            let count = count.or(images).unwrap_or(0);
+            require!(
+                (1..=LONGEST_AXIS).contains(&count),
+                "the angles need a `count` from 1 to {LONGEST_AXIS}, or projections to count"
+            );
+            require!(
+                step != 0.0 || count == 1,
+                "the angles' `step` is zero; give the angle between two views"
+            );
+            ((0..count).map(|view| start + step * view as f64).collect(), "the range".into())
+        }
+    })
 }

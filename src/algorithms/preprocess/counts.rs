@@ -1,9 +1,7 @@
 //! From detector counts to line integrals.
 
+use super::LEAST_TRANSMISSION;
 use crate::Tensor;
-
-/// Less than one count of a 16-bit detector.
-const LEAST_TRANSMISSION: f32 = 1e-5;
 
 /// What [`correct`] returns.
 #[derive(Clone, Copy, Debug)]
@@ -11,7 +9,9 @@ const LEAST_TRANSMISSION: f32 = 1e-5;
 pub struct Corrected<'g> {
     /// `-ln((counts - dark) / (flat - dark))`, always finite for finite images.
     pub line_integrals: Tensor<'g>,
-    /// How many pixels had no usable value.
+    /// 1 for each pixel that had no usable value.
+    pub dead: Tensor<'g>,
+    /// How many those are.
     pub mended: Tensor<'g>,
     /// The inverse of each line integral's variance under Poisson noise, up to a factor: the counts
     /// above the dark level, over those of the mean open beam. A mended pixel has next to none.
@@ -29,12 +29,14 @@ pub fn correct<'g>(counts: Tensor<'g>, flats: Tensor<'g>, darks: Tensor<'g>) -> 
     let dark = mean(darks);
     let beam = (mean(flats) - dark).max(0.0);
     let transmission = (counts - dark).div_or_zero(beam);
+    // Written without `transmission`, which would then have two readers and be stored.
+    let dead =
+        beam.choose(counts.less(dark + LEAST_TRANSMISSION * beam).max(counts.equal(dark)), 1.0);
     Corrected {
         line_integrals: beam.choose(-transmission.max(LEAST_TRANSMISSION).ln(), 0.0),
-        // Written without `transmission`, which would then have two readers and be stored.
-        mended: beam
-            .choose(counts.less(dark + LEAST_TRANSMISSION * beam).max(counts.equal(dark)), 1.0)
-            .sum(),
-        weights: beam.choose((counts - dark).max(0.0).div_or_zero(super::mean(beam)), 0.0),
+        dead,
+        mended: dead.sum(),
+        weights: beam
+            .choose((counts - dark).max(0.0).div_or_zero(crate::algorithms::mean(beam)), 0.0),
     }
 }

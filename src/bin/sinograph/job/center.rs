@@ -1,0 +1,53 @@
+//! `--center auto`
+
+use sinograph::algorithms::find_center;
+use sinograph::io::ScanFile;
+use sinograph::ndarray::{Array3, Axis};
+use sinograph::{Beam, Device, Error, Graph, Options, Orbit};
+
+use super::inputs::Inputs;
+use super::window::Window;
+use crate::console::{Failure, Outcome};
+
+/// So that a long scan is streamed.
+const MEMORY: u64 = 64 << 20;
+
+/// The center in the file's own columns, from the mean of a few of the window's rows.
+pub fn find(file: &ScanFile, window: &Window) -> Outcome<f64> {
+    let Some(Orbit { detector, .. }) = file.scan().orbit() else {
+        return Err(Error::file(
+            file.path(),
+            "a scan given by vectors has no center to find; drop --center",
+        )
+        .into());
+    };
+    file.projections()?;
+    // A cone's rays have opposites only in its central plane.
+    let (rows, count, middle) = match file.scan().beam() {
+        Beam::Cone => (0..detector.rows, (detector.rows / 32).clamp(2, 16), detector.center_row),
+        _ => (window.rows.clone(), 32, (window.rows.start + window.rows.end - 1) as f64 / 2.0),
+    };
+    let count = count.min(rows.len());
+    let first = ((middle + 1.0 - count as f64 / 2.0) as usize).clamp(rows.start, rows.end - count);
+    let band = Window { rows: first..first + count, every: 1, bin: [1; 2], ..window.clone() };
+
+    let (g, mut inputs, scan) = (Graph::new(), Inputs::default(), band.scan(file.scan())?);
+    let sums = inputs.measured(&g, file, &band)?.0.sum_along(1);
+    g.output("sinogram", sums);
+    let (cpu, mut sinogram) = (Device::cpu(), Array3::zeros(sums.shape()));
+    let mut loaded = cpu.prepare(&g, &cpu.target()?.with_budgets([MEMORY]), &Options::default())?;
+    loaded.run_with(inputs.bindings().output("sinogram", &mut sinogram))?;
+
+    let orbit = scan.orbit().expect("a crop keeps it");
+    let column = find_center(orbit, sinogram.index_axis(Axis(1), 0)).map_err(|error| {
+        Failure::from(Error::file(
+            file.path(),
+            format!("{error}; choose one by eye with `sinograph sweep`"),
+        ))
+    })?;
+    let [height, width] = detector.pixel_mm;
+    let rise = (count - 1) as f64 / 2.0 - orbit.detector.center_row;
+    let column = band.columns.start as f64 + column
+        - rise * height / width * detector.roll.to_radians().tan();
+    Ok((100.0 * column).round() / 100.0)
+}

@@ -1,0 +1,161 @@
+//! One file of images, whatever its format.
+
+use std::fmt::{Debug, Display};
+use std::path::PathBuf;
+
+use ndarray::{Array3, ArrayViewMut3, Axis};
+
+use super::mrc::{self, Mrc};
+use super::{npy, tiff};
+use crate::data::{Region, Shape, check_shape};
+use crate::error::{Error, Result};
+use crate::geometry::LONGEST_AXIS;
+use crate::io::{ending, hdf5};
+
+/// The most pixels in an image, so that a damaged header cannot ask for all memory.
+const LARGEST_IMAGE: usize = 1 << 29;
+
+/// What a format's reader offers. Its errors name the file.
+pub(in crate::io) trait Stack: Debug + Send + Sync {
+    /// An array of two axes is one image.
+    fn shape(&self) -> Shape;
+
+    fn has_integers(&self) -> bool;
+
+    /// Whether it has only two axes, and so may be a sinogram.
+    fn is_matrix(&self) -> bool {
+        false
+    }
+
+    /// The images and the rows that are best read together.
+    fn block(&self) -> [usize; 2] {
+        [1, self.shape()[1]]
+    }
+
+    /// An offset and a factor that turn the stored numbers into what they stand for.
+    fn calibration(&self) -> Option<[f64; 2]> {
+        None
+    }
+
+    fn read(&self, region: Region) -> Result<Array3<f32>>;
+}
+
+#[derive(Debug)]
+pub(in crate::io) struct File {
+    pub path: PathBuf,
+    pub shape: Shape,
+    pub block: [usize; 2],
+    dataset: Option<String>,
+    stack: Box<dyn Stack>,
+}
+
+impl File {
+    pub fn open(path: PathBuf, dataset: Option<&str>, alone: bool) -> Result<Self> {
+        let stack: Box<dyn Stack> = match ending(&path).as_str() {
+            "tif" | "tiff" => Box::new(tiff::Tiff::open(&path, alone)?),
+            "npy" => Box::new(npy::open(&path)?),
+            ending if mrc::ENDINGS.contains(&ending) => Box::new(Mrc::open(&path)?.images),
+            ending if hdf5::ENDINGS.contains(&ending) => {
+                Box::new(hdf5::Hdf5::open(&path)?.images(dataset)?)
+            }
+            _ => return Err(Error::file(&path, "images must be .tif, .npy, .mrc or .h5 files")),
+        };
+        let shape = stack.shape();
+        if shape.iter().any(|&extent| extent > LONGEST_AXIS) || shape[1] * shape[2] > LARGEST_IMAGE
+        {
+            let message = format!(
+                "it claims the shape {shape:?}, past the limit of 2^20 an axis and 2^29 pixels an \
+                 image; check that it is not damaged"
+            );
+            return Err(Error::file(path, message));
+        }
+        check_shape(shape).map_err(|fault| Error::file(&path, fault))?;
+        let block = stack.block().map(|extent| extent.clamp(1, LONGEST_AXIS));
+        Ok(Self { path, shape, block, dataset: dataset.map(Into::into), stack })
+    }
+
+    /// Makes each row of a matrix an image. Returns whether it did.
+    pub fn take_as_sinogram(&mut self) -> bool {
+        let is_turned = self.stack.is_matrix() && self.shape[1] > 1;
+        if is_turned {
+            self.shape.swap(0, 1);
+            self.block.swap(0, 1);
+        }
+        is_turned
+    }
+
+    pub fn has_integers(&self) -> bool {
+        self.stack.has_integers()
+            && self.stack.calibration().is_none_or(|[_, factor]| factor == 1.0)
+    }
+
+    pub fn is_same(&self, other: &File) -> bool {
+        (&self.path, &self.dataset) == (&other.path, &other.dataset)
+    }
+
+    pub fn check_like(&self, first: &File) -> Result<()> {
+        self.check_size(first.shape, &first.path.display())?;
+        if self.has_integers() != first.has_integers() {
+            let message = format!(
+                "of this file and {}, one holds integers and one floats; narrow the pattern to one \
+                 kind of image",
+                first.path.display()
+            );
+            return Err(Error::file(&self.path, message));
+        }
+        Ok(())
+    }
+
+    pub fn check_size(&self, [_, rows, columns]: Shape, owner: &dyn Display) -> Result<()> {
+        let [_, own_rows, own_columns] = self.shape;
+        if (own_rows, own_columns) != (rows, columns) {
+            return Err(self.fault(format!(
+                "its images have {own_rows} rows and {own_columns} columns, but {owner} has {rows} \
+                 and {columns}; all must be of one size"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Fills `into` from some images in rising order, starting at a row and a column.
+    pub fn read(
+        &self,
+        images: &[usize],
+        [row, column]: [usize; 2],
+        mut into: ArrayViewMut3<'_, f32>,
+    ) -> Result<()> {
+        let (first, (_, rows, columns)) = (images[0], into.dim());
+        let count = images[images.len() - 1] + 1 - first;
+        let mut found = match self.shape == self.stack.shape() {
+            true => self.stack.read(Region::new([first, row, column], [count, rows, columns]))?,
+            false => {
+                let matrix =
+                    self.stack.read(Region::new([0, first, column], [1, count, columns]))?;
+                matrix.permuted_axes([1, 0, 2])
+            }
+        };
+        if let Some([offset, factor]) = self.stack.calibration() {
+            found.mapv_inplace(|stored| (offset + factor * f64::from(stored)) as f32);
+        }
+        for (image, mut into) in images.iter().zip(into.outer_iter_mut()) {
+            into.assign(&found.index_axis(Axis(0), image - first));
+            // The search is slow, so a test that vectorises goes first.
+            if !into.fold(true, |finite, pixel| finite & pixel.is_finite())
+                && let Some(((down, across), pixel)) =
+                    into.indexed_iter().find(|(_, pixel)| !pixel.is_finite())
+            {
+                return Err(self.fault(format!(
+                    "image {image} has {pixel} at row {}, column {}; replace it with a finite number",
+                    row + down,
+                    column + across
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn fault(&self, message: String) -> Error {
+        let dataset = self.dataset.as_ref().map_or(String::new(), |name| format!("in {name}, "));
+        Error::file(&self.path, dataset + &message)
+    }
+}

@@ -1,0 +1,220 @@
+//! A stack of images in one file or many. Each format is a [`Stack`].
+
+mod file;
+mod mrc;
+mod names;
+mod npy;
+mod raw;
+mod tiff;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use ndarray::{Array3, ArrayViewMut3, Axis, s};
+use rayon::prelude::*;
+
+pub(super) use file::{File, Stack};
+pub(super) use mrc::{ENDINGS as MRC_ENDINGS, Mrc};
+pub(super) use npy::read_vectors;
+
+use crate::data::{Region, SLAB, Shape, Source, copy};
+use crate::error::{Error, Result, require};
+use crate::geometry::LONGEST_AXIS;
+
+/// The most elements that are decoded before they are asked for.
+const MOST_AHEAD: usize = 1 << 26;
+
+/// Images of one size in TIFF, `.npy`, MRC or HDF5 files, read as `f32` when a plan asks for them.
+/// A value that is not finite is an error.
+#[derive(Debug)]
+pub struct Images {
+    files: Arc<[File]>,
+    /// Each image's file, and its place in that.
+    frames: Vec<(usize, usize)>,
+    /// The part of each that is kept.
+    rows: Range<usize>,
+    columns: Range<usize>,
+    /// A batch that has been decoded but not all read.
+    ahead: Mutex<Option<(Region, Arc<Array3<f32>>)>>,
+}
+
+impl Images {
+    /// Opens a file, a dataset such as `scan.h5:/exchange/data`, a folder of TIFFs, or a glob. Files
+    /// go in natural order, so `2.tif` comes before `10.tif`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let found = Self::matching(Path::new(""), &path.to_string_lossy())?;
+        found.ok_or_else(|| Error::file(path, "there are no such images; check the path"))
+    }
+
+    pub(super) fn matching(folder: &Path, pattern: &str) -> Result<Option<Self>> {
+        let (pattern, dataset) = super::hdf5::split(pattern);
+        let paths = names::matching(folder, pattern)?;
+        (!paths.is_empty()).then(|| Self::in_files(paths, dataset)).transpose()
+    }
+
+    /// There must be a path. `dataset` is for HDF5 files.
+    pub(super) fn in_files(paths: Vec<PathBuf>, dataset: Option<&str>) -> Result<Self> {
+        let alone = paths.len() == 1;
+        let opened: Vec<Result<File>> =
+            paths.into_par_iter().map(|path| File::open(path, dataset, alone)).collect();
+        let (files, mut frames) =
+            (opened.into_iter().collect::<Result<Arc<[File]>>>()?, Vec::new());
+        let [_, rows, columns] = files[0].shape;
+        for (number, file) in files.iter().enumerate() {
+            file.check_like(&files[0])?;
+            if frames.len() + file.shape[0] > LONGEST_AXIS {
+                let message = "with it the images pass the limit of 2^20; narrow the pattern";
+                return Err(Error::file(&file.path, message));
+            }
+            frames.extend((0..file.shape[0]).map(|image| (number, image)));
+        }
+        Ok(Self { files, frames, rows: 0..rows, columns: 0..columns, ahead: Mutex::default() })
+    }
+
+    /// Takes a lone `.npy` file or dataset of two axes as a sinogram, `(view, column)`, not as one image.
+    #[must_use]
+    pub fn into_projections(mut self) -> Self {
+        if let Some([file]) = Arc::get_mut(&mut self.files)
+            && file.take_as_sinogram()
+        {
+            (self.frames, self.rows) = (self.rows.map(|view| (0, view)).collect(), 0..1);
+        }
+        self
+    }
+
+    /// Some of the images, with a range of the rows and of the columns. Of the rest, no more is read
+    /// than the files' compression requires.
+    pub fn cropped(
+        &self,
+        images: impl IntoIterator<Item = usize>,
+        rows: Range<usize>,
+        columns: Range<usize>,
+    ) -> Result<Self> {
+        let frames: Option<Vec<_>> =
+            images.into_iter().map(|image| self.frames.get(image).copied()).collect();
+        let frames = frames.unwrap_or_default();
+        let within = |part: Range<usize>, whole: &Range<usize>| {
+            require!(
+                !frames.is_empty() && !part.is_empty() && part.end <= whole.len(),
+                "a crop must keep something, and lie within the shape {:?}",
+                self.shape()
+            );
+            Ok(whole.start + part.start..whole.start + part.end)
+        };
+        let (rows, columns) = (within(rows, &self.rows)?, within(columns, &self.columns)?);
+        Ok(Self { files: self.files.clone(), frames, rows, columns, ahead: Mutex::default() })
+    }
+
+    /// The most memory that reading takes besides the arrays that it fills, in bytes.
+    pub fn buffer_bytes(&self) -> u64 {
+        let ([images, rows, columns], [depth, band]) = (self.shape(), self.files[0].block);
+        let plane = rows * columns;
+        let ahead = self.batch(plane).map_or(0, |batch| batch.min(images) * plane);
+        // A thread holds what it decodes both as stored and as floats.
+        let each = depth.min(self.files[0].shape[0]) * band.min(self.files[0].shape[1]);
+        let threads = rayon::current_num_threads();
+        4 * ahead as u64 + 12 * (threads * each) as u64 * self.files[0].shape[2] as u64
+    }
+
+    pub(super) fn has_integers(&self) -> bool {
+        self.files[0].has_integers()
+    }
+
+    /// A warning if the files' numbers skip one. Every later view would get the wrong angle.
+    pub(super) fn doubt_numbering(&self) -> Option<String> {
+        names::doubt_numbering(&Vec::from_iter(self.files.iter().map(|file| &*file.path)))
+    }
+
+    /// Checks the rows and columns against the detector's.
+    pub(super) fn check_size(&self, scan: Shape) -> Result<()> {
+        self.files[0].check_size(scan, &"the detector")
+    }
+
+    /// A glob for projections easily catches the flats too, and would shift every angle.
+    pub(super) fn check_apart_from(&self, other: &Images) -> Result<()> {
+        match other.files.iter().find(|file| self.files.iter().any(|own| own.is_same(file))) {
+            Some(file) => Err(Error::file(
+                &file.path,
+                "this is both a projection and a flat or dark; narrow the patterns",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// How many images to decode at once, if a slab would leave threads idle or decode a block twice.
+    fn batch(&self, plane: usize) -> Option<usize> {
+        let ([depth, _], threads) = (self.files[0].block, rayon::current_num_threads());
+        let wanted = if plane * threads > SLAB { threads.next_multiple_of(depth) } else { depth };
+        Some(wanted.min(MOST_AHEAD / plane)).filter(|&batch| batch > 1)
+    }
+
+    /// A batch, which is kept for the next call unless that will need another.
+    fn decoded(&self, batch: Region, is_spent: bool) -> Result<Arc<Array3<f32>>> {
+        // The lock is not held while threads decode, since one of them may want it too.
+        let held = self.ahead.lock().ok().and_then(|mut ahead| ahead.take());
+        let images = match held.filter(|(region, _)| *region == batch) {
+            Some((_, images)) => images,
+            None => {
+                let mut images = Array3::zeros(batch.shape);
+                self.decode(batch, images.view_mut())?;
+                Arc::new(images)
+            }
+        };
+        if let (Ok(mut ahead), false) = (self.ahead.lock(), is_spent) {
+            *ahead = Some((batch, images.clone()));
+        }
+        Ok(images)
+    }
+
+    /// Each of the files' blocks is a task.
+    fn decode(&self, region: Region, mut into: ArrayViewMut3<'_, f32>) -> Result<()> {
+        let (first_row, first_column) =
+            (self.rows.start + region.origin[1], self.columns.start + region.origin[2]);
+        let layer = |&(file, image): &(usize, usize)| (file, image / self.files[file].block[0]);
+        let mut tasks = Vec::new();
+        for frames in self.frames[region.range(0)].chunk_by(|a, b| layer(a) == layer(b) && a < b) {
+            let (file, mut row, mut rows) = (&self.files[frames[0].0], first_row, into);
+            (rows, into) = rows.split_at(Axis(0), frames.len());
+            while !rows.is_empty() {
+                let height = (file.block[1] - row % file.block[1]).min(rows.dim().1);
+                let (band, rest) = rows.split_at(Axis(1), height);
+                tasks.push((file, frames, row, band));
+                (row, rows) = (row + height, rest);
+            }
+        }
+        tasks.into_par_iter().try_for_each(|(file, frames, row, band)| {
+            let images = Vec::from_iter(frames.iter().map(|&(_, image)| image));
+            file.read(&images, [row, first_column], band)
+        })
+    }
+}
+
+impl Source for Images {
+    fn shape(&self) -> Shape {
+        [self.frames.len(), self.rows.len(), self.columns.len()]
+    }
+
+    fn read(&self, region: Region, mut into: ArrayViewMut3<'_, f32>) -> Result<()> {
+        region.check_within(self.shape())?;
+        let (wanted, [_, row, column], [_, rows, columns]) =
+            (region.range(0), region.origin, region.shape);
+        let Some(batch) = self.batch((rows * columns).max(1)) else {
+            return self.decode(region, into);
+        };
+        for first in (wanted.start / batch * batch..wanted.end).step_by(batch) {
+            let end = self.frames.len().min(first + batch);
+            let whole = Region::new([first, row, column], [end - first, rows, columns]);
+            let (images, part) = (
+                self.decoded(whole, wanted.end >= end)?,
+                wanted.start.max(first)..wanted.end.min(end),
+            );
+            copy(
+                images.slice(s![part.start - first..part.end - first, .., ..]),
+                into.slice_mut(s![part.start - wanted.start..part.end - wanted.start, .., ..]),
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,162 @@
+//! A text file of angles, as people, spreadsheets and scanners write them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::read_text;
+use crate::error::Result;
+use crate::io::InFile;
+
+const NAMES: [&str; 6] = ["angle", "theta", "tilt", "rot", "deg", "rad"];
+
+struct Line<'a> {
+    number: usize,
+    text: &'a str,
+    fields: Vec<&'a str>,
+}
+
+impl Line<'_> {
+    /// Which of its fields are numbers.
+    fn pattern(&self) -> Vec<bool> {
+        self.fields.iter().map(|field| number(field).is_some()).collect()
+    }
+
+    fn fault(&self, cause: &str) -> String {
+        let start: String = self.text.chars().take(40).collect();
+        format!("line {} is {start:?}, {cause}", self.number)
+    }
+}
+
+pub(super) fn read(path: &Path) -> Result<Vec<f64>> {
+    parse(&read_text(path, encoding_rs::UTF_8)?).in_file(path)
+}
+
+fn parse(text: &str) -> Result<Vec<f64>, String> {
+    let lines = text.lines().flat_map(|line| line.split('\r')).zip(1..).map(|(line, number)| {
+        let text = line.split('#').next().unwrap_or_default();
+        let text = text.trim_matches([' ', '[', ']']);
+        Line { number, text, fields: fields(text) }
+    });
+    let mut lines = Vec::from_iter(lines.filter(|line| !line.fields.is_empty()));
+    // The table starts under the last line that names its angles, or else at its first row of numbers.
+    let start = lines.iter().take(20).rposition(|line| {
+        !line.pattern().contains(&true) && line.fields.iter().any(|field| is_name(field))
+    });
+    lines.drain(..start.unwrap_or(0));
+    let mut patterns = BTreeMap::new();
+    lines
+        .iter()
+        .map(Line::pattern)
+        .filter(|pattern| pattern.contains(&true))
+        .for_each(|pattern| *patterns.entry(pattern).or_insert(0) += 1);
+    let usual =
+        patterns.into_iter().max_by_key(|(pattern, count)| (*count, !pattern.contains(&false)));
+    let (usual, _) = usual.ok_or("it has no angles; write one a line")?;
+    let is_heading = |line: &&Line| line.pattern() != usual && line.pattern().contains(&false);
+    let (heading, rows) = lines.split_at(lines.iter().take_while(is_heading).count());
+    let names =
+        heading.last().map(|line| &line.fields[..]).filter(|names| names.len() == usual.len());
+
+    if names.is_none_or(|names| names.len() == 1) && has_decimal_commas(rows)? {
+        return Ok(rows.iter().filter_map(|row| number(row.text)).collect());
+    } else if let Some(odd) = rows.iter().find(|row| row.pattern() != usual) {
+        return Err(
+            odd.fault("unlike the rest; write one angle a line, and put # before anything else")
+        );
+    }
+    let column =
+        |index: usize| Vec::from_iter(rows.iter().filter_map(|row| number(row.fields[index])));
+    let mut columns = Vec::from_iter((0..usual.len()).filter(|&index| usual[index]));
+    if rows.len() == 1 && names.is_none_or(|names| names.len() == 1) {
+        return Ok(columns.into_iter().flat_map(column).collect());
+    }
+    if columns.len() > 1
+        && is_index(&column(columns[0]))
+        && names.is_none_or(|names| !is_name(names[columns[0]]))
+    {
+        columns.remove(0);
+    }
+    if let (Some(names), 2..) = (names, columns.len()) {
+        columns.retain(|&index| is_name(names[index]));
+    }
+    match columns[..] {
+        [only] => Ok(column(only)),
+        _ => Err(rows[0].fault(
+            "and any of its numbers could be the angle; keep one column, or head it `angle`",
+        )),
+    }
+}
+
+fn is_name(field: &str) -> bool {
+    let words = field.to_lowercase();
+    NAMES.iter().any(|name| words.contains(name))
+}
+
+fn is_index(numbers: &[f64]) -> bool {
+    numbers
+        .iter()
+        .zip(0..)
+        .all(|(&number, index)| number.fract() == 0.0 && number == numbers[0] + f64::from(index))
+}
+
+/// Whether rows such as `1,5` are single numbers, and not an index and an angle.
+fn has_decimal_commas(rows: &[Line]) -> Result<bool, String> {
+    let is_bare =
+        |row: &Line| !row.text.contains(['.', '"', '\t', ';']) && number(row.text).is_some();
+    if !rows.iter().all(is_bare) {
+        return Ok(false);
+    }
+    let pair = |row: &Line| match row.fields[..] {
+        [index, angle] if angle == "0" || !angle.starts_with('0') => {
+            number(index).zip(number(angle))
+        }
+        _ => None,
+    };
+    let pairs: Option<(Vec<f64>, Vec<f64>)> = rows.iter().map(pair).collect();
+    match pairs.filter(|(indices, _)| is_index(indices)) {
+        None => Ok(true),
+        Some((_, angles))
+            if angles.is_sorted_by(|a, b| a < b) || angles.is_sorted_by(|a, b| a > b) =>
+        {
+            Ok(false)
+        }
+        Some(_) => {
+            Err(rows[0]
+                .fault("which may be a decimal or an index and an angle; write decimal points"))
+        }
+    }
+}
+
+/// Splits at the first kind of separator that a line has. Where there is another, a comma is decimal.
+fn fields(line: &str) -> Vec<&str> {
+    let spaced =
+        Vec::from_iter(line.split_whitespace().filter(|word| !["°", "deg"].contains(word)));
+    let is_spaced = spaced.len() > 1
+        && !spaced.iter().any(|word| word.starts_with(',') || word.ends_with(','))
+        && line.matches(',').count() <= spaced.len()
+        && spaced.iter().any(|word| number(word).is_some());
+    let mut fields: Vec<&str> =
+        match [';', '\t', '|', ':'].into_iter().find(|&separator| line.contains(separator)) {
+            Some(separator) => line.split(separator).collect(),
+            None if is_spaced => spaced,
+            None => {
+                let mut is_quoted = false;
+                line.split(|letter| {
+                    is_quoted ^= letter == '"';
+                    letter == ',' && !is_quoted
+                })
+                .collect()
+            }
+        };
+    while fields.last().is_some_and(|field| field.trim().trim_matches('"').is_empty()) {
+        fields.pop();
+    }
+    fields
+}
+
+fn number(field: &str) -> Option<f64> {
+    let bare =
+        field.trim_matches(|letter: char| letter.is_whitespace() || "\"':°".contains(letter));
+    let plain = bare.trim_end_matches("deg").trim_end().replace(',', ".").replace('\u{2212}', "-");
+    plain.parse().ok().filter(|angle: &f64| angle.is_finite())
+}

@@ -1,0 +1,252 @@
+//! A scan as its files describe it. Each format has a module, which makes a [`ScanFile`].
+
+mod angle_list;
+mod angles;
+mod beamline;
+mod frames;
+mod locate;
+mod tilt_series;
+mod toml;
+mod vendors;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use encoding_rs::Encoding;
+
+pub use beamline::Datasets;
+
+use super::hdf5::{self, Dataset, Hdf5};
+use super::{Images, InFile};
+use crate::data::Shape;
+use crate::error::{Error, Result, require};
+use crate::geometry::{Grid, Orbit, Scan};
+use locate::Format;
+
+/// Room for the most angles that a scan can have.
+const LONGEST_TEXT: u64 = 64 << 20;
+
+/// A scan as a `scan.toml` or a scanner's own file describes it. Opening one reads the images' headers
+/// but no pixels, and images that are absent are an error only when asked for.
+#[derive(Debug)]
+pub struct ScanFile {
+    path: PathBuf,
+    scan: Scan,
+    shape: Option<Shape>,
+    voxel_mm: Option<[f64; 3]>,
+    center_mm: [f64; 3],
+    projections: Result<Images>,
+    flats: Option<Result<Images>>,
+    darks: Option<Result<Images>>,
+    white_level: Option<f32>,
+    is_line_integrals: bool,
+    energy_kev: Option<f64>,
+    distance_mm: Option<f64>,
+    warnings: Vec<String>,
+}
+
+/// What a scan's projections hold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Values {
+    /// Line integrals, ready to reconstruct.
+    LineIntegrals,
+    /// Counts, to be divided by the flats.
+    CountsWithFlats,
+    /// Counts, of which the open beam gives this many.
+    CountsWithWhiteLevel(f32),
+}
+
+impl ScanFile {
+    /// Opens a file, or the only scan in a folder. Its ending tells the format.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path, &Datasets::default())
+    }
+
+    /// The same, for an HDF5 file whose datasets are not where its format has them.
+    pub fn open_with(path: impl AsRef<Path>, datasets: &Datasets) -> Result<Self> {
+        let (path, format) = locate::scan(path.as_ref())?;
+        let opened = match format {
+            Format::Nexus | Format::Hdf5 => beamline::open(&path, datasets),
+            _ if *datasets != Datasets::default() => {
+                Err(Error::file(&path, "only an HDF5 file has datasets to name; leave them out"))
+            }
+            Format::Toml => toml::open(&path),
+            Format::Nikon => vendors::nikon::open(&path),
+            Format::Bruker => vendors::bruker::open(&path),
+            Format::Ge => vendors::ge::open(&path),
+            Format::Mrc => tilt_series::open(&path),
+        };
+        let file = opened.map_err(|error| match error {
+            Error::Invalid(message) => Error::file(&path, message),
+            other => other,
+        })?;
+        let stacks = [&file.projections].into_iter().chain(&file.flats).chain(&file.darks);
+        stacks.flatten().try_for_each(|images| images.check_size(file.scan.shape()))?;
+        Ok(file)
+    }
+
+    fn new(path: &Path, scan: Scan, projections: Result<Images>) -> Self {
+        Self {
+            path: path.into(),
+            scan,
+            shape: None,
+            voxel_mm: None,
+            center_mm: [0.0; 3],
+            projections,
+            flats: None,
+            darks: None,
+            white_level: None,
+            is_line_integrals: false,
+            energy_kev: None,
+            distance_mm: None,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Replaces the column that the central ray hits.
+    pub fn with_center_column(self, column: f64) -> Result<Self> {
+        self.with_orbit("center", |orbit| orbit.detector.center_column = column)
+    }
+
+    /// Replaces a pixel's height and width.
+    pub fn with_pixel_mm(self, pixel_mm: [f64; 2]) -> Result<Self> {
+        self.with_orbit("pixel size", |orbit| orbit.detector.pixel_mm = pixel_mm)
+    }
+
+    fn with_orbit(self, what: &str, change: impl FnOnce(&mut Orbit)) -> Result<Self> {
+        let Some(mut orbit) = self.scan.orbit().cloned() else {
+            let message =
+                format!("a scan given by vectors has no {what} to replace; change the vectors");
+            return Err(Error::file(&self.path, message));
+        };
+        change(&mut orbit);
+        Ok(Self { scan: Scan::from_orbit(orbit)?, ..self })
+    }
+
+    /// Takes the projections as counts of which the open beam gives this many, in place of any flats.
+    pub fn with_white_level(self, level: f32) -> Result<Self> {
+        require!(
+            level > 0.0 && level.is_finite(),
+            "the white level must be a positive number of counts"
+        );
+        Ok(Self { white_level: Some(level), flats: None, ..self })
+    }
+
+    /// Replaces the volume's shape.
+    #[must_use]
+    pub fn with_shape(self, shape: Shape) -> Self {
+        Self { shape: Some(shape), ..self }
+    }
+
+    /// Replaces the voxel's size.
+    #[must_use]
+    pub fn with_voxel_mm(self, voxel_mm: [f64; 3]) -> Self {
+        Self { voxel_mm: Some(voxel_mm), ..self }
+    }
+
+    /// The file that describes the scan.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The geometry.
+    pub fn scan(&self) -> &Scan {
+        &self.scan
+    }
+
+    /// The volume's grid: what the file gives, and [`Scan::default_grid`]'s for the rest.
+    pub fn grid(&self) -> Result<Grid> {
+        self.grid_for(&self.scan)
+    }
+
+    /// The grid for a [cropped](Scan::cropped) or [binned](Scan::binned) scan. What the file leaves
+    /// open follows that: the voxel its pixel, and the shape and the height its rows and columns.
+    pub fn grid_for(&self, scan: &Scan) -> Result<Grid> {
+        let ([_, rows, columns], pixel) = (scan.shape(), scan.default_voxel_mm());
+        // A given voxel does not grow with the pixel, so there must be more of them.
+        let usual = self.voxel_mm.map_or(pixel, |_| self.scan.default_voxel_mm());
+        let counts = [0, 1, 2].map(|axis| {
+            [rows, columns, columns][axis] * (pixel[axis] / usual[axis]).round() as usize
+        });
+        let mut center_mm = self.center_mm;
+        if self.shape.is_none() {
+            center_mm[0] += scan.middle_height_mm() - self.scan.middle_height_mm();
+        }
+        Grid::new(self.shape.unwrap_or(counts), self.voxel_mm.unwrap_or(pixel))
+            .and_then(|grid| grid.centered_at(center_mm))
+            .in_file(&self.path)
+    }
+
+    /// The projections.
+    pub fn projections(&self) -> Result<&Images> {
+        self.projections.as_ref().map_err(Error::clone)
+    }
+
+    /// The images of the open beam, if the file names any.
+    pub fn flats(&self) -> Result<Option<&Images>> {
+        self.flats.as_ref().map(|images| images.as_ref().map_err(Error::clone)).transpose()
+    }
+
+    /// The images without a beam, if the file names any.
+    pub fn darks(&self) -> Result<Option<&Images>> {
+        self.darks.as_ref().map(|images| images.as_ref().map_err(Error::clone)).transpose()
+    }
+
+    /// What the projections hold. Integers with nothing to say what they are, are an error.
+    pub fn values(&self) -> Result<Values> {
+        match self.white_level {
+            Some(level) => Ok(Values::CountsWithWhiteLevel(level)),
+            None if self.flats.is_some() => Ok(Values::CountsWithFlats),
+            None if self.darks.is_none()
+                && (self.is_line_integrals || !self.projections()?.has_integers()) =>
+            {
+                Ok(Values::LineIntegrals)
+            }
+            None => Err(Error::file(
+                &self.path,
+                "the projections are integers or have darks, so are probably counts; give --white-level, or \
+                 in a scan.toml `flats` or `white_level`, or values = \"line-integrals\" if that is what \
+                 they are",
+            )),
+        }
+    }
+
+    /// The beam's energy, if the file has it.
+    pub fn energy_kev(&self) -> Option<f64> {
+        self.energy_kev
+    }
+
+    /// The distance from the object to the detector, if the file has it.
+    pub fn distance_mm(&self) -> Option<f64> {
+        let orbit = self.scan.orbit()?;
+        self.distance_mm.or_else(|| Some(orbit.source_to_detector_mm? - orbit.source_to_axis_mm?))
+    }
+
+    /// What looks doubtful in the file.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}
+
+/// A byte-order mark overrides the encoding.
+fn read_text(path: &Path, encoding: &'static Encoding) -> Result<String> {
+    let mut bytes = Vec::new();
+    let length = File::open(path).and_then(|file| file.take(LONGEST_TEXT).read_to_end(&mut bytes));
+    if length.in_file(path)? as u64 == LONGEST_TEXT {
+        return Err(Error::file(
+            path,
+            "it passes the limit of 64 MiB for text; check that it is the right file",
+        ));
+    }
+    Ok(encoding.decode(&bytes).0.into())
+}
+
+/// Opens one such as `scan.h5:/exchange/theta`.
+fn dataset(folder: &Path, name: &str) -> Result<Dataset> {
+    let (file, Some(dataset)) = hdf5::split(name) else {
+        return Err(Error::Invalid(format!("{name:?} is no dataset; write file.h5:/name")));
+    };
+    Hdf5::open(&folder.join(file))?.dataset(dataset)
+}

@@ -1,0 +1,87 @@
+//! What a `scan.toml` means: a geometry, a grid and the images.
+
+mod geometry;
+mod syntax;
+
+use std::path::Path;
+
+use super::ScanFile;
+use super::frames::Frames;
+use crate::error::{Error, Result, require};
+use crate::io::Images;
+use syntax::{Document, Stated, exactly};
+
+pub(super) fn open(path: &Path) -> Result<ScanFile> {
+    let document = syntax::read(path)?;
+    check_values(&document)?;
+    let Document { projections, flats, darks, image_key, white_level, values, geometry, volume } =
+        document;
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let find = |key: &str, pattern: &str| -> Result<Result<Images>> {
+        let absent = || {
+            Error::file(
+                path,
+                format!("no file matches {key} = {pattern:?}; paths are relative to this file"),
+            )
+        };
+        Ok(Images::matching(folder, pattern)?.ok_or_else(absent))
+    };
+    let mut projections = match projections {
+        Some(pattern) => find("projections", &pattern)?.map(Images::into_projections),
+        None => {
+            Err(Error::file(path, "it names no images; add, for example, projections = \"*.tif\""))
+        }
+    };
+
+    let [flats, darks] = [("flats", flats), ("darks", darks)]
+        .map(|(key, pattern)| pattern.map(|pattern| find(key, &pattern)).transpose());
+    let (mut flats, mut darks) = (flats?, darks?);
+    for images in flats.iter().chain(&darks).flatten() {
+        projections.iter().try_for_each(|projections| projections.check_apart_from(images))?;
+    }
+    let mut frames = None;
+    if let Some(name) = image_key {
+        let (keys, all) = (super::dataset(folder, &name)?, projections?);
+        let sorted = frames.insert(Frames::keyed(&keys, None, &all)?);
+        let [views, own_flats, own_darks] = sorted.split(&all);
+        projections = views.expect("there are some");
+        (flats, darks) =
+            (flats.or(own_flats).filter(|_| white_level.is_none()), darks.or(own_darks));
+    }
+
+    let mut warnings = Vec::new();
+    let scan = geometry::scan(geometry, folder, &projections, frames.as_ref(), &mut warnings)?;
+    Ok(ScanFile {
+        shape: volume.shape.map(|list| exactly("shape", list)).transpose()?,
+        voxel_mm: volume.voxel_mm.map(|sizes| sizes.per_axis("voxel_mm")).transpose()?,
+        center_mm: volume.center_mm.map_or(Ok([0.0; 3]), |list| exactly("center_mm", list))?,
+        flats,
+        darks,
+        white_level,
+        is_line_integrals: values == Some(Stated::LineIntegrals),
+        warnings,
+        ..ScanFile::new(path, scan, projections)
+    })
+}
+
+fn check_values(document: &Document) -> Result<()> {
+    let Document { flats, darks, image_key, white_level, values, .. } = document;
+    let counts = flats.is_some() || white_level.is_some() || image_key.is_some();
+    require!(
+        flats.is_none() || white_level.is_none(),
+        "it has both `flats` and `white_level`; keep one"
+    );
+    require!(
+        white_level.is_none_or(|level| level > 0.0 && level.is_finite()),
+        "`white_level` must be a positive number of counts"
+    );
+    require!(
+        counts || darks.is_none() && *values != Some(Stated::Counts),
+        "counts and darks need an open beam; add `flats` or `white_level`"
+    );
+    require!(
+        !counts || *values != Some(Stated::LineIntegrals),
+        "line integrals take no `flats` or `white_level`; remove those or `values`"
+    );
+    Ok(())
+}
