@@ -44,7 +44,7 @@ pub fn every_kind_of_kernel_compiles() {
     let x = g.input("x", [40, 50, 60]);
     let stencil =
         x.shift(0, 1, Boundary::Wrap) + x.shift(1, -1, Boundary::Zero).shift(2, 2, Boundary::Clamp);
-    [stencil, stencil.sum(), stencil.maximum(), -stencil.sum_along(1), x.abs()]
+    [stencil, stencil.sum(), stencil.maximum(), -stencil.sum_along(1), x.abs().every(2, 1..60, 3)]
         .iter()
         .enumerate()
         .for_each(|(index, &output)| g.output(&index.to_string(), output));

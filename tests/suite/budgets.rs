@@ -167,7 +167,7 @@ fn an_eighth_of_the_data_is_enough_from_disk_to_disk() {
         .fails(1, &["no plan fits", "the program takes", "raise --host-budget to"]);
     let peak = peak_resident_bytes(&mut job(budget));
     assert!((budget / 2..=budget).contains(&peak), "{peak} of {budget}");
-    files.extend(["x.npy".into(), "x.png".into()]);
+    files.extend(["x.npy", "x.npy.meta.json", "x.png"].map(Into::into));
     assert_eq!(names(path), files);
     let truth = blobs.volume(&slice);
     let truth = Array3::from_shape_fn([ROWS, columns, columns], |(row, y, x)| {

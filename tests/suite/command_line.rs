@@ -121,7 +121,7 @@ fn a_wrong_call_exits_with_2_and_a_failure_with_1_and_neither_leaves_a_file() {
     reconstruct(". -o a.npy --streams 0").fails(2, &["1..=32"]);
     reconstruct(". -o a.npy --disable-pass layout").fails(2, &["simplify, hoist"]);
     reconstruct(". -o a.npy --device gpu").fails(2, &["auto, cpu, cuda, cuda:N"]);
-    reconstruct(". -o a.jpg").fails(2, &[".npy, .tif or /"]);
+    reconstruct(". -o a.jpg").fails(2, &[".npy, .tif, .h5 or /"]);
     reconstruct("absent.toml -o a.npy").fails(1, &["absent.toml"]);
     reconstruct(". -o dark.npy").fails(1, &["dark.npy", "--overwrite"]);
     reconstruct(". -o a.npy --memory-budget 10KiB")

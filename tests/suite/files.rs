@@ -6,7 +6,7 @@ use std::path::Path;
 use npyz::WriterBuilder;
 use proptest::prelude::*;
 use sinograph::io::{Images, OutputFile, Preview, ScanFile, Values};
-use sinograph::ndarray::{Array3, s};
+use sinograph::ndarray::{Array2, Array3, ArrayView2, s};
 use sinograph::{Region, Sink};
 use tempfile::{TempDir, tempdir};
 use tiff::encoder::{DirectoryEncoder, TiffEncoder, TiffKindStandard, colortype};
@@ -21,10 +21,15 @@ pub fn save(path: impl AsRef<Path>, array: &Array3<f32>) {
     file.finish().unwrap();
 }
 
-fn save_counts(path: impl AsRef<Path>, [rows, columns]: [u32; 2], count: u16) {
+fn save_counts(path: impl AsRef<Path>, size: [usize; 2], count: u16) {
+    save_u16(path, Array2::from_elem(size, count).view());
+}
+
+pub fn save_u16(path: impl AsRef<Path>, image: ArrayView2<'_, u16>) {
+    let (rows, columns) = image.dim();
     let mut encoder = TiffEncoder::new(fs::File::create(path).unwrap()).unwrap();
     encoder
-        .write_image::<colortype::Gray16>(columns, rows, &vec![count; (rows * columns) as usize])
+        .write_image::<colortype::Gray16>(columns as u32, rows as u32, image.as_slice().unwrap())
         .unwrap();
 }
 
@@ -61,7 +66,7 @@ fn open(folder: &TempDir, text: &str) -> sinograph::Result<ScanFile> {
 }
 
 #[track_caller]
-fn refused<T: std::fmt::Debug>(result: sinograph::Result<T>, words: &[&str]) {
+pub fn refused<T: std::fmt::Debug>(result: sinograph::Result<T>, words: &[&str]) {
     let message = result.unwrap_err().to_string();
     assert!(words.iter().all(|word| message.contains(word)), "{words:?} are not all in: {message}");
 }
@@ -230,18 +235,40 @@ fn an_angle_file_is_read_as_people_save_it_or_refused_by_line() {
             .map(|angle| angle.to_degrees())
             .collect::<Vec<_>>())
     };
-    for text in ["-1.5\n30\n", "\u{feff}# degrees\r\n -1.5 \r\n\r\n3e1", "-1.5\r+30\r"] {
-        assert_eq!(angles(text).unwrap(), [-1.5, 30.0]);
+    for text in [
+        "-1.5\n30\n45\n",
+        "\u{feff}# degrees\r\n -1.5 \r\n\r\n3e1\r\n45",
+        "-1.5\r+30\r45.",
+        "Scan 12, taken in 2026\nAngle (deg)\n\u{2212}1.5°\n30 °\n45 deg\n",
+        "-1.5, 30, 45",
+        "[-1.5 30 45]\n",
+        "-1.5;30;45;",
+        "-1,5\n30\n45,00\n",
+        "angle\n\"-1,5\"\n\"30\"\n\"45\"\n",
+        "0 -1.5\n1 30\n2 45\n",
+        "1\t-1,5\n2\t30\n3\t45\n",
+        "view;angle\n1;-1,5\n2;30\n3;45\n;\n",
+        ",0\n0,-1.5\n1,30\n2,45\n",
+        "0, -1.5,\n1, 30,\n2, 45,\n",
+        "Proj Angle\n1:\t-01.500\n2:\t030.000\n3:\t045.000\n",
+        "a_1.tif -1.5\na_2.tif 30\na_3.tif 45\n",
+        "time,theta,current\n0.1,-1.5,300\n0.2,30,299\n0.3,45,298\n",
+    ] {
+        assert_eq!(angles(text).unwrap(), [-1.5, 30.0, 45.0], "{text:?}");
     }
-    refused(angles("0\r\n1,5\r\n"), &["a.txt", "line 2", "1,5"]);
-    refused(angles("0 10\n1 20\n"), &["a.txt", "line 1"]);
-    refused(angles("0\nnan\n"), &["a.txt", "line 2"]);
+    assert_eq!(angles("0,0\n1,20\n2,40\n").unwrap(), [0.0, 20.0, 40.0]);
+    assert_eq!(angles("0,000\n1,006\n2,011\n").unwrap(), [0.0, 1.006, 2.011]);
+    refused(angles("0,5\n1,5\n2,5\n"), &["a.txt", "line 1", "a decimal or an index"]);
+    refused(angles("0.1 10\n0.3 20\n"), &["a.txt", "line 1", "could be the angle"]);
+    refused(angles("0\r\nnan\r\n2\r\n"), &["a.txt", "line 2"]);
+    refused(angles("0 0\n1 10\n20\n3 30\n"), &["a.txt", "line 3"]);
+    refused(angles("angle\n"), &["a.txt", "no angles"]);
 }
 
 #[test]
 fn every_format_reads_back_what_was_written() {
     let (folder, array) = (tempdir().unwrap(), noise([11, 4, 5], 1));
-    for name in ["a.npy", "a.tif", "b.TIFF", "slices/"] {
+    for name in ["a.npy", "a.tif", "b.TIFF", "a.h5", "slices/"] {
         save(folder.path().join(name), &array);
         assert_eq!(read(folder.path().join(name)), array, "{name}");
         let (images, mut part) =
@@ -281,7 +308,7 @@ fn npy_files_of_other_types_and_orders_give_the_same_array() {
 fn damaged_images_are_named() {
     let (folder, mut array) = (tempdir().unwrap(), noise([3, 20, 20], 1));
     array[[2, 5, 7]] = f32::NAN;
-    for name in ["a.npy", "a.tif"] {
+    for name in ["a.npy", "a.tif", "a.h5"] {
         let path = folder.path().join(name);
         save(&path, &array);
         refused(
@@ -294,7 +321,7 @@ fn damaged_images_are_named() {
 }
 
 #[test]
-fn a_tiff_that_would_be_misread_is_refused() {
+fn a_tiff_that_claims_more_than_it_has_is_refused_at_once() {
     let folder = tempdir().unwrap();
     let with_tag = |tag: &dyn Fn(&mut DirectoryEncoder<'_, fs::File, TiffKindStandard>)| {
         let path = folder.path().join("a.tif");
@@ -311,8 +338,8 @@ fn a_tiff_that_would_be_misread_is_refused() {
         &["900 images"],
     );
     refused(
-        with_tag(&|tags| tags.write_tag(Tag::PhotometricInterpretation, 0u16).unwrap()),
-        &["white-is-zero"],
+        with_tag(&|tags| tags.write_tag(Tag::ImageWidth, 4_000_000_000u32).unwrap()),
+        &["a.tif", "wrongly claims"],
     );
 }
 
@@ -321,7 +348,7 @@ proptest! {
 
     #[test]
     fn a_mutated_file_is_read_or_refused_by_name(
-        name in prop::sample::select(vec!["a.npy", "a.tif"]),
+        name in prop::sample::select(vec!["a.npy", "a.tif", "a.h5"]),
         changes in prop::collection::vec((0..260usize, any::<u8>()), 1..4),
     ) {
         let folder = tempdir().unwrap();
@@ -344,7 +371,7 @@ proptest! {
 #[test]
 fn an_output_appears_whole_or_not_at_all() {
     let (folder, old) = (tempdir().unwrap(), noise([2, 3, 4], 1));
-    for name in ["a.npy", "a.tif", "slices/"] {
+    for name in ["a.npy", "a.tif", "a.h5", "slices/"] {
         let path = folder.path().join(name);
         save(&path, &old);
         refused(OutputFile::create(&path, [2, 3, 4], false), &["already exists"]);
@@ -357,13 +384,50 @@ fn an_output_appears_whole_or_not_at_all() {
         save(&path, &noise([1, 3, 4], 2));
         assert_eq!(read(&path), noise([1, 3, 4], 2));
     }
-    assert_eq!(folder.path().read_dir().unwrap().count(), 3);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 4);
     fs::write(folder.path().join("slices/notes.txt"), "mine").unwrap();
     refused(OutputFile::create(folder.path().join("slices/"), [1; 3], true), &["notes.txt"]);
     refused(
         OutputFile::create(folder.path().join("absent/a.npy"), [1; 3], true),
         &["create that folder"],
     );
+}
+
+#[test]
+fn u16_keeps_its_scale_and_clamps_to_a_given_range() {
+    let (folder, array) = (tempdir().unwrap(), noise([3, 4, 5], 1));
+    for name in ["a.tif", "a.h5", "slices/"] {
+        for (range, [low, high]) in [(None, [-1.0, 1.0]), (Some([-0.5, 0.25]), [-0.5, 0.25])] {
+            let path = folder.path().join(name);
+            let mut file =
+                OutputFile::create(&path, [3, 4, 5], true).unwrap().with_u16(range).unwrap();
+            file.write(Region::new([0; 3], [3, 4, 5]), array.view()).unwrap();
+            file.finish().unwrap();
+            let errors = read(&path) - array.clamp(low, high);
+            assert!(
+                errors.iter().all(|error| error.abs() <= 0.51 * (high - low) / 65535.0),
+                "{name}"
+            );
+        }
+    }
+}
+
+/// Large images are decoded ahead, several at a time.
+#[test]
+fn large_images_read_the_same_in_any_order() {
+    let (folder, array) = (tempdir().unwrap(), noise([5, 1100, 2000], 1));
+    save(folder.path().join("a.tif"), &array);
+    let images = Images::open(folder.path().join("a.tif")).unwrap();
+    for views in [0..1, 1..4, 4..5, 2..3, 0..5] {
+        let mut part = Array3::zeros([views.len(), 1100, 2000]);
+        sinograph::Source::read(
+            &images,
+            Region::new([views.start, 0, 0], part.dim().into()),
+            part.view_mut(),
+        )
+        .unwrap();
+        assert!(part == array.slice(s![views, .., ..]));
+    }
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The tests that run anywhere, on whichever device `support::device` gives.
 
+mod beamlines;
 mod budgets;
+mod centers;
 mod checkpoints;
 mod command_line;
 mod conventions;
@@ -25,6 +27,8 @@ mod streams;
 #[path = "../support/mod.rs"]
 mod support;
 mod tiles;
+mod vendors;
+mod windows;
 
 use proptest::test_runner::{Config, RngSeed};
 

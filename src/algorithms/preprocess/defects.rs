@@ -21,9 +21,9 @@ pub fn mend<'g>(
 
 /// Takes out the stripes of up to `width` columns that would become rings.
 ///
-/// This is the normalisation of Boin and Haibel (2006), with medians for their moving average so
-/// that edges stay: what stands out of the mean over all views is subtracted from each. A thin
-/// feature that is centered on the axis stands out too, and fades with the rings.
+/// This is the normalisation of Boin and Haibel (2006): what stands out of the mean over all views is
+/// subtracted from each. Medians do most of the smoothing, so that edges stay. A thin feature that is
+/// centered on the axis stands out too, and fades with the rings.
 pub fn remove_rings(line_integrals: Tensor<'_>, width: usize) -> Result<Tensor<'_>> {
     let [views, _, columns] = line_integrals.shape();
     require!(
@@ -33,7 +33,12 @@ pub fn remove_rings(line_integrals: Tensor<'_>, width: usize) -> Result<Tensor<'
     let mean = line_integrals.sum_along(0) / views as f32;
     // A median of three at some distance drops any stripe that is no wider, and keeps a slope.
     let distances = (0..=width.ilog2()).rev().map(|halvings| width >> halvings);
-    let smooth = distances.fold(mean, |row, distance| sorted(neighbours(row, 2, distance))[1]);
+    let mut smooth = distances.fold(mean, |row, distance| sorted(neighbours(row, 2, distance))[1]);
+    // Medians leave the stripes that are fainter than the slope they lie on.
+    for _ in 0..2 {
+        let [left, own, right] = neighbours(smooth, 2, 1);
+        smooth = 0.5 * own + 0.25 * (left + right);
+    }
     Ok(line_integrals - (mean - smooth))
 }
 

@@ -150,8 +150,9 @@ impl Group {
             gathered(action, self.axes, arrays).iter().any(|value| made.contains(value));
         // In place, its first tiles would overwrite what an earlier member's later ones still need.
         let buffer = |value: Value| arrays.buffers.get(value).map(|array| array.buffer);
-        let mut needed =
-            self.actions().flat_map(|member| gathered(member, self.axes, arrays)).map(buffer);
+        // Only the rows that are read get fetched, so a shift along them counts too.
+        let needed = self.actions().flat_map(|member| gathered(member, Axes::Both, arrays));
+        let mut needed = needed.filter(|value| !made.contains(value)).map(buffer);
         let written: Vec<_> = action
             .results()
             .into_iter()
