@@ -22,8 +22,7 @@ const REACH: f64 = 9.0;
 /// In pixels. A longer `L` comes from a wrong unit.
 const LONGEST: f64 = 1000.0;
 
-/// Paganin's method for an object of one material, with the discrete Laplacian (Paganin and others,
-/// 2002 and 2020).
+/// Paganin's method for an object of one material, with the discrete Laplacian.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Paganin {

@@ -52,10 +52,20 @@ fn parse(text: &str) -> Result<Vec<f64>, String> {
     let usual =
         patterns.into_iter().max_by_key(|(pattern, count)| (*count, !pattern.contains(&false)));
     let (usual, _) = usual.ok_or("it has no angles; write one a line")?;
-    let is_heading = |line: &&Line| line.pattern() != usual && line.pattern().contains(&false);
+    // A row with a bad number must not pass for a heading.
+    let is_heading = |line: &&Line| line.pattern() != usual && !line.pattern()[0];
     let (heading, rows) = lines.split_at(lines.iter().take_while(is_heading).count());
-    let names =
-        heading.last().map(|line| &line.fields[..]).filter(|names| names.len() == usual.len());
+    let names = heading
+        .iter()
+        .rev()
+        .map(|line| &line.fields[..])
+        .find(|names| names.iter().any(|name| is_name(name)));
+    if names.is_some_and(|names| !names.iter().take(usual.len()).any(|name| is_name(name))) {
+        return Err(
+            heading[heading.len() - 1].fault("but no angles are under it; fill that column")
+        );
+    }
+    let names = names.filter(|names| names.len() == usual.len());
 
     if names.is_none_or(|names| names.len() == 1) && has_decimal_commas(rows)? {
         return Ok(rows.iter().filter_map(|row| number(row.text)).collect());

@@ -65,9 +65,9 @@ impl Window {
         }
     }
 
-    /// Moves what was spread into `line`.
+    /// Adds what was spread to `line`, and forgets it.
     pub fn drain(&mut self, line: &mut [f32]) {
-        line.copy_from_slice(&self.cells[1..=line.len()]);
+        line.iter_mut().zip(&self.cells[1..]).for_each(|(sum, cell)| *sum += cell);
         self.cells.fill(0.0);
     }
 }

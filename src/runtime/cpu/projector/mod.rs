@@ -6,6 +6,8 @@ mod rays;
 mod taps;
 mod thin;
 
+use std::ops::Range;
+
 use multiversion::multiversion;
 
 use super::elements::{Operands, Tile};
@@ -14,6 +16,9 @@ use crate::graph::Direction;
 use crate::plan::Project;
 use lines::{Comb, Pair, Window, add_blend, add_coverage};
 use rays::{Landing, Point, Ray, middle, taps};
+
+/// A tile's lines take so many views in turn, and so find in the cache what their neighbours read.
+const VIEWS_AT_ONCE: usize = 16;
 
 pub(super) struct Projector<'a> {
     direction: Direction,
@@ -180,14 +185,21 @@ impl<'a> Projector<'a> {
     }
 
     #[inline(always)]
-    fn back(&self, start: Point, sums: &mut [f32], coverage: &mut [f32], window: &mut Window) {
+    fn back(
+        &self,
+        start: Point,
+        slots: Range<usize>,
+        sums: &mut [f32],
+        coverage: &mut [f32],
+        window: &mut Window,
+    ) {
         let weighted = self.direction == Direction::WeightedBack;
         let weigh = |landing: &Landing| {
             let weight = if weighted { landing.magnification.powi(2) } else { 1.0 };
             taps(landing.u, self.columns).map(|(column, share)| (column, share * weight))
         };
         let total = |cells: [(usize, f32); 2]| cells[0].1 + cells[1].1;
-        for (slot, view) in self.views.iter().enumerate() {
+        for (slot, view) in slots.map(|slot| (slot, self.views[slot])) {
             let detector = slot * self.strides[1];
             if let Family::General = self.family {
                 for (z, sum) in sums.iter_mut().enumerate() {
@@ -220,9 +232,15 @@ impl<'a> Projector<'a> {
     }
 
     #[inline(always)]
-    fn adjoint(&self, start: Point, sums: &mut [f32], window: &mut Window) {
-        let mut scaled = vec![0.0; self.rows];
-        for (slot, view) in self.views.iter().enumerate() {
+    fn adjoint(
+        &self,
+        start: Point,
+        slots: Range<usize>,
+        sums: &mut [f32],
+        window: &mut Window,
+        scaled: &mut [f32],
+    ) {
+        for (slot, view) in slots.map(|slot| (slot, self.views[slot])) {
             let pixels = |column: usize| {
                 &self.source[slot * self.strides[1] + column * self.strides[0]..][..self.rows]
             };
@@ -254,8 +272,8 @@ impl<'a> Projector<'a> {
                         .iter_mut()
                         .zip(pixels(column))
                         .for_each(|(scaled, pixel)| *scaled = weight * pixel);
-                    self.scale_by_lengths(view, column, &rays[0], &mut scaled);
-                    window.spread(&scaled, self.crossings(&rays, start[rays[0].axes[0]]));
+                    self.scale_by_lengths(view, column, &rays[0], scaled);
+                    window.spread(scaled, self.crossings(&rays, start[rays[0].axes[0]]));
                 }
             }
         }
@@ -270,16 +288,31 @@ fn apply(projector: &Projector<'_>, tile: Tile, results: &mut [f32], coverage: &
     let [nx, ny, nz] = projector.counts;
     let reads_rows = matches!(projector.direction, Direction::Back | Direction::WeightedBack);
     let mut window = Window::new(if reads_rows { projector.rows } else { nz });
-    let mut coverage = coverage.chunks_mut(tile.shape[2]);
-    for (index, line) in results.chunks_mut(tile.shape[2]).enumerate() {
-        let (outer, inner) =
-            (tile.origin[0] + index / tile.shape[1], tile.origin[1] + index % tile.shape[1]);
-        let start = [inner as f32 - middle(nx), outer as f32 - middle(ny), -middle(nz)];
-        match (projector.direction, projector.views.get(outer)) {
-            (Direction::Forward, Some(view)) => projector.forward(view, inner, line, &mut window),
-            (Direction::Forward, None) => {}
-            (Direction::Adjoint, _) => projector.adjoint(start, line, &mut window),
-            _ => projector.back(start, line, coverage.next().unwrap_or_default(), &mut window),
+    let (mut scaled, views) = (vec![0.0; projector.rows], projector.views.len());
+    let end = if projector.direction == Direction::Forward { 1 } else { views };
+    for first in (0..end).step_by(VIEWS_AT_ONCE) {
+        let mut coverage = coverage.chunks_mut(tile.shape[2]);
+        for (index, line) in results.chunks_mut(tile.shape[2]).enumerate() {
+            let (outer, inner) =
+                (tile.origin[0] + index / tile.shape[1], tile.origin[1] + index % tile.shape[1]);
+            let start = [inner as f32 - middle(nx), outer as f32 - middle(ny), -middle(nz)];
+            let slots = first..views.min(first + VIEWS_AT_ONCE);
+            match (projector.direction, projector.views.get(outer)) {
+                (Direction::Forward, Some(view)) => {
+                    projector.forward(view, inner, line, &mut window)
+                }
+                (Direction::Forward, None) => {}
+                (Direction::Adjoint, _) => {
+                    projector.adjoint(start, slots, line, &mut window, &mut scaled)
+                }
+                _ => projector.back(
+                    start,
+                    slots,
+                    line,
+                    coverage.next().unwrap_or_default(),
+                    &mut window,
+                ),
+            }
         }
     }
 }
