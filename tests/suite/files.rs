@@ -263,6 +263,7 @@ fn an_angle_file_is_read_as_people_save_it_or_refused_by_line() {
     refused(angles("0\r\nnan\r\n2\r\n"), &["a.txt", "line 2"]);
     refused(angles("0 0\n1 10\n20\n3 30\n"), &["a.txt", "line 3"]);
     refused(angles("n,angle\n1,n/a\n2,5.5\n3,6.5\n"), &["a.txt", "line 2"]);
+    refused(angles("n,angle\n1,about 4.5\n2,5.5\n3,6.5\n"), &["a.txt", "line 2"]);
     refused(angles("n,angle\n1,\n2,\n"), &["a.txt", "no angles are under it"]);
     refused(angles("angle\n"), &["a.txt", "no angles"]);
 }

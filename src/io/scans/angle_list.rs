@@ -53,7 +53,10 @@ fn parse(text: &str) -> Result<Vec<f64>, String> {
         patterns.into_iter().max_by_key(|(pattern, count)| (*count, !pattern.contains(&false)));
     let (usual, _) = usual.ok_or("it has no angles; write one a line")?;
     // A row with a bad number must not pass for a heading.
-    let is_heading = |line: &&Line| line.pattern() != usual && !line.pattern()[0];
+    let is_heading = |line: &&Line| match start {
+        Some(_) => !line.pattern().contains(&true),
+        None => line.pattern() != usual && !line.pattern()[0],
+    };
     let (heading, rows) = lines.split_at(lines.iter().take_while(is_heading).count());
     let names = heading
         .iter()
