@@ -51,7 +51,8 @@ fn a_lopsided_crop_bins_and_every_third_view_leave_the_object_where_it_is() {
             let (volume, grid) = reconstructed(folder.path(), &format!(". {options}"));
             assert_eq!(grid.shape(), shape);
             // The cone does not see its end slices from all sides, nor any beam its corners.
-            let inner = |all: Array3<f32>| all.slice_move(s![2..-2, 8..-8, 8..-8]);
+            let [z, y, x] = shape;
+            let inner = |all: Array3<f32>| all.slice_move(s![2..z - 2, 8..y - 8, 8..x - 8]);
             assert_close(&inner(volume), &inner(blobs.volume(&grid)), 0.04, options);
         }
     }
