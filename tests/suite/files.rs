@@ -265,6 +265,8 @@ fn an_angle_file_is_read_as_people_save_it_or_refused_by_line() {
     refused(angles("n,angle\n1,n/a\n2,5.5\n3,6.5\n"), &["a.txt", "line 2"]);
     refused(angles("n,angle\n1,about 4.5\n2,5.5\n3,6.5\n"), &["a.txt", "line 2"]);
     refused(angles("n,angle\n1,\n2,\n"), &["a.txt", "no angles are under it"]);
+    refused(angles("time,position\n10,5\n20,7\n35,9\n"), &["line 2", "could be the angle"]);
+    assert_eq!(angles("Sample 5 angles\n-1.5\n30\n").unwrap(), [-1.5, 30.0]);
     refused(angles("angle\n"), &["a.txt", "no angles"]);
 }
 

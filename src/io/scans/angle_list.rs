@@ -58,16 +58,13 @@ fn parse(text: &str) -> Result<Vec<f64>, String> {
         None => line.pattern() != usual && !line.pattern()[0],
     };
     let (heading, rows) = lines.split_at(lines.iter().take_while(is_heading).count());
-    let names = heading
-        .iter()
-        .rev()
-        .map(|line| &line.fields[..])
-        .find(|names| names.iter().any(|name| is_name(name)));
-    if names.is_some_and(|names| !names.iter().take(usual.len()).any(|name| is_name(name))) {
-        return Err(
-            heading[heading.len() - 1].fault("but no angles are under it; fill that column")
-        );
+    let named = start.map(|_| &heading[0]);
+    let is_unfilled =
+        |line: &&Line| !line.fields.iter().take(usual.len()).any(|name| is_name(name));
+    if let Some(line) = named.filter(is_unfilled) {
+        return Err(line.fault("but no angles are under it; fill that column"));
     }
+    let names = named.or(heading.last()).map(|line| &line.fields[..]);
     let names = names.filter(|names| names.len() == usual.len());
 
     if names.is_none_or(|names| names.len() == 1) && has_decimal_commas(rows)? {
