@@ -21,7 +21,7 @@ pub(crate) const SMALL_SLAB: usize = 1 << 18;
 
 /// Kernels index an axis with `i32`.
 const LONGEST_AXIS: usize = 1 << 30;
-const MOST_ELEMENTS: u128 = 1 << 38;
+pub(crate) const MOST_ELEMENTS: u128 = 1 << 38;
 
 pub(crate) fn elements(shape: Shape) -> usize {
     shape.iter().product()

@@ -75,6 +75,45 @@ pub enum Error {
         /// Whether that is the host's budget, and not a device's.
         host: bool,
     },
+    /// A matrix cannot be factored.
+    #[error(
+        "a {order} x {order} matrix is {}: pivot {pivot} is {}, to within rounding; add to its \
+         diagonal, as a larger regularization does",
+        if *needs_definite { "not positive definite" } else { "singular" },
+        if *needs_definite { "not a positive number" } else { "zero or not finite" }
+    )]
+    #[non_exhaustive]
+    Singular {
+        /// The first pivot that fails, counted from 1.
+        pivot: usize,
+        /// The matrix's rows and columns.
+        order: usize,
+        /// Whether the factorization is Cholesky's.
+        needs_definite: bool,
+    },
+    /// A step on a dense matrix does not fit the devices.
+    #[error(
+        "a {rows} x {columns} matrix of {} is too large: {step} needs {}, and the limit is {}; make \
+         the matrix smaller, or use an iterative solver such as CGLS",
+        Bytes(*bytes),
+        Bytes(*needed),
+        Bytes(*available)
+    )]
+    #[non_exhaustive]
+    MatrixTooLarge {
+        /// The step that needs the most.
+        step: String,
+        /// The rows of its largest matrix.
+        rows: usize,
+        /// That one's columns.
+        columns: usize,
+        /// That one's size.
+        bytes: u64,
+        /// The least budget that would do, in bytes on each device.
+        needed: u64,
+        /// The budget.
+        available: u64,
+    },
     /// A device has refused a plan's memory.
     #[error(
         "cannot allocate the plan's {} on a device that has {} free; stop other programs, or lower \

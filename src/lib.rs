@@ -50,7 +50,8 @@ pub use data::{Region, Shape, Sink, Source};
 pub use error::{Error, Result};
 pub use geometry::{Angle, Beam, Detector, Grid, Orbit, Scan, SubsetOrder, conventions};
 pub use graph::{
-    Boundary, Carried, CustomKernel, Graph, Iteration, Operand, OrderedSubsets, Projector, Tensor,
+    Boundary, Carried, Cholesky, CustomKernel, Eigen, Graph, Iteration, Lu, Matrix, Operand,
+    OrderedSubsets, Precision, Projector, Tensor,
 };
 /// The version of `ndarray` whose arrays this crate takes and returns.
 pub use ndarray;

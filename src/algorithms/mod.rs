@@ -15,6 +15,7 @@
 //! ```
 
 mod center;
+mod direct;
 mod fbp;
 mod krylov;
 mod metrics;
@@ -28,6 +29,7 @@ mod truncation;
 mod tv;
 
 pub use center::find_center;
+pub use direct::{Posterior, Tikhonov, Truncated, Tsvd};
 pub use fbp::{Fbp, Filter, Weighting};
 pub use krylov::Krylov;
 pub use metrics::Metric;

@@ -29,7 +29,7 @@ impl<'a> Fused<'a> {
     pub fn new(plan: &'a Plan, kernel: &'a Kernel, depth: usize) -> Self {
         let mut named = Vec::new();
         match &kernel.core {
-            Core::Map | Core::Custom { .. } => {}
+            Core::Map | Core::Custom { .. } | Core::Dense(_) => {}
             Core::Reduce { partials, .. } => {
                 named.extend(partials.map(|partials| ("partials", partials, true)))
             }

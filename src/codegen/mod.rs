@@ -2,9 +2,10 @@
 //!
 //! Each kernel is a module of its own, with its sizes baked in: constants, then the helpers, the
 //! generated `struct Fused`, a template from `kernels/`, and the entry points. No text of the
-//! user's gets into it. A user's own kernel is a module apart.
+//! user's gets into it. A user's own kernel is a module apart, and dense routines have no `Fused`.
 
 mod custom;
+mod dense;
 mod fused;
 mod projectors;
 mod templates;
@@ -111,7 +112,7 @@ impl Instance {
 }
 
 impl Plan {
-    /// Each kernel's CUDA source, in the order of the steps.
+    /// Each kernel's CUDA source, in the order of the steps. What a library does has none.
     pub fn cuda_sources(&self) -> Vec<String> {
         generate(self).into_iter().map(|(_, code)| code.source).collect()
     }
@@ -122,6 +123,7 @@ pub(crate) fn generate(plan: &Plan) -> Vec<(usize, Code)> {
     fn walk(plan: &Plan, block: &[Statement<Step>], depth: usize, all: &mut Vec<(usize, Code)>) {
         for statement in block {
             match statement {
+                Statement::Step(step) if step.action.library_call().is_some() => {}
                 Statement::Step(step) => all.extend(
                     step.action.kernel().map(|kernel| (step.id, code(plan, kernel, depth))),
                 ),
@@ -142,6 +144,7 @@ fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
         Core::Filter { .. } => templates::filter(kernel),
         Core::Project(project) => projectors::choose(project, kernel.uses_coverage()),
         Core::Custom { kernel: own, operands } => return custom::code(own, kernel, operands),
+        Core::Dense(own) => return dense::code(kernel, own),
     };
     let fused = fused::Fused::new(plan, kernel, depth);
 

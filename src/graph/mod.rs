@@ -3,6 +3,7 @@
 
 mod block;
 mod custom;
+mod dense;
 mod dsl;
 mod ir;
 mod op;
@@ -14,7 +15,12 @@ mod watch;
 
 pub(crate) use block::{Block, Carry, Level, Loop, Statement, loops, map_steps, steps};
 pub use custom::CustomKernel;
-pub use dsl::{Carried, Graph, Iteration, Operand, OrderedSubsets, Projector, Tensor};
+pub use dense::Precision;
+pub(crate) use dense::{Entries, Factorization, Routine};
+pub use dsl::{
+    Carried, Cholesky, Eigen, Graph, Iteration, Lu, Matrix, Operand, OrderedSubsets, Projector,
+    Tensor,
+};
 pub(crate) use ir::{Node, Program, Value};
 pub(crate) use op::{Access, Arithmetic, Bits, Direction, Op, Projection, Reduction, Shared};
 pub use shift::Boundary;

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{CustomKernel, Shift};
+use super::{CustomKernel, Precision, Routine, Shift};
 use crate::data::Shape;
 use crate::geometry::{Subsets, System};
 
@@ -32,6 +32,9 @@ pub(crate) enum Op {
     Filter(Shared<[f32]>),
     Project(Projection),
     Custom(Shared<CustomKernel>),
+    Dense(Routine, Precision),
+    /// A factorization's other result.
+    Second,
 }
 
 /// Which part of an operand a tile of the result needs along one axis.
@@ -61,6 +64,8 @@ impl Op {
             Op::Filter(_) => [Same, Same, Whole],
             Op::Project(Projection { direction: Direction::Forward, .. }) => [Gathered; 3],
             Op::Project(_) => [Whole, Gathered, Gathered],
+            // Each routine says which operands it reads by column.
+            Op::Dense(..) | Op::Second => [Gathered, Whole, Whole],
             _ => [Same; 3],
         }
     }

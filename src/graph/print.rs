@@ -96,6 +96,8 @@ fn describe(op: &Op) -> String {
         Op::Select(_) => "select".into(),
         Op::Filter(_) => "filter".into(),
         Op::Custom(kernel) => format!("custom {}", kernel.name),
+        Op::Dense(routine, precision) => format!("{} {precision}", routine.name()),
+        Op::Second => "second".into(),
         Op::Project(projection) => projection.direction.name().into(),
     }
 }

@@ -52,6 +52,11 @@ fn is_well_formed(program: &Program, value: Value) -> bool {
             projection.shapes() == (source, node.shape)
                 && counters == usize::from(projection.subsets.is_some())
         }
+        (Op::Dense(routine, precision), _, 0) => routine.accepts(&shapes, node.shape, *precision),
+        (Op::Second, &[[order, ..]], 0) => matches!(
+            &program.nodes[arrays[0]].op,
+            Op::Dense(routine, precision) if routine.second(order, *precision) == Some(node.shape)
+        ),
         _ => false,
     }
 }

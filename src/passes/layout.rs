@@ -1,7 +1,7 @@
 //! Chooses each array's axis order.
 //!
-//! A projector must read its source in its own order, and copies to and from the host and
-//! users' kernels are row-major. Any other kernel can read and write any order elementwise, so the
+//! A projector must read its source in its own order, and copies to and from the host,
+//! users' kernels and dense routines are row-major. Any other kernel can read and write any order elementwise, so the
 //! rest is a matter of speed: arrays that meet in a kernel or in a loop's state take one order, a
 //! projector's if one touches them. An array that is wanted in another order is converted once,
 //! where it is defined.
@@ -13,11 +13,11 @@ use slotmap::SecondaryMap;
 
 use super::draft::{Draft, reads, results};
 use crate::graph::{Block, Direction, Statement, Value, loops, steps};
-use crate::plan::{Action, Core, Expr, Kernel, Layout, Order, Stored};
+use crate::plan::{Action, Core, Dense, Expr, Kernel, Layout, Order, Stored};
 
 pub(super) fn run(mut draft: Draft) -> Draft {
     let preferred = preferred_orders(&draft);
-    let row_major = &host_arrays(&draft.body) | &custom_results(&draft.body);
+    let row_major = &host_arrays(&draft.body) | &unfused_results(&draft.body);
     for (value, layout) in &mut draft.layouts {
         if !row_major.contains(&value) {
             layout.order = preferred[value];
@@ -55,10 +55,10 @@ fn host_arrays(body: &Block<Action>) -> HashSet<Value> {
     body.iter().flat_map(host).collect()
 }
 
-fn custom_results(body: &Block<Action>) -> HashSet<Value> {
+fn unfused_results(body: &Block<Action>) -> HashSet<Value> {
     let kernels = steps(body).into_iter().filter_map(Action::kernel);
     kernels
-        .filter(|kernel| matches!(kernel.core, Core::Custom { .. }))
+        .filter(|kernel| matches!(kernel.core, Core::Custom { .. } | Core::Dense(_)))
         .flat_map(Kernel::results)
         .collect()
 }
@@ -141,9 +141,11 @@ impl Converter {
                             &mut project.source,
                             native_orders(project.projection.direction)[0],
                         ),
-                        Core::Custom { operands, .. } => operands
-                            .iter_mut()
-                            .for_each(|operand| self.want(operand, Order::RowMajor)),
+                        Core::Custom { operands, .. } | Core::Dense(Dense { operands, .. }) => {
+                            operands
+                                .iter_mut()
+                                .for_each(|operand| self.want(operand, Order::RowMajor))
+                        }
                         _ => {}
                     }
                     // Reading against the grain is as cheap as a conversion, but only once.

@@ -21,6 +21,7 @@ mod siblings;
 mod simplify;
 mod streams;
 mod tile;
+mod transpose;
 
 use std::fmt::Display;
 
@@ -28,7 +29,7 @@ pub use options::Options;
 
 use crate::error::{Error, Result, require};
 use crate::graph::{Graph, Program, verify};
-use crate::plan::{DeviceKind, Plan, Target};
+use crate::plan::{DeviceKind, Layout, Plan, Target};
 use draft::Draft;
 
 type Pass = fn(Draft) -> Draft;
@@ -41,9 +42,9 @@ const MOST_DEVICES: usize = 64;
 /// On several devices it always does.
 pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Plan> {
     let compiler = Compiler::new(graph, target, options)?;
-    let resident = match target.budgets() {
-        [_] => compiler.resident(),
-        _ => Err(u64::MAX),
+    let resident = match options.deal(target.budgets().len()) {
+        None => compiler.resident(),
+        Some(_) => Err(u64::MAX),
     };
     let plan = resident.or_else(|least| compiler.tiled(least))?;
     let (needed, available) = (plan.peak_host_bytes(), target.host_budget());
@@ -121,6 +122,9 @@ impl<'a> Compiler<'a> {
 
     /// A plan in tiles. `least` is what the other kind would take.
     fn tiled(mut self, least: u64) -> Result<Plan> {
+        if self.options.deal(self.target.budgets().len()).is_some() {
+            transpose::run(&mut self.program);
+        }
         let mut draft = self.draft(&[
             ("siblings", siblings::run),
             ("schedule", schedule::run),
@@ -130,14 +134,18 @@ impl<'a> Compiler<'a> {
         let (arrays, budgets) =
             (coalesce::run(&mut draft, self.options.runs("in-place"), false), self.budgets());
         let mut plan = self.empty_plan();
-        if let Err(tile::TooLarge { step, device, needed }) =
+        if let Err(tile::TooLarge { step, device, needed, matrix }) =
             tile::run(draft, arrays, &budgets, &self.options, &mut plan)
         {
             let step = if budgets.len() > 1 { format!("{step} on device {device}") } else { step };
             let (needed, own) = (needed.min(least), self.target.budgets()[device]);
-            return Err(match needed > own {
-                true => Error::Budget { step, needed, available: own, host: false },
-                false => Error::Budget {
+            return Err(match matrix {
+                Some(Layout { shape: shape @ [columns, rows, _], .. }) => {
+                    let (bytes, available) = (Layout::row_major(shape).bytes(), budgets[device]);
+                    Error::MatrixTooLarge { step, rows, columns, bytes, needed, available }
+                }
+                None if needed > own => Error::Budget { step, needed, available: own, host: false },
+                None => Error::Budget {
                     step,
                     needed: needed * budgets.len() as u64,
                     available: self.target.host_budget(),
@@ -161,7 +169,7 @@ impl<'a> Compiler<'a> {
         self.rewrite("hoist", hoist::run);
         self.rewrite("simplify", simplify::run);
 
-        let mut draft = fuse::run(&self.program, self.options.runs("fuse"));
+        let mut draft = fuse::run(&self.program, self.options.runs("fuse"), self.target.kind());
         self.inspect("fuse", &draft);
         for &(name, pass) in passes {
             if self.options.runs(name) {

@@ -1,9 +1,13 @@
 //! The compiler's settings.
 
 use crate::error::{Result, require};
-use crate::plan::Kind;
+use crate::plan::{Deal, Kind};
 
 const MOST_STREAMS: usize = 32;
+
+/// Columns in a block. cusolverMg takes no more than the second.
+const USUAL_BLOCK: usize = 256;
+const LARGEST_BLOCK: usize = 1024;
 
 /// How to compile.
 #[derive(Clone, Debug)]
@@ -12,13 +16,20 @@ pub struct Options {
     pub(super) streams: usize,
     pub(super) keep_stages: bool,
     disabled: Vec<String>,
+    column_block: Option<usize>,
     /// For projections and volumes, the share of each array that may stay on a device.
     cached: [f64; 2],
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { streams: 1, keep_stages: false, disabled: Vec::new(), cached: [1.0; 2] }
+        Self {
+            streams: 1,
+            keep_stages: false,
+            disabled: Vec::new(),
+            column_block: None,
+            cached: [1.0; 2],
+        }
     }
 }
 
@@ -47,6 +58,13 @@ impl Options {
         self
     }
 
+    /// Deals the columns of [factorizations](crate::Matrix::cholesky) and solves over the devices in
+    /// blocks of this many, from 1 to 1,024. Even one GPU then goes through cusolverMg. By default
+    /// several devices take blocks of 256.
+    pub fn deal_columns(self, block: usize) -> Self {
+        Self { column_block: Some(block), ..self }
+    }
+
     /// Keeps the graph's text after each pass, for [`Plan::dump_to`](crate::Plan::dump_to).
     pub fn keep_stages(self, keep_stages: bool) -> Self {
         Self { keep_stages, ..self }
@@ -61,6 +79,11 @@ impl Options {
         if self.runs(&format!("cache-{}", kind.name())) { self.cached[kind as usize] } else { 0.0 }
     }
 
+    pub(super) fn deal(&self, devices: usize) -> Option<Deal> {
+        let block = self.column_block.or((devices > 1).then_some(USUAL_BLOCK))?;
+        Some(Deal { devices, block })
+    }
+
     pub(super) fn runs(&self, pass: &str) -> bool {
         !self.disabled.iter().any(|name| name == pass || name == "fuse" && pass == "siblings")
     }
@@ -70,6 +93,11 @@ impl Options {
         require!(
             (1..=MOST_STREAMS).contains(&streams),
             "a plan can have 1 to {MOST_STREAMS} streams, not {streams}"
+        );
+        let block = self.column_block.unwrap_or(USUAL_BLOCK);
+        require!(
+            (1..=LARGEST_BLOCK).contains(&block),
+            "a block can have 1 to {LARGEST_BLOCK} columns, not {block}"
         );
         for name in &self.disabled {
             require!(

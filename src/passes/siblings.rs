@@ -17,6 +17,7 @@ pub(super) fn run(mut draft: Draft) -> Draft {
     let read: HashSet<Value> = body.iter().flat_map(reads).collect();
     draft.body = map_steps(body, &mut |mut action| {
         if let Action::Launch(kernel) = &mut action
+            && kernel.dense().is_none()
             && kernel.results().any(|value| read.contains(&value))
         {
             kernel
@@ -145,7 +146,7 @@ fn merge(mut first: Kernel, second: Kernel, layouts: &mut SlotMap<Value, Layout>
     if let Core::Map = first.core {
         first.core = second.core;
     }
-    if let Some(partials) = first.scratch() {
+    if let &[partials] = first.scratch() {
         layouts[partials].shape[2] = 2 * first.split_outputs().0.len();
     }
     first

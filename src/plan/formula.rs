@@ -1,6 +1,6 @@
 //! A step as one line of text.
 
-use super::{Action, Core, Expr, Host, Kernel, Output, Site, Transfer, Whole};
+use super::{Action, Core, Dense, Expr, Host, Kernel, Output, Site, Transfer, Whole};
 use crate::graph::{Arithmetic, Value};
 
 /// Gives an array its name.
@@ -39,6 +39,9 @@ fn whole(transfer: &Transfer, name: Namer<'_>) -> String {
 
 /// An equation for each output. What is used twice is named after `where`.
 fn formula(kernel: &Kernel, name: Namer<'_>) -> String {
+    if let Some(dense) = kernel.dense() {
+        return routine(kernel, dense, name);
+    }
     let (mut texts, mut named) = (Vec::new(), Vec::new());
     for (expr, uses) in kernel.exprs.iter().zip(kernel.uses()) {
         let text = expression(kernel, expr, &texts, name);
@@ -59,6 +62,21 @@ fn formula(kernel: &Kernel, name: Namer<'_>) -> String {
     };
     let equations = kernel.outputs.iter().map(equation).collect::<Vec<_>>().join("; ");
     if named.is_empty() { equations } else { format!("{equations} where {}", named.join(", ")) }
+}
+
+/// Such as `b3, b4 = lu<f64>(b2) in b5`. A dealt step has each device's arrays, between bars.
+fn routine(kernel: &Kernel, dense: &Dense, name: Namer<'_>) -> String {
+    let list = |all: &[Value]| {
+        let own = |device| Vec::from_iter(dense.on(device, all).iter().map(|&value| name(value)));
+        Vec::from_iter((0..dense.devices()).map(|device| own(device).join(", "))).join(" | ")
+    };
+    let (results, operands) = (list(&Vec::from_iter(kernel.results())), list(&dense.operands));
+    let call = format!("{results} = {}<{}>({operands})", kernel.name(), dense.precision);
+    if dense.workspaces.is_empty() {
+        call
+    } else {
+        format!("{call} in {}", list(&dense.workspaces))
+    }
 }
 
 fn expression(kernel: &Kernel, expr: &Expr, earlier: &[String], name: Namer<'_>) -> String {

@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::Dense;
 use crate::data::{Shape, elements};
 use crate::geometry::Subsets;
 use crate::graph::{
-    Arithmetic, CustomKernel, Direction, Projection, Reduction, Shared, Shift, Value,
+    Arithmetic, CustomKernel, Direction, Factorization, Projection, Reduction, Routine, Shared,
+    Shift, Value,
 };
 
 /// Elementwise arithmetic around at most one heavier operation.
@@ -48,6 +50,8 @@ pub(crate) enum Core {
     Project(Project),
     /// A user's kernel over row-major arrays. Nothing is fused into it.
     Custom { kernel: Shared<CustomKernel>, operands: Vec<Value> },
+    /// Linear algebra, likewise.
+    Dense(Dense),
 }
 
 #[derive(Clone, Debug)]
@@ -77,7 +81,7 @@ pub(crate) enum Expr {
     Select(Value, Subset, Site),
     /// 1 where a shift from this site stays inside its axis, else 0.
     Inside(Shift, Site),
-    /// The projector's or the user's kernel's result.
+    /// The result of the projector, the user's kernel or the dense routine.
     Projected,
     /// What a backprojection would give for ones, computed beside it.
     Coverage,
@@ -108,6 +112,7 @@ pub(crate) enum Stored {
     Recomputed,
     NotElementwise,
     Custom,
+    Dense,
     CoreTaken,
     Junction,
     TooLarge,
@@ -128,6 +133,7 @@ impl Stored {
             Stored::Recomputed => "a stencil would compute it too often",
             Stored::NotElementwise => "a reduction or filter ends its kernel",
             Stored::Custom => "a custom kernel makes or reads it",
+            Stored::Dense => "dense linear algebra makes or reads it",
             Stored::CoreTaken => "its reader already has a projector, reduction or filter",
             Stored::Junction => "its reader joins projectors that can run side by side",
             Stored::TooLarge => "its reader has reached the size limit",
@@ -143,6 +149,7 @@ impl Stored {
 pub(crate) struct Read {
     pub value: Value,
     /// Each element is read only to make the outputs' elements at that index, and before them.
+    /// A dense routine that updates an operand counts as starting with such a copy.
     pub pointwise: bool,
 }
 
@@ -203,6 +210,14 @@ impl Kernel {
             Core::Map | Core::Reduce { .. } => {}
             Core::Filter { spectra, .. } => reads.push(gathered(*spectra)),
             Core::Custom { operands, .. } => reads.extend(operands.iter().copied().map(gathered)),
+            Core::Dense(dense) => {
+                let each = dense.operands.len() / dense.devices();
+                let read = |(index, &value): (usize, &Value)| Read {
+                    value,
+                    pointwise: index % each == 0 && dense.routine.updates(),
+                };
+                reads.extend(dense.operands.iter().enumerate().map(read));
+            }
             Core::Project(project) => {
                 reads.extend([project.source, project.views].map(gathered));
                 reads.extend(project.subset.as_ref().map(|subset| gathered(subset.table)));
@@ -223,11 +238,16 @@ impl Kernel {
         reads
     }
 
-    pub fn scratch(&self) -> Option<Value> {
-        match self.core {
-            Core::Reduce { partials, .. } => partials,
-            _ => None,
+    pub fn scratch(&self) -> &[Value] {
+        match &self.core {
+            Core::Reduce { partials, .. } => partials.as_slice(),
+            Core::Dense(dense) => &dense.workspaces,
+            _ => &[],
         }
+    }
+
+    pub fn dense(&self) -> Option<&Dense> {
+        if let Core::Dense(dense) = &self.core { Some(dense) } else { None }
     }
 
     pub fn uses_coverage(&self) -> bool {
@@ -237,6 +257,7 @@ impl Kernel {
     pub fn name(&self) -> &str {
         match &self.core {
             Core::Custom { kernel, .. } => &kernel.name,
+            Core::Dense(dense) => dense.routine.name(),
             Core::Map => "map",
             Core::Reduce { .. } => "reduce",
             Core::Filter { .. } => "filter",
@@ -246,7 +267,12 @@ impl Kernel {
 
     /// Whether it may be worth a stream of its own.
     pub fn is_heavy(&self) -> bool {
-        !matches!(self.core, Core::Map | Core::Reduce { .. })
+        !matches!(
+            self.core,
+            Core::Map
+                | Core::Reduce { .. }
+                | Core::Dense(Dense { routine: Routine::Entries(_), .. })
+        )
     }
 
     /// Its cost in voxel updates, roughly. Progress is counted in this.
@@ -254,6 +280,17 @@ impl Kernel {
         let per_element = match &self.core {
             Core::Map | Core::Reduce { .. } => 0.0,
             Core::Filter { .. } | Core::Custom { .. } => 16.0,
+            Core::Dense(dense) => {
+                // A column's updates for each word, as an H100 takes them.
+                let per_row = match dense.routine {
+                    Routine::Entries(_) => 0.0,
+                    Routine::Normal(_) => 0.001,
+                    Routine::Factor(Factorization::Eigen { .. }) => 0.7,
+                    Routine::Factor(_) => 0.01,
+                    _ => 0.04,
+                };
+                per_row * (dense.shape[0] * dense.devices()) as f64
+            }
             Core::Project(Project { projection, .. }) => match projection.direction {
                 Direction::Forward => projection.system.grid.counts().truncate().max_element(),
                 Direction::Back | Direction::WeightedBack => projection.range()[0] as f64,

@@ -2,6 +2,7 @@
 //! lives. Nothing here knows how a plan is made or run.
 
 mod check;
+mod dense;
 mod formula;
 mod kernel;
 mod layout;
@@ -10,9 +11,11 @@ pub(crate) mod spectra;
 mod target;
 mod tiles;
 mod traffic;
+mod workspace;
 
 use slotmap::SecondaryMap;
 
+pub(crate) use dense::{Deal, Dense};
 pub(crate) use kernel::{Core, Expr, Kernel, Output, Project, Site, Stored, Subset};
 pub(crate) use layout::{Layout, Order};
 pub(crate) use memory::{ALIGNMENT, Address, Array, Buffer, Chunk, Kind, Space, most_alive};
@@ -20,6 +23,7 @@ pub(crate) use target::Slopes;
 pub use target::{DeviceKind, Target};
 pub(crate) use tiles::{Place, Selection, Transfer, Trip, Whole, Window, unroll};
 pub(crate) use traffic::Traffic;
+pub(crate) use workspace::MOST_FAER_THREADS;
 
 use crate::data::{Region, SLAB, SMALL_SLAB, Shape, elements};
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
@@ -107,9 +111,9 @@ impl Action {
         }
     }
 
-    /// Its results and its scratch array.
+    /// Its results and its scratch arrays.
     pub fn writes(&self) -> Vec<Value> {
-        self.results().into_iter().chain(self.kernel().and_then(Kernel::scratch)).collect()
+        [&self.results()[..], self.kernel().map_or(&[][..], Kernel::scratch)].concat()
     }
 
     /// What kind of step it is, and its kernel's or host array's name.
@@ -149,6 +153,15 @@ impl Action {
             Action::Launch(kernel) => Some(kernel),
             _ => None,
         }
+    }
+
+    pub fn dense(&self) -> Option<&Dense> {
+        self.kernel().and_then(Kernel::dense)
+    }
+
+    /// What a GPU leaves to a library.
+    pub fn library_call(&self) -> Option<&Dense> {
+        self.dense().filter(|dense| dense.routine.is_library())
     }
 }
 

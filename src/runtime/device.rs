@@ -98,12 +98,14 @@ impl Device {
         cuda::count()
     }
 
-    /// The libraries that a GPU needs, found or not.
+    /// The libraries that a GPU uses, found or not. Every plan needs the first two, and only
+    /// [matrices](crate::Matrix) the others.
     pub fn cuda_libraries() -> Vec<Library> {
-        vec![
+        let always = [
             Library { name: "CUDA driver", version: cuda::driver_version() },
             Library { name: "NVRTC", version: cuda::nvrtc_version() },
-        ]
+        ];
+        always.into_iter().chain(cuda::dense_libraries()).collect()
     }
 
     /// The kind of device.

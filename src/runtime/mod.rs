@@ -55,6 +55,12 @@ struct Runs {
     to: (Address, u64),
 }
 
+impl Runs {
+    fn one(from: Address, to: Address, bytes: u64) -> Self {
+        Self { count: 1, bytes, from: (from, bytes), to: (to, bytes) }
+    }
+}
+
 /// A row-major array at an offset in the arena of a step's device.
 type Rows = (u64, Shape);
 

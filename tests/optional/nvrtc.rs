@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
 use rayon::prelude::*;
 use sinograph::algorithms::{AsdPocs, Fbp, Metric, Problem, Sart, correct};
-use sinograph::{Boundary, Device, DeviceKind, Graph, Options, Target, compile};
+use sinograph::{Boundary, Device, DeviceKind, Graph, Options, Precision, Target, compile};
 
-use crate::support::geometries::{all, cone, cubes};
+use crate::support::geometries::{all, cone, cubes, parallel};
 use crate::support::plan_of;
 
 pub fn is_available() -> bool {
@@ -60,6 +60,16 @@ pub fn every_kind_of_kernel_compiles() {
     // And in ragged tiles.
     let target = Target::new(DeviceKind::Cuda, 0).with_budgets([30 << 10, 19 << 10]);
     sources.extend(compile(&g, &target, &Options::default()).unwrap().cuda_sources());
+
+    for (precision, rows) in [(Precision::F32, 1), (Precision::F64, 3)] {
+        let g = Graph::new();
+        let scan = if rows == 1 { cone([40, 1, 50]) } else { parallel([40, rows, 50]) };
+        let normal = g.projector(&scan, &cubes([rows, 33, 35], 1.0)).normal_matrix(precision);
+        let cholesky = normal.add_diagonal(1.0).cholesky();
+        let planes = (cholesky.inverse() - cholesky.lower()).diagonal().columns_as_planes([33, 35]);
+        g.output("x", planes.planes_as_columns(precision).columns_as_planes([35, 33]));
+        sources.extend(plan_of(&g).cuda_sources());
+    }
 
     // Each template for every architecture, and the other kernels for one each. They are real ones,
     // so that the assembler runs too.

@@ -20,7 +20,9 @@ pub fn target(budgets: &[u64]) -> Target {
 pub fn range(g: &Graph, devices: usize, options: &Options) -> [u64; 2] {
     let resident = compile(g, &target(&[u64::MAX]), options).unwrap().peak_device_bytes();
     match compile(g, &target(&vec![0; devices]), options) {
-        Err(Error::Budget { needed, .. }) => [needed, resident.max(needed)],
+        Err(Error::Budget { needed, .. } | Error::MatrixTooLarge { needed, .. }) => {
+            [needed, resident.max(needed)]
+        }
         other => panic!("nothing can fit no memory: {other:?}"),
     }
 }

@@ -4,6 +4,7 @@
 pub mod budgets;
 pub mod dense;
 pub mod geometries;
+pub mod matrices;
 pub mod phantom;
 
 use std::cell::RefCell;

@@ -37,7 +37,7 @@ pub struct Checkpoints {
 
 impl CheckpointOptions {
     pub fn check(&self, algorithm: Algorithm) -> Outcome {
-        let iterative = algorithm != Algorithm::Fbp;
+        let iterative = algorithm.is_iterative();
         algorithm.refuse_unused(&[
             ("--checkpoint", self.checkpoint.is_some(), iterative),
             ("--resume", self.resume.is_some(), iterative),

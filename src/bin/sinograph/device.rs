@@ -148,6 +148,9 @@ impl DeviceOptions {
             self.disable_pass.iter().fold(options, |options, name| options.disable_pass(name));
         make(&free.with_budgets(budgets).with_host_budget(room), &options).map_err(|error| {
             match host {
+                _ if matches!(error, Error::MatrixTooLarge { .. }) => Failure::Failed(format!(
+                    "{error}. It has a row for each voxel of a slice: see --bin, --shape and --algorithm cgls"
+                )),
                 Some(host) => host.explain(error),
                 None => error.into(),
             }

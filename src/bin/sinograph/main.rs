@@ -9,6 +9,7 @@ mod host;
 mod job;
 mod json_file;
 mod meter;
+mod outputs;
 mod values;
 
 use std::process::ExitCode;

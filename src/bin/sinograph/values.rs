@@ -49,6 +49,8 @@ pub fn block(text: &str) -> Result<[usize; 2], &'static str> {
 pub struct Span(usize, Option<usize>);
 
 impl Span {
+    pub const ALL: Self = Self(0, None);
+
     pub fn one(index: usize) -> Self {
         Self(index, Some(index.saturating_add(1)))
     }

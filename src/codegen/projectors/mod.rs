@@ -5,7 +5,7 @@ mod slicewise;
 mod upright;
 
 use super::{Instance, kernel_file};
-use crate::geometry::{Beam, Family, TIE};
+use crate::geometry::{Beam, Family, System, TIE};
 use crate::graph::Direction;
 use crate::plan::{Layout, Order, Project};
 
@@ -51,21 +51,26 @@ pub(super) fn choose(project: &Project, coverage: bool) -> Instance {
         true => Layout { shape: sizes.domain, order: Order::ZFastest },
         false => Layout { shape: sizes.range, order: Order::RowsFastest },
     };
-    let [z, y, x] = system.grid.voxel_mm();
     let rows_rise = system.views.first().is_none_or(|view| view.v[2] >= 0.0);
-    tuned
-        .unwrap_or_else(|| {
-            if forward { general_forward(sizes) } else { general_gather(sizes, direction) }
-        })
-        .ints(["SLOTS", "ROWS", "COLUMNS"], sizes.range)
-        .ints(["NZ", "NY", "NX"], sizes.domain)
+    let instance = tuned.unwrap_or_else(|| {
+        if forward { general_forward(sizes) } else { general_gather(sizes, direction) }
+    });
+    describe(instance, system, sizes.range)
         .int("PITCH", source.pitch())
         .constant("int", "SENSE", if rows_rise { 1 } else { -1 })
-        .flag("CONE", system.scan.beam() == Beam::Cone)
         .flag("FORWARD", forward)
         .flag("ADJOINT", direction == Direction::Adjoint)
         .flag("WEIGHTED", direction == Direction::WeightedBack)
         .flag("COVERAGE", coverage)
+}
+
+/// Adds the geometry's constants.
+pub(super) fn describe(instance: Instance, system: &System, range: [usize; 3]) -> Instance {
+    let [z, y, x] = system.grid.voxel_mm();
+    instance
+        .ints(["SLOTS", "ROWS", "COLUMNS"], range)
+        .ints(["NZ", "NY", "NX"], system.grid.shape())
+        .flag("CONE", system.scan.beam() == Beam::Cone)
         .float("VOXEL_Z", z)
         .float("VOXEL_Y", y)
         .float("VOXEL_X", x)

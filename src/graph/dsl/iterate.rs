@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::loops::tensors;
 use super::{Carried, Graph, Tensor};
 use crate::data::SCALAR;
-use crate::graph::{Op, Watch, loops};
+use crate::graph::{Op, Projection, Routine, Watch, loops};
 
 /// What the body of [`Graph::iterate`] can tell the host.
 #[derive(Debug, Default)]
@@ -105,8 +105,10 @@ impl Graph {
         for value in needed {
             match &builder.program.nodes[value].op {
                 Op::Input(name) => drop(inputs.insert(name.clone())),
-                Op::Project(projection) if !systems.contains(&projection.system) => {
-                    systems.push(projection.system.clone())
+                Op::Project(Projection { system, .. }) | Op::Dense(Routine::Normal(system), _)
+                    if !systems.contains(system) =>
+                {
+                    systems.push(system.clone())
                 }
                 _ => {}
             }

@@ -2,8 +2,10 @@
 //! `compile` returns it.
 
 mod custom;
+mod factors;
 mod iterate;
 mod loops;
+mod matrix;
 mod operators;
 mod projector;
 mod tensor;
@@ -15,8 +17,10 @@ use std::panic::Location;
 use ndarray::ArrayView3;
 use slotmap::SecondaryMap;
 
+pub use factors::{Cholesky, Eigen, Lu};
 pub use iterate::Iteration;
 pub use loops::Carried;
+pub use matrix::Matrix;
 pub use projector::{OrderedSubsets, Projector};
 pub use tensor::{Operand, Tensor};
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Carried, Graph, Tensor};
+use super::{Carried, Graph, Matrix, Tensor};
 use crate::data::Shape;
 use crate::geometry::{Family, Grid, Scan, SubsetOrder, Subsets, System};
-use crate::graph::{Direction, Op, Projection, Shared};
+use crate::graph::{Direction, Op, Precision, Projection, Routine, Shared};
 
 /// The linear map from a grid's volumes to a scan's projections, or to one subset's.
 #[derive(Clone, Debug)]
@@ -107,6 +107,28 @@ impl<'g> Projector<'g> {
     #[track_caller]
     pub fn column_sums(&self) -> Tensor<'g> {
         self.back(self.graph.full(self.range(), 1.0))
+    }
+
+    /// Whether each detector row sees one slice, and all alike: a parallel beam whose rows line up
+    /// with the slices, or one row with one slice.
+    pub fn is_slicewise(&self) -> bool {
+        matches!(self.system.family, Family::Slicewise)
+    }
+
+    /// The matrix of [`adjoint`](Self::adjoint) after [`forward`](Self::forward) for any one slice
+    /// of a [slicewise](Self::is_slicewise) projector, with its voxels in the order of
+    /// [`Tensor::planes_as_columns`].
+    #[track_caller]
+    pub fn normal_matrix(&self, precision: Precision) -> Matrix<'g> {
+        if self.subset.is_some() {
+            let _ = self.graph.mistake("a subset has no `normal_matrix`; use all views".into());
+        } else if !self.is_slicewise() {
+            let message = "`normal_matrix` needs a parallel beam whose rows line up with the \
+                           slices, or one row and one slice";
+            let _ = self.graph.mistake(message.into());
+        }
+        let [_, ny, nx] = self.domain();
+        self.graph.matrix(Routine::Normal(self.system.clone()), precision, &[], [ny * nx; 2])
     }
 
     /// This projector's views of an array that has one plane for each view of the scan.

@@ -1,6 +1,7 @@
 //! Evaluates a graph as it was written: one operation at a time, in `f64`, with no passes.
 //! It shares no arithmetic with the runtimes, so tests can hold them against it.
 
+mod dense;
 mod projectors;
 
 use std::collections::{BTreeMap, HashMap};
@@ -36,9 +37,10 @@ impl Graph {
             program: &program,
             inputs,
             arrays: SecondaryMap::new(),
+            seconds: SecondaryMap::new(),
             trips: SecondaryMap::new(),
         };
-        evaluator.block(&program.body);
+        evaluator.block(&program.body)?;
         let narrow = |value: Value| evaluator.arrays[value].mapv(|number| number as f32);
         Ok(program.outputs.iter().map(|(name, value)| (name.clone(), narrow(*value))).collect())
     }
@@ -48,15 +50,18 @@ struct Evaluator<'a> {
     program: &'a Program,
     inputs: HashMap<&'a str, Array3<f64>>,
     arrays: SecondaryMap<Value, Array3<f64>>,
+    /// By their factorization.
+    seconds: SecondaryMap<Value, Array3<f64>>,
     trips: SecondaryMap<Value, usize>,
 }
 
 impl Evaluator<'_> {
-    fn block(&mut self, block: &Block<Value>) {
+    fn block(&mut self, block: &Block<Value>) -> Result<()> {
         for statement in block {
             match statement {
                 &Statement::Step(value) => {
-                    self.arrays.insert(value, self.compute(value));
+                    let array = self.compute(value)?;
+                    self.arrays.insert(value, array);
                 }
                 Statement::Loop(inner) => {
                     let carries = inner.carries.iter();
@@ -65,7 +70,7 @@ impl Evaluator<'_> {
                     for trip in 0..inner.trips {
                         self.trips.insert(inner.counter, trip);
                         self.arrays.extend(carries.clone().map(|c| c.current).zip(state));
-                        self.block(&inner.body);
+                        self.block(&inner.body)?;
                         state = carries.clone().map(|c| self.arrays[c.next].clone()).collect();
                         let stop = inner.watch.as_ref().and_then(|watch| watch.stop());
                         if stop.is_some_and(|stop| state[stop][[0; 3]] != 0.0) {
@@ -76,16 +81,17 @@ impl Evaluator<'_> {
                 }
             }
         }
+        Ok(())
     }
 
-    fn compute(&self, value: Value) -> Array3<f64> {
+    fn compute(&mut self, value: Value) -> Result<Array3<f64>> {
         let node = &self.program.nodes[value];
         let operand = |index: usize| &self.arrays[node.operands[index]];
         let trip = || self.trips[node.operands[1]];
         let tabulate = |at: &dyn Fn([usize; 3]) -> f64| {
             Array3::from_shape_fn(node.shape, |index| at(index.into()))
         };
-        match &node.op {
+        Ok(match &node.op {
             Op::Input(name) => self.inputs[name.as_str()].clone(),
             Op::Constant(bits) => tabulate(&|_| bits.get().into()),
             Op::Table(numbers) => {
@@ -150,7 +156,14 @@ impl Evaluator<'_> {
                 let views: Vec<usize> = (0..projection.range()[0]).filter_map(view).collect();
                 projectors::project(projection, &views, operand(0))
             }
-        }
+            Op::Dense(routine, _) => {
+                let operands: Vec<_> = (0..node.operands.len()).map(operand).collect();
+                let (result, second) = dense::apply(routine, &operands, node.shape)?;
+                self.seconds.extend(second.map(|second| (value, second)));
+                result
+            }
+            Op::Second => self.seconds[node.operands[0]].clone(),
+        })
     }
 }
 

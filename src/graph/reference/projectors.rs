@@ -1,7 +1,7 @@
 //! The projectors' definitions, as lists of matrix entries.
 
 use glam::{DMat3, DVec3};
-use ndarray::{Array3, indices};
+use ndarray::{Array2, Array3, indices};
 
 use crate::geometry::{Beam, System, TIE, View, middle};
 use crate::graph::{Direction, Projection};
@@ -34,6 +34,24 @@ pub(super) fn project(
         }
     }
     result
+}
+
+/// The sum over the first row's rays of the products of their weights in the first slice.
+pub(super) fn normal_matrix(system: &System) -> Array2<f64> {
+    let [_, ny, nx] = system.grid.shape();
+    let mut matrix = Array2::zeros([ny * nx; 2]);
+    for view in system.views_in_voxels() {
+        let mut rays = vec![Vec::new(); system.scan.shape()[2]];
+        joseph(system, view, |[row, column], [z, y, x], weight| {
+            rays[column].extend((row == 0 && z == 0).then_some((y * nx + x, weight)));
+        });
+        for ray in &rays {
+            for (a, b) in indices((ray.len(), ray.len())) {
+                matrix[[ray[a].0, ray[b].0]] += ray[a].1 * ray[b].1;
+            }
+        }
+    }
+    matrix
 }
 
 /// The cells around a position on an axis of `count`, with their linear weights.

@@ -96,7 +96,10 @@ impl Lives {
                             .all(|total| draft.layouts[total.value].shape != kernel.domain);
                         self.read(read.value, read.pointwise && is_whole && only_stores);
                     }
-                    kernel.results().chain(kernel.scratch()).for_each(|value| self.define(value));
+                    kernel
+                        .results()
+                        .chain(kernel.scratch().iter().copied())
+                        .for_each(|value| self.define(value));
                 }
                 Statement::Step(copy) => {
                     copy.reads().into_iter().for_each(|value| self.read(value, false));

@@ -33,8 +33,10 @@ pub(super) fn run(
     let mut pairs: Vec<(Value, Value)> =
         kernels.iter().rev().filter_map(|kernel| carried_copy(kernel)).collect();
     for kernel in kernels.iter().filter(|_| in_place) {
-        let operands =
-            kernel.loads().filter(|&operand| !concurrent || lives.of(operand).readers == 1);
+        let operands = kernel.reads().into_iter().filter(|read| read.pointwise);
+        let operands = operands
+            .map(|read| read.value)
+            .filter(|&operand| !concurrent || lives.of(operand).readers == 1);
         pairs.extend(operands.flat_map(|operand| {
             kernel.split_outputs().1.iter().map(move |output| (operand, output.value))
         }));

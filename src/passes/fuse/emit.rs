@@ -6,19 +6,23 @@ use super::groups::{Group, Groups, is_repeated};
 use crate::data::Shape;
 use crate::geometry::{Subsets, System};
 use crate::graph::{
-    Arithmetic, Block, Boundary, Carry, Loop, Op, Program, Shared, Statement, Value,
+    Arithmetic, Block, Boundary, Carry, Entries, Loop, Op, Program, Routine, Shared, Statement,
+    Value,
 };
 use crate::passes::draft::{Draft, reduction};
 use crate::plan::{
-    Action, Core, Expr, Host, Kernel, Layout, Output, Project, Site, Stored, Subset, spectra,
+    Action, Core, Dense, DeviceKind, Expr, Host, Kernel, Layout, Output, Project, Site, Stored,
+    Subset, spectra,
 };
 
-pub(super) fn emit(program: &Program, groups: &Groups) -> Draft {
+pub(super) fn emit(program: &Program, groups: &Groups, kind: DeviceKind) -> Draft {
     let mut emitter = Emitter {
         program,
         groups,
+        kind,
         draft: Draft::default(),
         arrays: HashMap::new(),
+        seconds: HashMap::new(),
         tables: HashMap::new(),
         open: vec![Vec::new()],
         depths: HashMap::new(),
@@ -42,9 +46,12 @@ enum Table {
 struct Emitter<'a> {
     program: &'a Program,
     groups: &'a Groups,
+    kind: DeviceKind,
     draft: Draft,
     /// The draft's array for each of the graph's values that has been stored.
     arrays: HashMap<Value, Value>,
+    /// Likewise for each factorization's second result.
+    seconds: HashMap<Value, Value>,
     tables: HashMap<Table, Value>,
     /// The blocks being written, outermost first.
     open: Vec<Block<Action>>,
@@ -134,6 +141,7 @@ impl Emitter<'_> {
         let array = match &node.op {
             Op::Input(name) => self.upload(Host::Input(name.clone()), node.shape),
             Op::Table(numbers) => self.upload(Host::Table("table", numbers.clone()), node.shape),
+            Op::Second => self.seconds[&node.operands[0]],
             _ => self.fill(value, self.depths[&value], why),
         };
         self.arrays.insert(value, array);
@@ -200,8 +208,15 @@ impl Emitter<'_> {
         let expr = self.expr(element, Site::new(), root, &mut exprs);
         let core = group.core.map_or(Core::Map, |core| self.core(core, group.domain));
         let reduction = if let Op::Reduce(reduction) = node.op { Some(reduction) } else { None };
-        let outputs =
+        let mut outputs =
             vec![Output { value: self.define(root), expr, reduction, stored: group.stored }];
+        if let Op::Dense(routine, precision) = &node.op
+            && let Some(shape) = routine.second(node.shape[0], *precision)
+        {
+            let value = self.new_array(shape);
+            self.seconds.insert(root, value);
+            outputs.push(Output { value, ..outputs[0] });
+        }
         Kernel::new(group.domain, exprs.list, core, outputs)
     }
 
@@ -230,6 +245,27 @@ impl Emitter<'_> {
                     .map(|&operand| self.array(operand, Stored::Custom))
                     .collect(),
             },
+            &Op::Dense(ref routine, precision) => {
+                let operands = match routine {
+                    Routine::Normal(system) => vec![self.table(Table::Views(system.clone()))],
+                    _ => node.operands.iter().map(|&own| self.array(own, Stored::Dense)).collect(),
+                };
+                // A tensor's entries are one word each.
+                let is_tensor = *routine == Routine::Entries(Entries::ToPlanes);
+                let rows = domain[1] * if is_tensor { domain[2] } else { 1 };
+                let (routine, shape) = (routine.clone(), [rows, domain[0]]);
+                let mut dense = Dense {
+                    routine,
+                    precision,
+                    shape,
+                    operands,
+                    workspaces: Vec::new(),
+                    deal: None,
+                };
+                let workspace = dense.workspace(self.kind);
+                dense.workspaces.extend(workspace.map(|shape| self.new_array(shape)));
+                Core::Dense(dense)
+            }
             _ => unreachable!("no other operation is a core"),
         }
     }
@@ -271,7 +307,7 @@ impl Emitter<'_> {
             Op::Project(_) if is_member && self.groups.groups[root].coverage == Some(value) => {
                 Expr::Coverage
             }
-            Op::Project(_) | Op::Custom(_) if is_member => Expr::Projected,
+            Op::Project(_) | Op::Custom(_) | Op::Dense(..) if is_member => Expr::Projected,
             _ => Expr::Load(self.array(value, Stored::Gathered), site),
         };
         let index = exprs.push(expr);

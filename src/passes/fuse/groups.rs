@@ -105,7 +105,8 @@ impl Grouper<'_> {
             | Op::Reduce(_)
             | Op::Filter(_)
             | Op::Project(_)
-            | Op::Custom(_) => {
+            | Op::Custom(_)
+            | Op::Dense(..) => {
                 let root = self.join_reader(value, depth, &sites).unwrap_or_else(|stored| {
                     sites = vec![Site::new()];
                     self.start(value, depth, stored)
@@ -121,6 +122,7 @@ impl Grouper<'_> {
         let gathers = node.op.access(node.shape).contains(&Access::Gathered);
         let demand = match node.op {
             Op::Custom(_) => Err(Stored::Custom),
+            Op::Dense(..) | Op::Second => Err(Stored::Dense),
             _ => root.filter(|_| !gathers).ok_or(Stored::Gathered),
         };
         for &operand in &node.operands {
@@ -173,6 +175,7 @@ impl Grouper<'_> {
             (!self.merge, Stored::FusionOff),
             (matches!(node.op, Op::Reduce(_) | Op::Filter(_)), Stored::NotElementwise),
             (matches!(node.op, Op::Custom(_)), Stored::Custom),
+            (matches!(node.op, Op::Dense(..)), Stored::Dense),
             (group.depth != depth, Stored::ReadInLoop),
             (node.shape != group.domain && !is_scalar_map, Stored::Broadcast),
             (is_recomputed, Stored::Recomputed),

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use slotmap::SecondaryMap;
 
+use super::dense::Scattered;
 use super::group::Group;
 use super::nest::{self, Nest, Partials, Section};
 use super::{Arrays, Share, Unit, Work, overlap};
 use crate::data::SCALAR;
 use crate::graph::{Block, Level, Loop, Statement, Value};
-use crate::plan::{Address, Array, Buffer, Chunk, Kind, Order, Plan, Space, Step};
+use crate::plan::{Action, Address, Array, Buffer, Chunk, Kind, Order, Plan, Space, Step};
 
 /// An array is cut into at least this many chunks for each device, so that the caches fill closely,
 /// and into more if they would pass this size.
@@ -93,6 +94,7 @@ impl Assembler<'_> {
                             self.next_id += 1;
                         }
                         Work::Tiled(group, shares) => self.group(&group, &shares, &mut block),
+                        Work::Scattered(scattered) => self.scattered(scattered, &mut block),
                     }
                     self.spans.push((last, [first, self.next_id - 1]));
                 }
@@ -132,6 +134,39 @@ impl Assembler<'_> {
             let nest = nest::build(&group, &tiling, false, &Partials::default(), &mut self.arrays);
             block.push(self.weave(vec![(0, nest)]));
             self.plan.buffers[self.plan.arrays[array].buffer].life = [first, self.next_id - 1];
+        }
+    }
+
+    /// A dense step between its two nests. Its tiles live through all three.
+    fn scattered(&mut self, scattered: Scattered, block: &mut Block<Step>) {
+        let (Scattered { fetches, kernel, stores, slots, .. }, first) = (scattered, self.next_id);
+        let nests = |copies: Vec<Vec<Step>>| {
+            let nest = |steps: Vec<Step>| Nest {
+                steps: steps.into_iter().map(|step| (Section::After, step)).collect(),
+                overlaps: false,
+                slots: Vec::new(),
+                bytes: 0,
+            };
+            Vec::from_iter(copies.into_iter().map(nest).enumerate())
+        };
+        block.push(self.weave(nests(fetches)));
+        block.push(Statement::Step(Step::new(self.next_id, Action::Launch(kernel))));
+        self.next_id += 1;
+        if !stores[0].is_empty() {
+            block.push(self.weave(nests(stores)));
+        }
+        for (device, slots) in slots.into_iter().enumerate() {
+            for (tiles, offset) in slots {
+                tiles.iter().for_each(|&tile| self.place(tile, self.plan.buffers.len()));
+                let (offset, bytes) =
+                    (self.plan.arenas[device] + offset, self.arrays.layouts[tiles[0]].bytes());
+                self.plan.buffers.push(Buffer::whole(
+                    device,
+                    offset,
+                    bytes,
+                    [first, self.next_id - 1],
+                ));
+            }
         }
     }
 

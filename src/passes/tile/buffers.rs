@@ -87,7 +87,7 @@ fn update_in_place(
 ) {
     let (totals, outputs) = kernel.split_outputs();
     // A total may be written while other threads still read.
-    if !matches!(kernel.core, Core::Map | Core::Reduce { .. })
+    if !matches!(kernel.core, Core::Map | Core::Reduce { .. } | Core::Dense(_))
         || totals.iter().any(|total| arrays.shape(total.value) == kernel.domain)
     {
         return;

@@ -206,7 +206,8 @@ fn cost(nest: &Nest, group: &Group, tiling: &Tiling, arrays: &Arrays) -> f64 {
         .zip(tiling.source.as_ref().map(Source::share));
     let bytes = |value| arrays.layouts[value].bytes() as f64;
     let of_kernel = |kernel: &Kernel| {
-        let touched: f64 = kernel.loads().chain(kernel.results()).map(bytes).sum();
+        let matrices = kernel.dense().into_iter().flat_map(|dense| dense.operands.iter().copied());
+        let touched: f64 = kernel.loads().chain(matrices).chain(kernel.results()).map(bytes).sum();
         PER_DEVICE_BYTE * touched + PER_VOXEL_UPDATE * updates(kernel)
     };
     let of_copy = |transfer: &Transfer| {

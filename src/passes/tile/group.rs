@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
-use super::Arrays;
+use super::{Arrays, TooLarge};
 use crate::data::{SCALAR, Shape};
 use crate::graph::{Direction, Value};
-use crate::plan::{Action, Core, Expr, Kernel, Output, Project, Step};
+use crate::plan::{Action, Core, Expr, Kernel, Layout, Output, Project, Step};
 
 /// More members need more tiles at once, and save little more.
 const MOST_MEMBERS: usize = 8;
@@ -24,7 +24,7 @@ pub(super) enum Axes {
 }
 
 pub(super) struct Group {
-    /// Only the first can be an upload, a projector or a custom kernel.
+    /// Only the first can be an upload, a projector or a custom kernel. A dense step is alone.
     pub members: Vec<Step>,
     /// The planes and the rows that all run over.
     pub domain: [usize; 2],
@@ -135,7 +135,7 @@ impl Group {
                 Core::Reduce { .. } => !adds_up(kernel)[0],
                 // A GPU filters rows in pairs, so one that is not the tile's own could spoil another.
                 Core::Filter { .. } => axes == Axes::Planes,
-                Core::Project(_) | Core::Custom { .. } => false,
+                Core::Project(_) | Core::Custom { .. } | Core::Dense(_) => false,
             },
             _ => false,
         };
@@ -180,9 +180,16 @@ impl Group {
         (0..devices).filter_map(share).collect()
     }
 
-    pub fn describe(&self, arrays: &Arrays) -> String {
+    pub fn too_large(&self, device: usize, needed: u64, arrays: &Arrays) -> TooLarge {
         let action = &self.members[0].action;
         let ((kind, name), shape) = (action.title(), domain(action, arrays));
-        format!("the {kind} {name:?} over {shape:?}")
+        let operands = action.library_call().map(|_| action.reads());
+        let matrices = operands.into_iter().flatten().map(|value| arrays.layouts[value]);
+        let matrix = matrices.max_by_key(Layout::span);
+        let step = match matrix {
+            Some(_) => format!("the step {name:?}"),
+            None => format!("the {kind} {name:?} over {shape:?}"),
+        };
+        TooLarge { step, device, needed, matrix }
     }
 }

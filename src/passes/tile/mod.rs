@@ -10,6 +10,7 @@ mod assemble;
 mod buffers;
 mod choose;
 mod cuts;
+mod dense;
 mod group;
 mod nest;
 mod operands;
@@ -23,9 +24,12 @@ use slotmap::{SecondaryMap, SlotMap};
 use super::{Draft, Options, layout, place, streams};
 use crate::data::{SCALAR, Shape};
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
-use crate::plan::{ALIGNMENT, Action, Array, Host, Kernel, Layout, Plan, Step, Stored};
+use crate::plan::{
+    ALIGNMENT, Action, Array, Deal, DeviceKind, Host, Kernel, Layout, Plan, Step, Stored,
+};
 use choose::Room;
 use cuts::Tiling;
+use dense::Scattered;
 use group::Group;
 
 /// The step that needs the most memory, of those that do not fit their device.
@@ -33,6 +37,8 @@ pub(super) struct TooLarge {
     pub step: String,
     pub device: usize,
     pub needed: u64,
+    /// Its largest, if it is a dense step that needs one whole.
+    pub matrix: Option<Layout>,
 }
 
 /// The draft's arrays, and those that tiling adds.
@@ -71,6 +77,7 @@ enum Work {
     /// It touches only scalars, which stay on the first device.
     Plain(Action),
     Tiled(Group, Vec<Share>),
+    Scattered(Scattered),
 }
 
 /// One device's part of a group.
@@ -108,8 +115,17 @@ pub(super) fn run(
     let cacheable = layouts.values().map(Layout::bytes).sum::<u64>() / budgets.len() as u64;
 
     let arrays = Arrays { layouts: draft.layouts, buffers, last_reads, constants: HashMap::new() };
-    let mut tiler =
-        Tiler { arrays, budgets, reserved, cacheable, is_setup: counters > 0, worst: None };
+    let (kind, deal) = (plan.target.kind(), options.deal(budgets.len()));
+    let mut tiler = Tiler {
+        arrays,
+        budgets,
+        kind,
+        deal,
+        reserved,
+        cacheable,
+        is_setup: counters > 0,
+        worst: None,
+    };
     let units = tiler.block(body);
     if let Some(worst) = tiler.worst {
         return Err(worst);
@@ -122,6 +138,8 @@ pub(super) fn run(
 struct Tiler<'a> {
     arrays: Arrays,
     budgets: &'a [u64],
+    kind: DeviceKind,
+    deal: Option<Deal>,
     /// The bytes at the start of each arena that tiles cannot have.
     reserved: u64,
     /// Each device's share of all the whole arrays.
@@ -141,6 +159,10 @@ impl Tiler<'_> {
                     let outside = std::mem::replace(&mut self.is_setup, false);
                     units.push(Statement::Loop(inner.map_body(|body| self.block(body))));
                     self.is_setup = outside;
+                }
+                Statement::Step(step) if step.action.dense().is_some() => {
+                    self.close(open.take(), &mut units);
+                    self.dense(step, &mut units);
                 }
                 Statement::Step(step) if group::is_plain(&step.action, &self.arrays) => {
                     self.close(open.take(), &mut units);
@@ -194,10 +216,25 @@ impl Tiler<'_> {
                     self.close(Some(Group::new(step, &self.arrays)), units);
                 }
             }
-            Err(fault) if self.worst.as_ref().is_none_or(|worst| worst.needed < fault.needed) => {
-                self.worst = Some(fault)
-            }
-            Err(_) => {}
+            Err(fault) => self.refuse(fault),
+        }
+    }
+
+    /// A dense step shares its nest with no other.
+    fn dense(&mut self, step: Step, units: &mut Block<Unit>) {
+        let scattered = Scattered::new(&step, self.deal, self.kind, &mut self.arrays);
+        let group = Group::new(step, &self.arrays);
+        let Some(scattered) = scattered else { return self.close(Some(group), units) };
+        let needed = scattered.bytes + self.reserved;
+        if let Some(device) = self.budgets.iter().position(|&budget| budget < needed) {
+            self.refuse(group.too_large(device, needed, &self.arrays));
+        }
+        units.push(Statement::Step(Unit { last: group.last(), work: Work::Scattered(scattered) }));
+    }
+
+    fn refuse(&mut self, fault: TooLarge) {
+        if self.worst.as_ref().is_none_or(|worst| worst.needed < fault.needed) {
+            self.worst = Some(fault);
         }
     }
 
@@ -218,9 +255,7 @@ impl Tiler<'_> {
             }
         }
         match faults.into_iter().max() {
-            Some((needed, device)) => {
-                Err(TooLarge { step: group.describe(&self.arrays), device, needed })
-            }
+            Some((needed, device)) => Err(group.too_large(device, needed, &self.arrays)),
             None => Ok(shares),
         }
     }

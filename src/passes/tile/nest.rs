@@ -134,6 +134,9 @@ impl<'a> Builder<'a> {
         self.fetch_operands();
         for action in self.group.actions() {
             match action {
+                Action::Launch(kernel @ Kernel { core: Core::Dense(dense), .. }) => {
+                    self.dense(kernel, dense)
+                }
                 Action::Launch(kernel) => self.kernel(kernel, projected),
                 &Action::Upload { from: Host::Input(ref name), to } => {
                     let (shape, tiling) = (self.arrays.shape(to), self.tiling);
@@ -277,6 +280,7 @@ impl<'a> Builder<'a> {
                 kernel: kernel.clone(),
                 operands: operands.iter().map(|&operand| self.tile_of(operand)).collect(),
             },
+            Core::Dense(_) => unreachable!("it is cut into columns instead"),
         };
         for output in &mut kernel.outputs {
             let tile =

@@ -242,8 +242,8 @@ impl Checker<'_> {
         }
     }
 
-    /// A step reaches only its own device. Its threads run in no order, so it may write over an
-    /// operand only element by element.
+    /// A step reaches only its own device, and a dealt one has a share on each. Its threads run in
+    /// no order, so it may write over an operand only element by element.
     fn check_own_arrays(
         &self,
         step: &Step,
@@ -252,9 +252,21 @@ impl Checker<'_> {
         depth: usize,
     ) -> Verdict {
         let plan = self.plan;
-        let is_near = |value: Value| matches!(plan.buffer(value).chunks[..], [only] if only.at.space == Space::Device(step.device));
-        if let Some(&far) = reads.iter().chain(writes).find(|&&value| !is_near(value)) {
-            return Err(format!("cannot reach b{}", plan.arrays[far].buffer));
+        let is_on = |device, value: Value| matches!(plan.buffer(value).chunks[..], [only] if only.at.space == Space::Device(device));
+        let dealt = step.action.dense().filter(|dense| dense.deal.is_some());
+        let lists = match dealt {
+            Some(dense) => {
+                [reads, &writes[..writes.len() - dense.workspaces.len()], &dense.workspaces]
+            }
+            None => [reads, writes, &[]],
+        };
+        for list in lists {
+            let device = |index: usize| {
+                dealt.map_or(step.device, |dense| index * dense.devices() / list.len())
+            };
+            if let Some(far) = (0..list.len()).find(|&index| !is_on(device(index), list[index])) {
+                return Err(format!("cannot reach b{}", plan.arrays[list[far]].buffer));
+            }
         }
         for (index, &written) in writes.iter().enumerate() {
             self.check_room(written, depth)?;

@@ -4,7 +4,8 @@
 //! of its array it holds: a kernel's operands must agree on that, a stencil must find its halo, and a
 //! store must put the tile where it belongs. The stores must cover their array exactly once.
 //!
-//! It takes on trust which rows and slices a projector needs, as it does the projector itself.
+//! It takes on trust which rows and slices a projector needs, as it does the projector itself, and
+//! which columns are dealt to which device.
 
 use std::collections::HashMap;
 
@@ -134,11 +135,22 @@ fn follow(plan: &Plan, step: &Step, tile: usize, origins: &mut HashMap<Value, Or
             );
         }
         Action::Store(Transfer { tile: value, windows, .. }) => {
-            if (0..2).any(|axis| {
-                origins[value][axis].is_some_and(|own| own != windows[tile].origin[axis])
-            }) {
+            // A dealt step's results come from outside the nest.
+            let origin = origins.get(value).copied().unwrap_or_default();
+            if (0..2).any(|axis| origin[axis].is_some_and(|own| own != windows[tile].origin[axis]))
+            {
                 return Err("stores its tile in another's place".into());
             }
+        }
+        Action::Launch(kernel @ Kernel { core: Core::Dense(dense), .. }) => {
+            let first = kernel.moves[0][tile] as usize;
+            for (index, &operand) in dense.operands.iter().enumerate() {
+                let wanted = if dense.routine.reads_by_column(index) { first } else { 0 };
+                if origins[&operand][0].unwrap_or(0) != wanted {
+                    return Err(format!("finds other columns in b{}", plan.arrays[operand].buffer));
+                }
+            }
+            origins.insert(kernel.outputs[0].value, [Some(first), None]);
         }
         action => {
             let kernel = action.kernel().ok_or("copies a whole array")?.at(tile);

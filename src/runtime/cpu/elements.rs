@@ -49,14 +49,14 @@ pub(super) struct Given<'a, 'b> {
 }
 
 impl<'a> Operands<'a> {
-    /// Also returns the kernel's outputs.
+    /// Also returns the arrays that are `written`.
     pub fn around(
         plan: &'a Plan,
         mut arena: &'a mut [f32],
-        kernel: &Kernel,
+        written: impl IntoIterator<Item = Value>,
         counters: &'a [usize],
     ) -> (Self, Vec<ArrayViewMut3<'a, f32>>) {
-        let mut by_address: Vec<(usize, Value)> = kernel.results().enumerate().collect();
+        let mut by_address: Vec<(usize, Value)> = written.into_iter().enumerate().collect();
         by_address.sort_by_key(|&(_, value)| plan.offset(value));
         let (mut pieces, mut outputs, mut reached) = (Vec::new(), Vec::new(), 0);
         for (index, value) in by_address {

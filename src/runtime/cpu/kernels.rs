@@ -39,6 +39,7 @@ pub(super) fn run(
             custom::run(own, arrays, operands, outputs.into_iter().next().expect("it has one"));
             progress.add(kernel.work());
         }
+        Core::Dense(_) => unreachable!("`dense` runs these"),
         Core::Map => sweep(
             outputs,
             operands.plan.layout(kernel.outputs[0].value).order,

@@ -3,13 +3,13 @@
 //! on all cores, whatever their devices and streams.
 
 mod custom;
+mod dense;
 mod elements;
 mod kernels;
-
 mod projector;
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
 use std::time::{Duration, Instant};
 
 use ndarray::{ArrayView3, ArrayViewMut3};
@@ -30,9 +30,26 @@ pub(super) fn memory() -> (u64, u64) {
     (system.available_memory().min(limit), system.total_memory().min(limit))
 }
 
+/// Floats that are aligned for matrices of `f64`.
+struct Arena(Vec<f64>);
+
+impl Deref for Arena {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl DerefMut for Arena {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
 pub(super) struct Cpu {
     /// The devices', and last the host's.
-    arenas: Vec<Vec<f32>>,
+    arenas: Vec<Arena>,
     /// By loop depth.
     counters: Vec<usize>,
     scalars: VecDeque<Vec<f32>>,
@@ -50,7 +67,7 @@ impl Cpu {
             .arenas
             .iter()
             .chain([&plan.host_arena])
-            .map(|bytes| bytemuck::try_zeroed_vec(*bytes as usize / 4));
+            .map(|bytes| bytemuck::try_zeroed_vec(bytes.div_ceil(8) as usize).map(Arena));
         Ok(Self {
             arenas: arenas.collect::<Result<_, _>>().map_err(refused)?,
             counters: Vec::new(),
@@ -105,9 +122,14 @@ impl Backend for Cpu {
         tile: usize,
         progress: &Progress<'_>,
     ) -> Result<()> {
+        if let Some(dense) = step.action.dense() {
+            self.dense(plan, step, dense, tile)?;
+            progress.add(step.kernel().work());
+            return Ok(());
+        }
         let kernel = step.kernel().at(tile);
         let (operands, results) =
-            Operands::around(plan, &mut self.arenas[step.device], &kernel, &self.counters);
+            Operands::around(plan, &mut self.arenas[step.device], kernel.results(), &self.counters);
         kernels::run(&kernel, &operands, results, progress);
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::arena::{Arena, try_peer_access};
 use super::card::Card;
 use super::clock::event;
+use super::dense::Libraries;
 use super::scalars::Scalars;
 use super::{During, Gpu};
 use crate::data::elements;
@@ -14,6 +15,7 @@ use crate::plan::{Address, Plan, Space, Step};
 use crate::runtime::{Backend, Mode, Outlet, Progress, Read, Rows, Runs, Span, Write};
 
 pub(crate) struct Cuda {
+    libraries: Libraries,
     cards: Vec<Card>,
     host: Option<Arena>,
     scalars: Scalars,
@@ -33,7 +35,8 @@ impl Cuda {
         let host = (plan.host_arena > 0)
             .then(|| Arena::pinned(cards[0].streams.get(0), plan.host_arena))
             .transpose()?;
-        Ok(Self { cards, host, scalars: Scalars::default(), profiled: false })
+        let libraries = Libraries::load(plan, &cards)?;
+        Ok(Self { libraries, cards, host, scalars: Scalars::default(), profiled: false })
     }
 
     fn arena(&self, at: Address) -> &Arena {
@@ -71,12 +74,17 @@ impl Backend for Cuda {
 
     fn launch(
         &mut self,
-        _: &Plan,
+        plan: &Plan,
         step: &Step,
         tile: usize,
         progress: &Progress<'_>,
     ) -> Result<()> {
-        self.cards[step.device].launch(step, tile, progress)
+        let Some(dense) = step.action.library_call() else {
+            return self.cards[step.device].launch(step, tile, progress);
+        };
+        self.cards[step.device].timed(step)?;
+        self.libraries.launch(plan, step, dense, &self.cards)?;
+        self.cards[step.device].launched(step, progress)
     }
 
     fn upload(&mut self, step: &Step, rows: Rows, read: &mut Read<'_>) -> Result<()> {
@@ -136,11 +144,14 @@ impl Backend for Cuda {
         trips: Range<usize>,
         progress: &Progress<'_>,
     ) -> Result<bool> {
-        if !self.profiled {
+        // A library's kernels could join a graph only by a capture.
+        let replays =
+            !self.profiled && body.iter().all(|step| step.action.library_call().is_none());
+        if replays {
             self.start_trip(depth, trips.start)?;
             self.cards[0].replay(body, trips.len(), progress)?;
         }
-        Ok(!self.profiled)
+        Ok(replays)
     }
 
     fn send_scalars(&mut self, offsets: &[u64]) -> Result<()> {

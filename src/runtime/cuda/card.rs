@@ -125,10 +125,15 @@ impl Card {
     pub fn launch(&mut self, step: &Step, tile: usize, progress: &Progress<'_>) -> Result<()> {
         let stream = self.timed(step)?;
         self.calls[&step.id].iter().try_for_each(|call| call.launch(&stream, tile))?;
+        self.launched(step, progress)
+    }
+
+    /// Follows the work of a step that was `timed`.
+    pub fn launched(&mut self, step: &Step, progress: &Progress<'_>) -> Result<()> {
         if self.profiled {
             self.clock.stop(step.stream)?;
         }
-        self.clock.mark(&stream, step.kernel().work(), progress)
+        self.clock.mark(self.streams.get(step.stream), step.kernel().work(), progress)
     }
 
     /// For a copy through the ring. The kernels queued so far may end while the host is busy with it.

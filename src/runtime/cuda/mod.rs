@@ -1,11 +1,12 @@
-//! The CUDA backend. Only this folder names cudarc, and only `arena`, `handles` and `nvrtc`
-//! touch its raw calls.
+//! The CUDA backend. Only this folder names cudarc, and only `arena`, `handles`, `nvrtc` and
+//! the libraries in `dense` touch its raw calls.
 
 mod arena;
 mod backend;
 mod calls;
 mod card;
 mod clock;
+mod dense;
 mod gpu;
 mod handles;
 mod nvrtc;
@@ -14,6 +15,7 @@ mod staging;
 mod streams;
 
 pub(super) use backend::Cuda;
+pub(super) use dense::libraries as dense_libraries;
 pub(super) use gpu::{Gpu, count, driver_version};
 pub(super) use nvrtc::{cache_folder, version as nvrtc_version};
 

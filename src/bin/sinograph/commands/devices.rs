@@ -14,7 +14,7 @@ pub fn run() -> Outcome {
             Ok(device) => print(describe(&device)?),
             Err(error) => print(format!("cuda:{number}  unusable: {error}")),
         })?,
-        Err(_) if libraries.iter().any(|library| library.version.is_err()) => {}
+        Err(_) if libraries[..2].iter().any(|library| library.version.is_err()) => {}
         Err(error) => print(format!("cuda    unusable: {error}"))?,
     }
     libraries.iter().try_for_each(|library| match &library.version {

@@ -1,31 +1,36 @@
 //! `sinograph reconstruct`
 
 use std::cell::RefCell;
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
 use serde_json::{Value, json};
-use sinograph::io::{OutputFile, Preview};
-use sinograph::ndarray::{Array3, ArrayView3};
-use sinograph::{
-    Bindings, Error, LoadedPlan, Profile, Region, Report, Shape, Sink, State, Timings,
-};
+use sinograph::io::Preview;
+use sinograph::ndarray::Array3;
+use sinograph::{Bindings, LoadedPlan, Profile, Report, Sink, State, Timings};
 
 use crate::checkpoints::{CheckpointOptions, Checkpoints};
 use crate::console::{Failure, Outcome, note, warn};
 use crate::device::DeviceOptions;
-use crate::facts::notes;
 use crate::job::{
-    Algorithm, Inputs, Job, JobOptions, MENDED, OUTSIDE, Pixels, REGULARIZATION, VOLUME,
+    Inputs, Job, JobOptions, MENDED, NOISE, OUTSIDE, Pixels, RANK, REGULARIZATION, ROUNDING,
+    UNCERTAINTY, VOLUME,
 };
 use crate::json_file::JsonFile;
 use crate::meter::Meter;
+use crate::outputs::{Finite, check_apart, create, preview_path};
 use crate::values;
 
 /// Noise and a slightly wrong flat put up to about this share on rays through air.
 const MOST_OUTSIDE: f32 = 0.02;
+/// See `Posterior::rounding`.
+const MOST_ROUNDING: f32 = 0.1;
+
+const OVERFLOWED: &str =
+    "the volume has overflowed; check the projections' scale and the scan's lengths";
+const NO_RESIDUAL: &str = "the fit leaves no residual to estimate the noise from; give --noise, or raise \
+                           --regularization";
 
 #[derive(Args)]
 pub struct Arguments {
@@ -52,29 +57,6 @@ pub struct Arguments {
     checkpoints: CheckpointOptions,
 }
 
-/// Passes the volume to its file and its preview, unless it has gone wrong.
-struct Volume {
-    file: OutputFile,
-    preview: Preview,
-}
-
-impl Sink for Volume {
-    fn shape(&self) -> Shape {
-        self.file.shape()
-    }
-
-    fn write(&mut self, region: Region, from: ArrayView3<'_, f32>) -> sinograph::Result<()> {
-        if !from.fold(true, |finite, value| finite & value.is_finite()) {
-            return Err(Error::Invalid(
-                "the volume has overflowed; check the projections' scale and the scan's lengths"
-                    .into(),
-            ));
-        }
-        self.preview.write(region, from)?;
-        self.file.write(region, from)
-    }
-}
-
 pub fn run(arguments: Arguments) -> Outcome {
     let Arguments {
         job: options,
@@ -92,9 +74,14 @@ pub fn run(arguments: Arguments) -> Outcome {
     let (file, grid) = (&job.setup.file, job.grid);
     let volume_file = create(&output, &job, options.algorithm(), u16, overwrite)
         .map_err(Failure::from_argument)?;
+    let uncertainty =
+        options.uncertainty().map(|path| create(path, &job, options.algorithm(), None, overwrite));
+    let uncertainty = uncertainty.transpose().map_err(Failure::from_argument)?;
     check_apart(
         [&output, &preview_path, &volume_file.notes_path()]
             .into_iter()
+            .chain(options.uncertainty())
+            .chain(&uncertainty.as_ref().map(|file| file.notes_path()))
             .chain(&report)
             .chain(&profile)
             .chain(&checkpoints.checkpoint),
@@ -105,8 +92,12 @@ pub fn run(arguments: Arguments) -> Outcome {
     let opened = start.elapsed();
 
     let device = device_options.open(Some(&output))?;
-    let mut volume =
-        Volume { file: volume_file, preview: Preview::create(&preview_path, &grid, overwrite)? };
+    let preview = Some(Preview::create(&preview_path, &grid, overwrite)?);
+    let mut files = vec![(VOLUME, Finite { file: volume_file, preview, complaint: OVERFLOWED })];
+    files.extend(
+        uncertainty
+            .map(|file| (UNCERTAINTY, Finite { file, preview: None, complaint: NO_RESIDUAL })),
+    );
     job.weighting.iter().for_each(|weighting| note(format!("FBP weights: {weighting}")));
     let mut loaded = device_options.load(&device, &job.graph, job.inputs.files)?;
     note(loaded.plan().summary());
@@ -115,20 +106,23 @@ pub fn run(arguments: Arguments) -> Outcome {
     let mut scalars: Vec<_> =
         job.scalars.iter().map(|&name| (name, Array3::zeros([1; 3]))).collect();
     let outputs = scalars.iter_mut().map(|(name, number)| (*name, number as &mut dyn Sink));
-    let outputs = outputs.chain([(VOLUME, &mut volume as &mut dyn Sink)]).collect();
+    let outputs = outputs.chain(files.iter_mut().map(|(name, file)| (*name, file as _))).collect();
     let Run { timings, profile, reports, iterations } =
         execute(&mut loaded, &job.inputs, outputs, &checkpoints, trace.is_some())?;
     let ran = start.elapsed();
-    volume.file.finish()?;
-    volume.preview.finish()?;
+    files.into_iter().try_for_each(|(_, file)| file.finish())?;
 
     let scalar =
         |wanted| scalars.iter().find(|(name, _)| *name == wanted).map(|(_, number)| number[[0; 3]]);
     let mended = scalar(MENDED).unwrap_or(0.0);
-    let findings = findings(&job, mended, scalar(OUTSIDE).unwrap_or(0.0));
+    let findings = findings(&job, |name| scalar(name).unwrap_or(0.0));
     warn(&findings);
-    scalar(REGULARIZATION)
-        .inspect(|chosen| note(format!("regularization, from the data: {chosen}")));
+    for name in [REGULARIZATION, NOISE] {
+        scalar(name).inspect(|chosen| note(format!("{name}, from the data: {chosen}")));
+    }
+    let [_, ny, nx] = grid.shape();
+    scalar(RANK).inspect(|rank| note(format!("kept {rank} of {} eigenvectors", ny * nx)));
+    options.uncertainty().inspect(|path| note(format!("wrote {}", path.display())));
     iterations.inspect(|last| note(format!("stopped after iteration {last}")));
     let total = start.elapsed();
     note(format!(
@@ -147,6 +141,8 @@ pub fn run(arguments: Arguments) -> Outcome {
         "algorithm": options.algorithm().name(),
         "weights": job.weighting.map(|weighting| weighting.to_string()),
         "regularization": scalar(REGULARIZATION),
+        "noise": scalar(NOISE),
+        "rank": scalar(RANK).map(|rank| rank as u64),
         "last_iteration": iterations,
         "iterations": Value::from_iter(reports.iter().map(metrics)),
         "shape": grid.shape(),
@@ -167,30 +163,6 @@ pub fn run(arguments: Arguments) -> Outcome {
         },
     });
     report.map_or(Ok(()), |report| report.finish(&format!("{figures:#}")))
-}
-
-fn create(
-    path: &Path,
-    job: &Job,
-    algorithm: Algorithm,
-    u16: Option<Option<[f32; 2]>>,
-    overwrite: bool,
-) -> sinograph::Result<OutputFile> {
-    let Job { setup, grid, .. } = job;
-    if path
-        .canonicalize()
-        .is_ok_and(|own| setup.file.path().canonicalize().is_ok_and(|scan| scan == own))
-    {
-        return Err(Error::Invalid(format!(
-            "{} is the scan itself; choose another name",
-            path.display()
-        )));
-    }
-    let mut notes = notes(&setup.file, &setup.scan, grid);
-    notes["options"] = setup.describe();
-    notes["options"]["algorithm"] = algorithm.name().into();
-    let file = OutputFile::create(path, grid.shape(), overwrite)?.with_voxel_mm(grid.voxel_mm());
-    u16.into_iter().try_fold(file, OutputFile::with_u16)?.with_notes(&notes.to_string())
 }
 
 /// What a run gives besides its outputs.
@@ -238,20 +210,6 @@ fn execute(
     Ok(Run { timings, profile, reports, iterations })
 }
 
-fn check_apart<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Outcome {
-    let mut seen = HashSet::new();
-    match paths
-        .into_iter()
-        .find(|&path| !seen.insert(std::path::absolute(path).unwrap_or(path.clone())))
-    {
-        Some(path) => Err(Failure::Usage(format!(
-            "two outputs name one file, {}; give each its own",
-            path.display()
-        ))),
-        None => Ok(()),
-    }
-}
-
 fn metrics(report: &Report) -> Value {
     let scalars = report.scalars.iter().map(|(name, number)| (name.clone(), json!(number)));
     Value::from_iter([("iteration".into(), json!(report.iteration))].into_iter().chain(scalars))
@@ -270,15 +228,8 @@ fn totals(profile: &Profile) -> Value {
     })
 }
 
-/// `walnut.png` for both `walnut.tif` and `walnut/`.
-fn preview_path(output: &Path) -> PathBuf {
-    match output.to_string_lossy().ends_with(std::path::is_separator) {
-        true => output.components().as_path().with_added_extension("png"),
-        false => output.with_extension("png"),
-    }
-}
-
-fn findings(job: &Job, mended: f32, outside: f32) -> Vec<String> {
+fn findings(job: &Job, scalar: impl Fn(&'static str) -> f32) -> Vec<String> {
+    let [mended, outside, rounding] = [MENDED, OUTSIDE, ROUNDING].map(scalar);
     let mended = (mended > 0.0).then(|| {
         let hint =
             job.setup.cleaning.mend.map_or("; --mend gives them their neighbours' values", |_| "");
@@ -293,5 +244,9 @@ fn findings(job: &Job, mended: f32, outside: f32) -> Vec<String> {
             100.0 * outside
         )
     });
-    mended.into_iter().chain(truncated).collect()
+    let rounded = (rounding > MOST_ROUNDING).then(|| {
+        "the regularization is too small for f32 data, so rounding may show in the volume; raise it, \
+         or use tsvd".into()
+    });
+    mended.into_iter().chain(truncated).chain(rounded).collect()
 }

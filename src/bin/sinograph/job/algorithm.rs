@@ -44,6 +44,10 @@ pub enum Algorithm {
     Mlem,
     /// MLEM by ordered subsets
     Osem,
+    /// Damped least squares by one factorization, for parallel beams and fans
+    Tikhonov,
+    /// Least squares in the leading eigenvectors, likewise
+    Tsvd,
 }
 
 #[derive(Args)]
@@ -57,6 +61,8 @@ pub struct AlgorithmOptions {
     pub solver: SolverOptions,
     #[command(flatten)]
     pub tv: TvOptions,
+    #[command(flatten)]
+    pub error_bars: UncertaintyOptions,
 }
 
 #[derive(Args)]
@@ -116,9 +122,10 @@ pub struct SolverOptions {
     /// Multiplies the relaxation after each iteration [default: 1]
     #[arg(long, value_name = "FACTOR", allow_negative_numbers = true)]
     pub relaxation_decay: Option<f32>,
-    /// The weight of |x|^2 [default: 0], or of the TV [default: from the data]
-    #[arg(long, value_name = "L", allow_negative_numbers = true)]
-    pub regularization: Option<f32>,
+    /// The weight of |x|^2 or of the TV, or the eigenvalue at which tsvd cuts [default: 0 for the
+    /// Krylov solvers, else from the data]
+    #[arg(long, value_name = "L|auto", allow_negative_numbers = true, value_parser = regularization)]
+    regularization: Option<Regularization>,
     /// Report these after each iteration
     #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = metric())]
     pub metrics: Vec<Metric>,
@@ -157,6 +164,23 @@ pub struct TvOptions {
     pub prior_weight: Option<f32>,
 }
 
+#[derive(Args)]
+#[command(next_help_heading = "Error bars")]
+pub struct UncertaintyOptions {
+    /// Write each voxel's posterior standard deviation here, in any of the output's formats
+    #[arg(long, value_name = "OUT")]
+    pub uncertainty: Option<PathBuf>,
+    /// The standard deviation of a line integral [default: from the residual]
+    #[arg(long, value_name = "SIGMA", allow_negative_numbers = true, requires = "uncertainty")]
+    pub noise: Option<f32>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Regularization {
+    Auto,
+    Given(f32),
+}
+
 #[derive(Clone, PartialEq)]
 pub enum Start {
     Zeros,
@@ -188,6 +212,16 @@ fn start(text: &str) -> Result<Start, std::convert::Infallible> {
     })
 }
 
+fn regularization(text: &str) -> Result<Regularization, &'static str> {
+    match text {
+        "auto" => Ok(Regularization::Auto),
+        _ => text
+            .parse()
+            .map(Regularization::Given)
+            .map_err(|_| "write auto, or a number with a decimal point"),
+    }
+}
+
 fn metric() -> impl TypedValueParser<Value = Metric> {
     PossibleValuesParser::new(Metric::ALL.iter().map(|metric| metric.name()))
         .map(|name| *Metric::ALL.iter().find(|metric| metric.name() == name).expect("listed"))
@@ -196,6 +230,15 @@ fn metric() -> impl TypedValueParser<Value = Metric> {
 impl Algorithm {
     pub fn name(self) -> String {
         self.to_possible_value().expect("none is hidden").get_name().into()
+    }
+
+    /// Whether it factors a slice's matrix.
+    pub fn is_direct(self) -> bool {
+        matches!(self, Algorithm::Tikhonov | Algorithm::Tsvd)
+    }
+
+    pub fn is_iterative(self) -> bool {
+        self != Algorithm::Fbp && !self.is_direct()
     }
 
     /// Refuses the first option that is given but not used.
@@ -216,7 +259,7 @@ impl AlgorithmOptions {
         let Self { algorithm, solver, tv, .. } = self;
         let is = |family: &[Algorithm]| family.contains(algorithm);
         let (iterative, krylov, em) =
-            (!is(&[Fbp]), is(&[Cgls, Lsqr, Lsmr, Wls]), is(&[Mlem, Osem]));
+            (algorithm.is_iterative(), is(&[Cgls, Lsqr, Lsmr, Wls]), is(&[Mlem, Osem]));
         let (pocs, bounded) = (is(&[AsdPocs, AwAsdPocs, Piccs]), iterative && !krylov);
         let (sweeps, subsets) =
             (pocs || is(&[Sirt, Sart, OsSart, SartTv]), pocs || is(&[OsSart, SartTv, Osem]));
@@ -238,8 +281,14 @@ impl AlgorithmOptions {
             (
                 "--regularization",
                 solver.regularization.is_some(),
-                krylov || is(&[SartTv, FistaTv, PdhgTv]),
+                krylov || is(&[SartTv, FistaTv, PdhgTv]) || algorithm.is_direct(),
             ),
+            (
+                "--regularization auto",
+                solver.regularization == Some(Regularization::Auto),
+                algorithm.is_direct(),
+            ),
+            ("--uncertainty", self.error_bars.uncertainty.is_some(), is(&[Tikhonov])),
             ("--metrics", !solver.metrics.is_empty(), iterative),
             ("--reference", solver.reference.is_some(), iterative),
             ("--tv-steps", tv.tv_steps.is_some(), pocs || is(&[SartTv, FistaTv])),
@@ -265,6 +314,15 @@ impl AlgorithmOptions {
 }
 
 impl SolverOptions {
+    /// The number, if one is given.
+    pub fn regularization(&self) -> Option<f32> {
+        if let Some(Regularization::Given(number)) = self.regularization {
+            Some(number)
+        } else {
+            None
+        }
+    }
+
     pub fn order(&self) -> SubsetOrder {
         match self.subset_order {
             None | Some(OrderName::Spread) => SubsetOrder::Spread,

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use sinograph::algorithms::{Fbp, Weighting, bin, share_outside_volume};
 use sinograph::io::Images;
-use sinograph::{Error, Graph, Grid, Result, Shape, Source};
+use sinograph::{Beam, Error, Graph, Grid, Result, Shape, Source};
 
 pub use algorithm::{Algorithm, FbpOptions};
 pub use inputs::Inputs;
@@ -27,11 +27,15 @@ use crate::values::{self, Span};
 use algorithm::{AlgorithmOptions, Start};
 use solve::Data;
 
-/// The graph's outputs: the volume, and scalars about the data.
+/// The graph's outputs: two arrays, and scalars about the data.
 pub const VOLUME: &str = "volume";
+pub const UNCERTAINTY: &str = "uncertainty";
 pub const MENDED: &str = "mended pixels";
 pub const OUTSIDE: &str = "share outside";
 pub const REGULARIZATION: &str = "regularization";
+pub const NOISE: &str = "noise";
+pub const RANK: &str = "rank";
+pub const ROUNDING: &str = "rounding";
 
 #[derive(Args)]
 pub struct JobOptions {
@@ -51,7 +55,7 @@ pub struct Job {
     pub inputs: Inputs,
     /// That of the volume which is written.
     pub grid: Grid,
-    /// The graph's outputs besides the volume.
+    /// The graph's outputs besides the arrays.
     pub scalars: Vec<&'static str>,
     pub weighting: Option<Weighting>,
 }
@@ -59,6 +63,10 @@ pub struct Job {
 impl JobOptions {
     pub fn algorithm(&self) -> Algorithm {
         self.method.algorithm
+    }
+
+    pub fn uncertainty(&self) -> Option<&PathBuf> {
+        self.method.error_bars.uncertainty.as_ref()
     }
 
     /// Checks the options against the algorithm, then opens the scan.
@@ -72,7 +80,7 @@ impl JobOptions {
             self.method.runs_fbp().then(|| Fbp::weighting(a.scan(), a.grid())).transpose()?;
 
         let (line_integrals, corrected) = setup.rays(&graph, &mut inputs)?;
-        let mut scalars = Vec::from_iter(corrected.map(|corrected| (MENDED, corrected.mended)));
+        let mut others = Vec::from_iter(corrected.map(|corrected| (MENDED, corrected.mended)));
         // Without counts, the transmission stands for them.
         let weights =
             corrected.map_or((-line_integrals).exp(), |corrected| setup.kept(corrected.weights));
@@ -97,15 +105,15 @@ impl JobOptions {
         };
         if *algorithm != Algorithm::Fbp {
             let good = data.mask.map_or(line_integrals, |bad| bad.choose(0.0, line_integrals));
-            scalars.push((OUTSIDE, share_outside_volume(&a, good)));
+            others.push((OUTSIDE, share_outside_volume(&a, good)));
         }
         let volume =
-            self.method.reconstruct(&a, data, &mut scalars).map_err(Failure::from_argument)?;
-        scalars.iter().for_each(|&(name, scalar)| graph.output(name, scalar));
+            self.method.reconstruct(&a, data, &mut others).map_err(Failure::from_argument)?;
+        others.iter().for_each(|&(name, scalar)| graph.output(name, scalar));
         graph
             .output(VOLUME, volume.crop(0, wanted.start - solved.start..wanted.end - solved.start));
-        let (scalars, grid) =
-            (scalars.into_iter().map(|(name, _)| name).collect(), setup.grid.sliced(wanted)?);
+        let scalars = others.iter().map(|&(name, _)| name).filter(|&name| name != UNCERTAINTY);
+        let (scalars, grid) = (scalars.collect(), setup.grid.sliced(wanted)?);
         inputs.files = inputs.files.writing(grid.shape());
         Ok(Job { setup, graph, inputs, grid, scalars, weighting })
     }
@@ -113,13 +121,19 @@ impl JobOptions {
     /// Those that are written, and those that are reconstructed: a solver must account for all that
     /// their rays pass through.
     fn slices(&self, setup: &mut Setup) -> Result<[Range<usize>; 2]> {
-        let Some(slices) = self.slices else {
+        // A direct method pairs rows with slices, so it must not be given others.
+        let has_spare_rows = self.method.algorithm.is_direct()
+            && setup.scan.beam() == Beam::Parallel
+            && setup.scan.shape()[1] > setup.grid.shape()[0];
+        let Some(slices) = self.slices.or(has_spare_rows.then_some(Span::ALL)) else {
             return Ok([(); 2].map(|()| 0..setup.grid.shape()[0]));
         };
         let (whole, wanted) = (setup.scan.clone(), setup.look_at(slices)?);
-        let seen = match self.method.algorithm {
-            Algorithm::Fbp => wanted.clone(),
-            _ => whole.slices_seen(&setup.grid, whole.rows_seeing(&setup.grid, wanted.clone())?)?,
+        let seen = match self.method.algorithm.is_iterative() {
+            false => wanted.clone(),
+            true => {
+                whole.slices_seen(&setup.grid, whole.rows_seeing(&setup.grid, wanted.clone())?)?
+            }
         };
         let solved = seen.start.min(wanted.start)..seen.end.max(wanted.end);
         Ok([wanted, solved])

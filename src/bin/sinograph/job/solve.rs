@@ -1,12 +1,13 @@
 //! Builds the algorithm that the options ask for.
 
 use sinograph::algorithms::{
-    AsdPocs, FistaTv, Krylov, Mlem, PdhgTv, Problem, Sart, SartTv, default_tv_regularization,
+    AsdPocs, FistaTv, Krylov, Mlem, PdhgTv, Problem, Sart, SartTv, Tikhonov, Tsvd,
+    default_tv_regularization,
 };
 use sinograph::{Projector, Result, Tensor};
 
-use super::REGULARIZATION;
 use super::algorithm::{Algorithm, AlgorithmOptions, Start};
+use super::{NOISE, RANK, REGULARIZATION, ROUNDING, UNCERTAINTY};
 
 /// The arrays of a reconstruction.
 #[derive(Clone, Copy)]
@@ -32,14 +33,14 @@ trait Builder: Sized {
 impl<T> Builder for T {}
 
 impl AlgorithmOptions {
-    /// Returns the volume, and adds to `scalars` what the algorithm chose from the data.
+    /// Returns the volume, and adds to `others` what else is to be written or told.
     pub fn reconstruct<'g>(
         &self,
         a: &Projector<'g>,
         data: Data<'g>,
-        scalars: &mut Vec<(&'static str, Tensor<'g>)>,
+        others: &mut Vec<(&'static str, Tensor<'g>)>,
     ) -> Result<Tensor<'g>> {
-        let Self { solver, tv, .. } = self;
+        let Self { solver, tv, error_bars, .. } = self;
         let fbp = || self.fbp.build().reconstruct(a, data.line_integrals);
         let start = if solver.start == Some(Start::Fbp) { Some(fbp()?) } else { data.start };
         let mut problem = Problem::new(a, data.line_integrals)
@@ -54,13 +55,13 @@ impl AlgorithmOptions {
             problem = problem.bounds(lower.unwrap_or(0.0), solver.max.unwrap_or(f32::INFINITY));
         }
         if matches!(self.algorithm, Algorithm::FistaTv | Algorithm::PdhgTv)
-            && solver.regularization.is_none()
+            && solver.regularization().is_none()
         {
-            scalars.push((REGULARIZATION, default_tv_regularization(&problem)));
+            others.push((REGULARIZATION, default_tv_regularization(&problem)));
         }
 
         let (regularization, tv_steps) =
-            (solver.regularization, tv.tv_steps.map(|steps| steps as usize));
+            (solver.regularization(), tv.tv_steps.map(|steps| steps as usize));
         let iterations = |default| solver.iterations.unwrap_or(default) as usize;
         let subset_size = |default| solver.subset_size.map_or(default, |size| size as usize);
         let sweeps = |default_iterations, default_size| {
@@ -109,6 +110,29 @@ impl AlgorithmOptions {
                 .subset_size(subset_size(16))
                 .order(solver.order())
                 .solve(&problem),
+            Algorithm::Tikhonov => {
+                let method = Tikhonov::default().maybe(Tikhonov::regularization, regularization);
+                let solution = method.solve(a, data.line_integrals)?;
+                others.push((ROUNDING, solution.rounding));
+                others.extend(
+                    regularization.is_none().then_some((REGULARIZATION, solution.regularization)),
+                );
+                if error_bars.uncertainty.is_some() {
+                    let [deviations, noise] = solution.uncertainty(error_bars.noise)?;
+                    others.push((UNCERTAINTY, deviations));
+                    others.extend(error_bars.noise.is_none().then_some((NOISE, noise)));
+                }
+                Ok(solution.volume)
+            }
+            Algorithm::Tsvd => {
+                let method = Tsvd::default().maybe(Tsvd::regularization, regularization);
+                let solution = method.solve(a, data.line_integrals)?;
+                others.push((RANK, solution.rank));
+                others.extend(
+                    regularization.is_none().then_some((REGULARIZATION, solution.regularization)),
+                );
+                Ok(solution.volume)
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 //! the voxels along z.
 
 mod lines;
+mod normal;
 mod rays;
 mod taps;
 mod thin;
@@ -15,6 +16,7 @@ use crate::geometry::{Family, LoweredView};
 use crate::graph::Direction;
 use crate::plan::Project;
 use lines::{Comb, Pair, Window, add_blend, add_coverage};
+pub(super) use normal::Normal;
 use rays::{Landing, Point, Ray, middle, taps};
 
 /// A tile's lines take so many views in turn, and so find in the cache what their neighbours read.

@@ -1,0 +1,91 @@
+//! A step of dense linear algebra, and how its columns are dealt over devices.
+
+use std::ops::Range;
+
+use crate::graph::{Precision, Routine, Value};
+
+/// Its arrays are whole matrices, or in a nest some of their columns; the kernel's one move is then
+/// the first of those. A dealt step lists each device's operands, outputs and workspace in turn.
+#[derive(Clone, Debug)]
+pub(crate) struct Dense {
+    pub routine: Routine,
+    pub precision: Precision,
+    /// The whole result's rows and columns.
+    pub shape: [usize; 2],
+    pub operands: Vec<Value>,
+    pub workspaces: Vec<Value>,
+    /// With one, the step works on all devices at once, between two nests that scatter and gather.
+    pub deal: Option<Deal>,
+}
+
+impl Dense {
+    pub fn devices(&self) -> usize {
+        self.deal.map_or(1, |deal| deal.devices)
+    }
+
+    /// Its deal, or the one that leaves all columns where they are.
+    pub fn deal_or_whole(&self) -> Deal {
+        self.deal.unwrap_or(Deal { devices: 1, block: self.shape[0].max(self.shape[1]) })
+    }
+
+    /// One device's share of its operands, its outputs or its workspaces.
+    pub fn on<'a, T>(&self, device: usize, all: &'a [T]) -> &'a [T] {
+        let each = all.len() / self.devices();
+        &all[device * each..][..each]
+    }
+}
+
+/// Blocks of columns go to the devices in turn, like cards. The last block may be short.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Deal {
+    pub devices: usize,
+    pub block: usize,
+}
+
+impl Deal {
+    /// The columns that every device has room for: whole blocks, as cusolverMg wants.
+    pub fn room(self, columns: usize) -> usize {
+        columns.div_ceil(self.block).div_ceil(self.devices) * self.block
+    }
+
+    /// A device's blocks: where each starts on that device, and its columns in the matrix.
+    pub fn blocks(
+        self,
+        device: usize,
+        columns: usize,
+    ) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let Self { devices, block } = self;
+        let firsts = (device * block..columns).step_by(devices * block);
+        (0..).step_by(block).zip(firsts.map(move |first| first..columns.min(first + block)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::Deal;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn blocks_are_dealt_like_cards(devices in 1..=5usize, block in 1..9usize, columns in 1..99usize) {
+            let mut hands = vec![Vec::new(); devices];
+            for (turn, cards) in Vec::from_iter(0..columns).chunks(block).enumerate() {
+                hands[turn % devices].extend_from_slice(cards);
+            }
+            let deal = Deal { devices, block };
+            for (device, hand) in hands.iter().enumerate() {
+                let mut held = Vec::new();
+                for (start, own) in deal.blocks(device, columns) {
+                    prop_assert_eq!(start, held.len());
+                    held.extend(own);
+                }
+                prop_assert_eq!(&held, hand);
+            }
+            prop_assert_eq!(deal.room(columns), hands[0].len().next_multiple_of(block));
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The memory that the libraries want beside a dense step's arrays.
+//!
+//! A plan is made without a GPU, so it has bounds for NVIDIA's libraries. They are a little above
+//! what those of CUDA 13 ask for, and are checked when the plan is loaded.
+
+use faer::Par;
+use faer::dyn_stack::StackReq;
+use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd_scratch};
+use faer::traits::ComplexField;
+
+use super::{Deal, Dense, DeviceKind};
+use crate::data::Shape;
+use crate::graph::{Factorization, Precision, Routine};
+
+/// faer's workspace grows with its threads.
+pub(crate) const MOST_FAER_THREADS: usize = 64;
+
+impl Dense {
+    /// The shape of its workspace on each device, if it has one.
+    pub fn workspace(&self, kind: DeviceKind) -> Option<Shape> {
+        const LINE: usize = 1024;
+        let bytes = match (kind, self.deal) {
+            (DeviceKind::Cpu, _) => self.gathered_bytes() + self.faer_bytes(),
+            (DeviceKind::Cuda, None) => self.cusolver_bytes(),
+            (DeviceKind::Cuda, Some(deal)) => self.cusolver_mg_bytes(deal),
+        };
+        (bytes > 0).then(|| [bytes.div_ceil(4 * LINE), 1, LINE])
+    }
+
+    /// CPUs put their dealt columns together again: the matrix, right-hand sides and pivots.
+    fn gathered_bytes(&self) -> usize {
+        let [order, columns] = self.shape;
+        let sides = if matches!(self.routine, Routine::Factor(_)) { 0 } else { columns };
+        self.deal.map_or(0, |_| order * (order + sides) * self.precision.bytes() + 8 * order + 64)
+    }
+
+    fn faer_bytes(&self) -> usize {
+        fn eigen<T: ComplexField>(order: usize, vectors: bool) -> StackReq {
+            let vectors = if vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
+            let threads = Par::rayon(MOST_FAER_THREADS);
+            self_adjoint_evd_scratch::<T>(order, vectors, threads, Default::default())
+        }
+        let (order, size) = (self.shape[0], self.precision.bytes());
+        match self.routine {
+            Routine::Factor(Factorization::Eigen { vectors }) => {
+                let own = match self.precision {
+                    Precision::F32 => eigen::<f32>(order, vectors),
+                    Precision::F64 => eigen::<f64>(order, vectors),
+                };
+                // It does not work in place.
+                own.unaligned_bytes_required() + order * order * size + 1024
+            }
+            Routine::Factor(_) => order * size + 1024,
+            _ => 0,
+        }
+    }
+
+    fn cusolver_bytes(&self) -> usize {
+        let order = self.shape[0];
+        let entries = match self.routine {
+            Routine::Factor(Factorization::Eigen { .. }) => {
+                4 * order * order + 256 * order + (1 << 18)
+            }
+            Routine::Factor(_) => order * order / 512 + 16 * order + 1024,
+            _ => 0,
+        };
+        entries * self.precision.bytes()
+    }
+
+    fn cusolver_mg_bytes(&self, deal: Deal) -> usize {
+        let (order, block, size) = (self.shape[0], deal.block, self.precision.bytes());
+        match self.routine {
+            // It works in `f64` whatever it is given.
+            Routine::Factor(Factorization::Eigen { .. }) => {
+                let share = order * deal.room(order);
+                8 * ((7 * share / 2).max(share + 3 * order * order / 2) + (3 << 20))
+            }
+            Routine::Factor(_) => size * ((block + 16) * (order + 64) + block * block + 4096),
+            _ => size * (2304 * order + 4608 * block),
+        }
+    }
+}
