@@ -11,11 +11,12 @@ __device__ void run(int first, Out* result, const In* a = nullptr, const void* b
     if (index >= ROWS * COLUMNS) return;
     const long long row = index % ROWS, own = index / ROWS, column = first + own;
     const auto scalar = [](const void* number) { return *static_cast<const float*>(number); };
+    const Real* other = static_cast<const Real*>(b);
     result[index] = ROUTINE == identity       ? Real(row == column)
                     : ROUTINE == transpose    ? a[row * ALL_COLUMNS + column]
                     : ROUTINE == lower        ? (row >= column ? a[index] : 0)
                     : ROUTINE == diagonal     ? a[own * ALL_COLUMNS + column]
                     : ROUTINE == add_diagonal ? a[index] + (row == column ? scalar(b) : 0)
-                    : ROUTINE == add_scaled   ? a[index] + scalar(c) * static_cast<const Real*>(b)[index]
+                    : ROUTINE == add_scaled   ? a[index] + scalar(c) * other[index]
                                               : a[index];
 }

@@ -30,11 +30,12 @@ INLINE void run(int first, Real* result, const View* views) {
             const bool crosses = fmaxf(enters, leaves) > -2 && fminf(enters, leaves) < SIDE + 1;
             unsigned rays = __ballot_sync(~0u, column <= columns.y && weight > 0 && crosses);
             for (; rays != 0; rays &= rays - 1) {
-                const auto of_ray = [&](auto number) { return __shfl_sync(~0u, number, __ffs(rays) - 1); };
-                const Axes axes = {of_ray(ray.axis)};
-                const float position = fmaf(axes.along(corner) + lane, of_ray(ray.da), of_ray(ray.a));
-                const float length = of_ray(ray.length), start = axes.first(corner);
-                const double here = of_ray(weight);
+                const int finder = __ffs(rays) - 1;
+                const auto told = [&](float own) { return __shfl_sync(~0u, own, finder); };
+                const Axes axes = {__shfl_sync(~0u, ray.axis, finder)};
+                const float position = fmaf(axes.along(corner) + lane, told(ray.da), told(ray.a));
+                const float length = told(ray.length), start = axes.first(corner);
+                const double here = told(weight);
                 const Floor low(position - start);
                 __syncwarp();
                 for (int k = 0; k < 2; ++k) {

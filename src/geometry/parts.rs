@@ -86,15 +86,27 @@ impl Scan {
     pub fn rows_seeing(&self, grid: &Grid, slices: Range<usize>) -> Result<Range<usize>> {
         check_within("slices", &slices, grid.shape()[0])?;
         let system = System::new(self, grid)?;
-        Ok(hull((0..self.shape()[0]).map(|view| system.rows_for(view, slices.clone()))))
+        Ok(match system.first_row() {
+            Some(first) => slid(slices, first, self.shape()[1]),
+            None => hull((0..self.shape()[0]).map(|view| system.rows_for(view, slices.clone()))),
+        })
     }
 
     /// The slices of a grid that the rays of a range of rows pass through.
     pub fn slices_seen(&self, grid: &Grid, rows: Range<usize>) -> Result<Range<usize>> {
         check_within("rows", &rows, self.shape()[1])?;
         let system = System::new(self, grid)?;
-        Ok(hull((0..self.shape()[0]).map(|view| system.slices_for(view, rows.clone()))))
+        Ok(match system.first_row() {
+            Some(first) => slid(rows, first.saturating_neg(), grid.shape()[0]),
+            None => hull((0..self.shape()[0]).map(|view| system.slices_for(view, rows.clone()))),
+        })
     }
+}
+
+/// What is left of a range among `count` cells once it has moved.
+fn slid(range: Range<usize>, by: isize, count: usize) -> Range<usize> {
+    let [start, end] = [range.start, range.end].map(|end| end.saturating_add_signed(by).min(count));
+    start..end
 }
 
 impl Grid {

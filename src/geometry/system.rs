@@ -121,17 +121,21 @@ impl System {
 
     fn classify(&self) -> Family {
         let Some(spacing) = self.upright_spacing() else { return Family::General };
-        let (rows, slices) = (self.scan.shape()[1], self.grid.shape()[0]);
-        let aligned = |view: &LoweredView| {
-            let drift = (widen(view.v) - DVec4::Z).abs();
+        let is_paired = self.scan.shape()[1] == self.grid.shape()[0] && self.first_row() == Some(0);
+        if self.is_planar() || is_paired { Family::Slicewise } else { Family::Upright(spacing) }
+    }
+
+    /// If a parallel beam's rows are level with the slices, the first slice's row. That may be off
+    /// the detector.
+    pub(super) fn first_row(&self) -> Option<isize> {
+        let spare = middle(self.scan.shape()[1]) - middle(self.grid.shape()[0]);
+        let first = (f64::from(self.views[0].v[3]) + spare).round();
+        let is_level = |view: &LoweredView| {
+            let drift = (widen(view.v) - DVec4::new(0.0, 0.0, 1.0, first - spare)).abs();
             drift.dot(self.grid.counts().extend(1.0)) < NEGLIGIBLE
         };
-        let parallel = self.scan.beam() == Beam::Parallel;
-        if self.is_planar() || parallel && rows == slices && self.views.iter().all(aligned) {
-            Family::Slicewise
-        } else {
-            Family::Upright(spacing)
-        }
+        (self.scan.beam() == Beam::Parallel && self.views.iter().all(is_level))
+            .then_some(first as isize)
     }
 
     fn upright_spacing(&self) -> Option<Spacing> {

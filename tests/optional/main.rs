@@ -1,5 +1,6 @@
 //! The tests that need a GPU, NVRTC, Python's file libraries or the measured scans. Each shows as ignored without them.
 
+mod factors;
 mod formats;
 mod gpu;
 mod measured;
@@ -30,6 +31,11 @@ fn main() {
         kernels_are_cached_on_disk,
         slopes_are_measured_once_and_kept,
     ));
+    trials.extend(trials!(factors:
+        large_matrices_leave_small_residuals,
+        a_normal_matrix_of_over_two_billion_entries_is_solved,
+        a_missing_library_stops_only_what_needs_it,
+    ));
     trials.extend(trials!(measured:
         the_walnut_matches_its_reference_slice,
         sart_predicts_the_walnuts_views,
@@ -37,6 +43,7 @@ fn main() {
         the_steel_wire_is_sharpest_at_its_center,
         angles_that_count_flats_and_darks_are_refused,
         the_tooth_matches_its_reference_slice,
+        the_direct_methods_match_the_tooths_reference_slice,
         the_tooths_rings_fade,
         centers_are_found_within_three_quarters_of_a_pixel,
         the_nexus_file_is_understood_and_needs_its_frames,

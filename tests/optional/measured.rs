@@ -43,6 +43,31 @@ pub fn the_tooth_matches_its_reference_slice() {
     assert_matches(&found, "tooth");
 }
 
+/// On voxels ten pixels wide, for a small matrix.
+pub fn the_direct_methods_match_the_tooths_reference_slice() {
+    let reference = read(scans().join("tooth/reference-slice.npy"));
+    let reference = Array3::from_shape_fn([1, 44, 44], |(_, y, x)| {
+        reference.slice(s![0, 10 * y..10 * y + 10, 10 * x..10 * x + 10]).mean().unwrap()
+    });
+    let part = "--center 296 --shape 2,44,44 --voxel-mm 1,10,10 --slices 0:1";
+    for algorithm in ["tikhonov", "tsvd"] {
+        let found =
+            result_of("tooth", &format!("reconstruct tooth.h5 {part} --algorithm {algorithm}"));
+        // The projector interpolates between voxels, and this is the mean of that over each.
+        let blurred = [1, 2].into_iter().fold(found, |mut image, axis| {
+            let sums = image.axis_windows(Axis(axis), 3).into_iter().map(|three| {
+                (three.sum_axis(Axis(axis)) + 5.0 * &three.index_axis(Axis(axis), 1)) / 8.0
+            });
+            for (index, line) in Vec::from_iter(sums).iter().enumerate() {
+                image.index_axis_mut(Axis(axis), index + 1).assign(line);
+            }
+            image
+        });
+        println!("{algorithm}: {:.3}", crate::support::error(&blurred, &reference));
+        assert_close(&blurred, &reference, 0.1, algorithm);
+    }
+}
+
 fn assert_matches(found: &Array3<f32>, scan: &str) {
     let reference = read(scans().join(scan).join("reference-slice.npy"));
     let [a, b] = [found, &reference].map(|slice| slice - slice.mean().unwrap());

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use fastrand::Rng;
 use sinograph::algorithms::{Krylov, Problem, Tikhonov, Tsvd};
 use sinograph::ndarray::{Array1, Array3, Axis, s};
 use sinograph::{Angle, Detector, Graph, Grid, Options, Scan, Shape};
@@ -13,13 +14,13 @@ use crate::support::dense::{Vector, flat, least_squares, matrix, norm, shaped};
 use crate::support::geometries::{cone, cubes, half_turn, parallel};
 use crate::support::matrices::{Dense, found, output};
 use crate::support::phantom::on_grid;
-use crate::support::{
-    Outputs, apply, assert_close, dot, error, evaluate, noise, read, run, sinograph,
-};
+use crate::support::{Outputs, apply, assert_close, dot, error, evaluate, read, run, sinograph};
 
-fn gaussian(shape: Shape, seed: u64) -> Array3<f32> {
-    let radii = noise(shape, seed).mapv(|uniform| (-2.0 * (0.5 - 0.5 * uniform).ln()).sqrt());
-    radii * noise(shape, seed + 1).mapv(|uniform| (std::f32::consts::PI * uniform).cos())
+/// The streams of neighbouring seeds are correlated, so all draws of a test come from one.
+fn gaussian(shape: Shape, random: &mut Rng) -> Array3<f32> {
+    Array3::from_shape_simple_fn(shape, || {
+        (-2.0 * (1.0 - random.f32()).ln()).sqrt() * (std::f32::consts::TAU * random.f32()).cos()
+    })
 }
 
 /// A disc that differs from slice to slice, and its projections with noise of this share of their peak.
@@ -31,7 +32,7 @@ fn measured(scan: &Scan, grid: &Grid, share: f32) -> [Array3<f32>; 2] {
         f64::from(at.truncate().length() < radius) * (1.0 + 0.3 * ripple) / radius
     });
     let b = apply(scan, grid, &truth, &|a, x| a.forward(x));
-    [&b + 2.0 * share * gaussian(scan.shape(), 5), truth]
+    [&b + 2.0 * share * gaussian(scan.shape(), &mut Rng::with_seed(5)), truth]
 }
 
 fn tikhonov_graph(scan: &Scan, grid: &Grid, l: Option<f32>, noise: Option<f32>) -> Graph {
@@ -127,12 +128,13 @@ fn tikhonov_finds_the_minimiser_down_to_a_small_regularization() {
 #[test]
 fn the_deviations_are_those_of_a_simulation() {
     const DRAWS: usize = 4000;
-    let (l, sigma) = (0.5f32, 0.03);
+    let (l, sigma, random) = (0.5f32, 0.03, &mut Rng::with_seed(1));
     let scan = Scan::parallel(Detector::new(DRAWS, 13, [1.0; 2]), Angle::degrees(120.0).split(12))
         .unwrap();
     let grid = cubes([DRAWS, 10, 11], 1.0);
-    let truth = sigma / l.sqrt() * gaussian(grid.shape(), 1);
-    let b = apply(&scan, &grid, &truth, &|a, x| a.forward(x)) + sigma * gaussian(scan.shape(), 3);
+    let truth = sigma / l.sqrt() * gaussian(grid.shape(), random);
+    let b =
+        apply(&scan, &grid, &truth, &|a, x| a.forward(x)) + sigma * gaussian(scan.shape(), random);
 
     let given = run(&tikhonov_graph(&scan, &grid, Some(l), Some(sigma)), &[("b", &b)]);
     let spread = (&given["x"] - &truth).pow2().mean_axis(Axis(0)).unwrap().sqrt();
@@ -235,13 +237,12 @@ fn tsvd_is_least_squares_in_the_leading_eigenvectors() {
     for l in [0.0, 0.5, 8.0] {
         let outputs = tsvd(&scan, &grid, &b, Some(l));
         let applied = f64::from(l).max(1e-7 * explicit.values[131]);
-        assert_close(
-            &outputs["x"],
-            &shaped(&explicit.solve(cut_at(applied)), grid.shape()),
-            1e-4,
-            &l.to_string(),
-        );
         let rank = explicit.values.iter().filter(|&&value| value > applied).count();
+        // The weights' rounding to `f32` grows by the condition number of what is kept.
+        let condition = (explicit.values[131] / explicit.values[132 - rank]).sqrt();
+        let exact = shaped(&explicit.solve(cut_at(applied)), grid.shape());
+        println!("L {l}: {:.1e} at a condition of {condition:.0}", error(&outputs["x"], &exact));
+        assert_close(&outputs["x"], &exact, 2e-6 * condition, &l.to_string());
         assert!(rank < 132 && outputs["rank"][[0; 3]] == rank as f32);
     }
 }
@@ -298,9 +299,13 @@ fn the_command_line_writes_the_librarys_results() {
     reconstruct("tikhonov --regularization 3 --uncertainty s.npy --noise 2 --slices 1:3");
     let scaled = &fixed["deviations"].slice(s![1..3, .., ..]) * (2.0 / fixed["noise"][[0; 3]]);
     assert_close(&read(path.join("s.npy")), &scaled, 1e-6, "a given noise");
-    for (options, slices) in
-        [("--slices 1:3", 1..3), ("--slices 5:6", 5..6), ("--shape 2,20,20", 2..4)]
-    {
+    for (options, slices) in [
+        ("--slices 1:3", 1..3),
+        ("--slices 5:6", 5..6),
+        ("--shape 2,20,20", 2..4),
+        ("--shape 4,20,20 --slices 0:1", 1..2),
+        ("--shape 8,20,20 --slices 2:5", 1..4),
+    ] {
         let (x, _) = reconstruct(&format!("tikhonov --regularization 3 {options}"));
         assert_close(&x, &fixed["x"].slice(s![slices, .., ..]).to_owned(), 1e-5, options);
     }
@@ -332,6 +337,8 @@ fn the_command_line_refuses_what_it_cannot_do_and_leaves_nothing() {
     reconstruct("tikhonov --regularization 1 --memory-budget 400KiB")
         .fails(1, &["512.00 KiB", "CGLS"]);
     reconstruct("tsvd --voxel-mm 2").fails(2, &["each detector row to see one slice", "CGLS"]);
+    // This slice lies between two rows.
+    reconstruct("tsvd --shape 1,16,16").fails(2, &["each detector row to see one slice"]);
     reconstruct("tsvd --uncertainty s.npy").fails(2, &["does not use --uncertainty"]);
     reconstruct("cgls --regularization auto").fails(2, &["does not use --regularization auto"]);
     reconstruct("tikhonov --checkpoint c").fails(2, &["does not use --checkpoint"]);

@@ -92,7 +92,10 @@ impl Setup {
             return Err(sinograph::Error::Invalid(
                 "no detector row sees these slices; choose others".into(),
             ));
-        } else if rows.len() == 1 && (self.scan.beam() == Beam::Cone || rows != slices) {
+        } else if rows.len() == 1
+            && (self.scan.beam() == Beam::Cone
+                || self.scan.slices_seen(&self.grid, rows.clone())? != slices)
+        {
             // One row with one slice would be taken for a 2D problem.
             rows = widened(&rows, 1);
         }
