@@ -132,6 +132,8 @@ fn main() -> Result<()> {
     all.profile("with uncertainty", &|a, b| Ok(given.solve(a, b)?.uncertainty(None)?[0]))?;
     all.profile("auto", &|a, b| Ok(Tikhonov::default().solve(a, b)?.volume))?;
     all.profile("tsvd", &|a, b| Ok(Tsvd::default().solve(a, b)?.volume))?;
+    let mut choice = all.load(&|a, b| Ok(Tikhonov::default().solve(a, b)?.regularization))?;
+    println!("auto chooses L = {}", choice.run([("b", all.projections.view())])?["x"][[0; 3]]);
 
     for (l, tolerance) in REGULARIZATIONS.into_iter().flat_map(|l| TOLERANCES.map(|own| (l, own))) {
         let (iterations, [direct, iterative]) = all.race(l, tolerance)?;

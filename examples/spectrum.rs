@@ -69,8 +69,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let legend = [90.0, 238.0 + 18.0 * line as f32];
         svg += &text(legend, &format!("fill='{color}'"), &format!("{degrees} degrees"));
 
-        let seen = decades.iter().filter(|&&below| below < 6.0).count();
-        println!("{degrees} degrees: {seen} of {VOXELS} eigenvalues are above 1e-6 of the largest");
+        let seen = decades.iter().filter(|&&below| below < 3.0).count();
+        println!("{degrees} degrees: {seen} of {VOXELS} eigenvalues are above 1e-3 of the largest");
     }
     let page = "xmlns='http://www.w3.org/2000/svg' width='580' height='370'";
     let paper = "<rect width='100%' height='100%' fill='white'/>";

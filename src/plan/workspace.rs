@@ -68,15 +68,16 @@ impl Dense {
     }
 
     fn cusolver_mg_bytes(&self, deal: Deal) -> usize {
-        let (order, block, size) = (self.shape[0], deal.block, self.precision.bytes());
+        let ([order, columns], block, size) = (self.shape, deal.block, self.precision.bytes());
         match self.routine {
-            // It works in `f64` whatever it is given.
+            // It works in `f64` whatever it is given, and takes 3 GiB at once for large matrices.
             Routine::Factor(Factorization::Eigen { .. }) => {
                 let share = order * deal.room(order);
-                8 * ((7 * share / 2).max(share + 3 * order * order / 2) + (3 << 20))
+                let least = if order < 8192 { 0 } else { 2 * share + (3 << 27) };
+                8 * least.max(4 * (share + 1024 * order + block * block + (1 << 20)))
             }
             Routine::Factor(_) => size * ((block + 16) * (order + 64) + block * block + 4096),
-            _ => size * (2304 * order + 4608 * block),
+            _ => size * (2304 * order + (4608 + 2 * columns) * block),
         }
     }
 }

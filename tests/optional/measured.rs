@@ -63,8 +63,7 @@ pub fn the_direct_methods_match_the_tooths_reference_slice() {
             }
             image
         });
-        println!("{algorithm}: {:.3}", crate::support::error(&blurred, &reference));
-        assert_close(&blurred, &reference, 0.1, algorithm);
+        assert_close(&blurred, &reference, 0.05, algorithm);
     }
 }
 

@@ -147,7 +147,7 @@ fn the_deviations_are_those_of_a_simulation() {
     // Told nothing, it finds the model's noise and its L.
     let blind = tikhonov(&scan, &grid, &b, None);
     let [noise, chosen] = ["noise", "l"].map(|name| blind[name][[0; 3]]);
-    println!("{ratios:.3} {noise} {chosen}");
+    println!("{:.3}, {:.3}, {noise}, {chosen}", ratios.mean().unwrap(), ratios.std(0.0));
     assert!(
         (noise / sigma - 1.0).abs() < 0.02 && (chosen / l - 1.0).abs() < 0.1,
         "{noise}, {chosen}"
@@ -241,7 +241,6 @@ fn tsvd_is_least_squares_in_the_leading_eigenvectors() {
         // The weights' rounding to `f32` grows by the condition number of what is kept.
         let condition = (explicit.values[131] / explicit.values[132 - rank]).sqrt();
         let exact = shaped(&explicit.solve(cut_at(applied)), grid.shape());
-        println!("L {l}: {:.1e} at a condition of {condition:.0}", error(&outputs["x"], &exact));
         assert_close(&outputs["x"], &exact, 2e-6 * condition, &l.to_string());
         assert!(rank < 132 && outputs["rank"][[0; 3]] == rank as f32);
     }

@@ -154,40 +154,64 @@ impl Libraries {
         };
         let Routine::Factor(factorization) = dense.routine else { return Ok(()) };
 
-        // The pivots or the eigenvalues come to the host, block by block.
-        let (order, words, deal) = (dense.shape[0], dense.precision.words(), dense.deal_or_whole());
-        let (size, mut numbers) =
-            (4 * words as u64, eigenvalues.clone().unwrap_or(vec![0.0; order * words]));
-        for device in 0..deal.devices {
-            let (own, workspace) =
-                (dense.on(device, &results), plan.address(dense.workspaces[device]));
-            let arena = &card_at(cards, workspace).arena;
-            for (start, columns) in deal.blocks(device, order) {
-                let share = &mut numbers[columns.start * words..columns.end * words];
-                if let Factorization::Eigen { .. } = factorization {
-                    let offset = plan.offset(own[1]) + start as u64 * size;
-                    // cusolverMg leaves them on the host.
-                    match eigenvalues {
-                        Some(_) => arena.write(offset, share)?,
-                        None => arena.read(offset, share)?,
-                    }
-                } else {
-                    let corner =
-                        plan.address(own[0]).plus((start * order + columns.start) as u64 * size);
-                    let (from, count) = ((corner, (order as u64 + 1) * size), columns.len() as u64);
-                    let runs = Runs { count, bytes: size, from, to: (workspace, size) };
-                    arena.send(arena, card_at(cards, workspace).streams.get(0), runs)?;
-                    arena.read(workspace.offset, share)?;
-                }
+        let words = match (factorization, eigenvalues) {
+            (_, Some(words)) => deal_eigenvalues(plan, step, dense, cards, &words).map(|()| words),
+            (Factorization::Eigen { .. }, None) => {
+                let mut words = vec![0.0; dense.shape[0] * dense.precision.words()];
+                card.arena.read(plan.offset(results[1]), &mut words).map(|()| words)
             }
-        }
+            _ => gather_diagonal(plan, step, dense, cards),
+        }?;
         stream.context().bind_to_thread().during("selecting the device")?;
         let numbers: Vec<f64> = match dense.precision {
-            Precision::F32 => numbers.into_iter().map(f64::from).collect(),
-            Precision::F64 => bytemuck::pod_collect_to_vec(&numbers),
+            Precision::F32 => words.into_iter().map(f64::from).collect(),
+            Precision::F64 => bytemuck::pod_collect_to_vec(&words),
         };
         factorization.check(&numbers, failed, dense.precision)
     }
+}
+
+/// cusolverMg leaves them on the host.
+fn deal_eigenvalues(
+    plan: &Plan,
+    step: &Step,
+    dense: &Dense,
+    cards: &[Card],
+    all: &[f32],
+) -> Result<()> {
+    let (words, results) = (dense.precision.words(), step.action.results());
+    for device in 0..dense.devices() {
+        let own = plan.address(dense.on(device, &results)[1]);
+        for (start, columns) in dense.deal_or_whole().blocks(device, dense.shape[0]) {
+            let offset = own.offset + (start * dense.precision.bytes()) as u64;
+            card_at(cards, own)
+                .arena
+                .write(offset, &all[columns.start * words..columns.end * words])?;
+        }
+    }
+    Ok(())
+}
+
+/// The result's diagonal as words. Each block's goes through the workspace, which is free again.
+fn gather_diagonal(plan: &Plan, step: &Step, dense: &Dense, cards: &[Card]) -> Result<Vec<f32>> {
+    let (order, words, results) = (dense.shape[0], dense.precision.words(), step.action.results());
+    let (size, mut all) = (dense.precision.bytes() as u64, vec![0.0; order * words]);
+    for device in 0..dense.devices() {
+        let [matrix, workspace] =
+            [dense.on(device, &results)[0], dense.workspaces[device]].map(|own| plan.address(own));
+        let Card { arena, streams, .. } = card_at(cards, workspace);
+        for (start, columns) in dense.deal_or_whole().blocks(device, order) {
+            let corner = matrix.plus((start * order + columns.start) as u64 * size);
+            let (from, count) = ((corner, (order as u64 + 1) * size), columns.len() as u64);
+            arena.send(
+                arena,
+                streams.get(0),
+                Runs { count, bytes: size, from, to: (workspace, size) },
+            )?;
+            arena.read(workspace.offset, &mut all[columns.start * words..columns.end * words])?;
+        }
+    }
+    Ok(all)
 }
 
 fn open<'a, T>(

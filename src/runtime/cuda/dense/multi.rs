@@ -116,7 +116,11 @@ impl Multi {
                     let work = list(&call.workspace);
                     // SAFETY: see `Call`; each list has a pointer for each device, and is only read.
                     // The workspaces are as large as was asked, and `run` waits for the end.
-                    checked(unsafe { sys::$run(handle, $($argument),+, real, work, entries, &mut info) })?;
+                    let status = unsafe { sys::$run(handle, $($argument),+, real, work, entries, &mut info) };
+                    // It calls a bad pivot an internal error.
+                    if info <= 0 {
+                        checked(status)?;
+                    }
                 }
             }};
         }
