@@ -5,9 +5,8 @@ use crate::plan::{Deal, Kind};
 
 const MOST_STREAMS: usize = 32;
 
-/// Columns in a block. cusolverMg takes no more than the second.
-const USUAL_BLOCK: usize = 256;
-const LARGEST_BLOCK: usize = 1024;
+/// Columns in a block.
+const LARGEST_BLOCK: usize = 256;
 
 /// How to compile.
 #[derive(Clone, Debug)]
@@ -59,8 +58,8 @@ impl Options {
     }
 
     /// Deals the columns of [factorizations](crate::Matrix::cholesky) and solves over the devices in
-    /// blocks of this many, from 1 to 1,024. Even one GPU then goes through cusolverMg. By default
-    /// several devices take blocks of 256.
+    /// blocks of at most this many, from 1 to 256. Even one GPU then goes through cusolverMg. Several
+    /// devices always deal, by default in blocks of up to 256.
     pub fn deal_columns(self, block: usize) -> Self {
         Self { column_block: Some(block), ..self }
     }
@@ -80,8 +79,8 @@ impl Options {
     }
 
     pub(super) fn deal(&self, devices: usize) -> Option<Deal> {
-        let block = self.column_block.or((devices > 1).then_some(USUAL_BLOCK))?;
-        Some(Deal { devices, block })
+        let block = self.column_block.or((devices > 1).then_some(LARGEST_BLOCK))?;
+        Some(Deal { devices, block: block.min(Deal::MOST_SIDES / devices) })
     }
 
     pub(super) fn runs(&self, pass: &str) -> bool {
@@ -94,7 +93,7 @@ impl Options {
             (1..=MOST_STREAMS).contains(&streams),
             "a plan can have 1 to {MOST_STREAMS} streams, not {streams}"
         );
-        let block = self.column_block.unwrap_or(USUAL_BLOCK);
+        let block = self.column_block.unwrap_or(LARGEST_BLOCK);
         require!(
             (1..=LARGEST_BLOCK).contains(&block),
             "a block can have 1 to {LARGEST_BLOCK} columns, not {block}"

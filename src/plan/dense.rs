@@ -43,6 +43,19 @@ pub(crate) struct Deal {
 }
 
 impl Deal {
+    /// On several devices cusolverMg solves for only so many right-hand sides, and leaves the others
+    /// wrong without a word. So a round of the deal has no more columns than this.
+    pub const MOST_SIDES: usize = 2048;
+
+    /// Cuts right-hand sides after whole rounds, into parts that are dealt like matrices of their own:
+    /// where each starts on every device, and how many columns it has.
+    pub fn batches(self, columns: usize) -> impl Iterator<Item = (usize, usize)> {
+        let width = Self::MOST_SIDES - Self::MOST_SIDES % (self.devices * self.block);
+        (0..columns)
+            .step_by(width)
+            .map(move |first| (first / self.devices, width.min(columns - first)))
+    }
+
     /// The columns that every device has room for: whole blocks, as cusolverMg wants.
     pub fn room(self, columns: usize) -> usize {
         columns.div_ceil(self.block).div_ceil(self.devices) * self.block
@@ -86,6 +99,19 @@ mod tests {
                 prop_assert_eq!(&held, hand);
             }
             prop_assert_eq!(deal.room(columns), hands[0].len().next_multiple_of(block));
+        }
+
+        #[test]
+        fn batches_hold_each_devices_columns_once(devices in 1..=5usize, block in 1..=256usize, columns in 1..9000usize) {
+            let deal = Deal { devices, block };
+            prop_assert!(deal.batches(columns).all(|(_, count)| count <= Deal::MOST_SIDES));
+            for device in 0..devices {
+                let held = |first: usize, count| {
+                    deal.blocks(device, count).map(move |(start, own)| (first + start, own.len()))
+                };
+                let parts = deal.batches(columns).flat_map(|(first, count)| held(first, count));
+                prop_assert!(parts.eq(held(0, columns)));
+            }
         }
     }
 }

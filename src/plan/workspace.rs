@@ -68,7 +68,7 @@ impl Dense {
     }
 
     fn cusolver_mg_bytes(&self, deal: Deal) -> usize {
-        let ([order, columns], block, size) = (self.shape, deal.block, self.precision.bytes());
+        let (order, block, size) = (self.shape[0], deal.block, self.precision.bytes());
         match self.routine {
             // It works in `f64` whatever it is given, and takes 3 GiB at once for large matrices.
             Routine::Factor(Factorization::Eigen { .. }) => {
@@ -77,7 +77,7 @@ impl Dense {
                 8 * least.max(4 * (share + 1024 * order + block * block + (1 << 20)))
             }
             Routine::Factor(_) => size * ((block + 16) * (order + 64) + block * block + 4096),
-            _ => size * (2304 * order + (4608 + 2 * columns) * block),
+            _ => size * (2304 * order + (4608 + 2 * Deal::MOST_SIDES) * block),
         }
     }
 }

@@ -36,6 +36,14 @@ fn every_routine_leaves_a_small_residual_on_dealt_columns() {
     check_residuals([301, 259], 2, &Options::default());
 }
 
+/// One call of cusolverMg gets only the first 2,048 right.
+#[test]
+fn thousands_of_dealt_right_hand_sides_are_all_solved() {
+    for (count, block) in [(2, 256), (3, 100), (9, 256)] {
+        check_residuals([41, 4501], count, &Options::default().deal_columns(block));
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(40))]
 

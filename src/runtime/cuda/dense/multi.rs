@@ -73,38 +73,57 @@ impl Multi {
     }
 
     pub fn check(&self, call: &Call<'_>) -> Result<()> {
-        self.call(call, None).map(drop)
+        self.call_in_batches(call, None).map(drop)
     }
 
     /// Waits for the step. Returns the index at which a factorization gave up, and any eigenvalues
     /// as words.
     pub fn run(&self, call: &Call<'_>) -> Result<(Option<usize>, Option<Vec<f32>>)> {
         let mut values = vec![0f64; call.dense.shape[0]];
-        // It works on streams of its own.
-        let meet = || {
-            self.contexts
-                .iter()
-                .rev()
-                .try_for_each(|own| own.synchronize())
-                .during("running cusolverMg")
-        };
-        meet()?;
-        let info = self.call(call, Some(&mut values));
-        meet()?;
+        self.meet()?;
+        let info = self.call_in_batches(call, Some(&mut values))?;
         let words = &bytemuck::cast_slice(&values)[..values.len() * call.dense.precision.words()];
         let is_eigen = matches!(call.dense.routine, Routine::Factor(Factorization::Eigen { .. }));
-        Ok((blamed(info?)?, is_eigen.then(|| words.into())))
+        Ok((blamed(info)?, is_eigen.then(|| words.into())))
+    }
+
+    /// It works on streams of its own.
+    fn meet(&self) -> Result<()> {
+        self.contexts
+            .iter()
+            .rev()
+            .try_for_each(|own| own.synchronize())
+            .during("running cusolverMg")
     }
 
     /// Checks the workspace. Given room for the eigenvalues, it then runs, and returns `info`.
-    fn call(&self, call: &Call<'_>, values: Option<&mut [f64]>) -> Result<i32> {
+    fn call_in_batches(&self, call: &Call<'_>, mut values: Option<&mut [f64]>) -> Result<i32> {
+        let (dense, [order, columns]) = (call.dense, call.dense.shape);
+        if let Routine::Factor(_) = dense.routine {
+            return self.call(call, &call.result, columns, values);
+        }
+        dense.deal_or_whole().batches(columns).try_fold(0, |info, (first, count)| {
+            let skipped = first * order * dense.precision.bytes();
+            let sides =
+                Vec::from_iter(call.result.iter().map(|own| own.wrapping_byte_add(skipped)));
+            Ok(info.min(self.call(call, &sides, count, values.as_deref_mut())?))
+        })
+    }
+
+    fn call(
+        &self,
+        call: &Call<'_>,
+        result: &[*mut c_void],
+        columns: usize,
+        values: Option<&mut [f64]>,
+    ) -> Result<i32> {
         let (handle, dense) = (self.handle, call.dense);
-        let [n, columns] = dense.shape.map(|count| count as i32);
+        let [n, columns] = [dense.shape[0], columns].map(|count| count as i32);
         let real = if dense.precision == Precision::F32 { CUDA_R_32F } else { CUDA_R_64F };
         let described = [self.describe(call, n, real)?, self.describe(call, columns, real)?];
         let [square, sides] = [described[0].0, described[1].0];
         let list = |pointers: &[*mut c_void]| pointers.as_ptr().cast_mut();
-        let (result, operand) = (list(&call.result), |index: usize| list(&call.operands[index]));
+        let (result, operand) = (list(result), |index: usize| list(&call.operands[index]));
         let (runs, values) = (values.is_some(), values.map_or(null_mut(), <[f64]>::as_mut_ptr));
         let (mut entries, mut info) = (0, 0);
         macro_rules! call {
@@ -115,8 +134,9 @@ impl Multi {
                 if runs {
                     let work = list(&call.workspace);
                     // SAFETY: see `Call`; each list has a pointer for each device, and is only read.
-                    // The workspaces are as large as was asked, and `run` waits for the end.
+                    // The workspaces are as large as was asked, and this waits for the end.
                     let status = unsafe { sys::$run(handle, $($argument),+, real, work, entries, &mut info) };
+                    self.meet()?;
                     // It calls a bad pivot an internal error.
                     if info <= 0 {
                         checked(status)?;
