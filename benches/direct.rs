@@ -15,7 +15,7 @@ const SLICES: usize = 2048;
 const SIDE: usize = 128;
 const VIEWS: usize = 180;
 const REGULARIZATIONS: [f32; 3] = [100.0, 10.0, 1.0];
-/// How near CGLS must come to the direct result. The second is about the rounding of both.
+/// How near CGLS must come to the direct result.
 const TOLERANCES: [f32; 2] = [1e-4, 1e-5];
 const MOST_ITERATIONS: usize = 2000;
 

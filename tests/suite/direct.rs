@@ -147,7 +147,6 @@ fn the_deviations_are_those_of_a_simulation() {
     // Told nothing, it finds the model's noise and its L.
     let blind = tikhonov(&scan, &grid, &b, None);
     let [noise, chosen] = ["noise", "l"].map(|name| blind[name][[0; 3]]);
-    println!("{:.3}, {:.3}, {noise}, {chosen}", ratios.mean().unwrap(), ratios.std(0.0));
     assert!(
         (noise / sigma - 1.0).abs() < 0.02 && (chosen / l - 1.0).abs() < 0.1,
         "{noise}, {chosen}"

@@ -26,8 +26,8 @@ impl<'g> Slices<'g> {
         let (rows, slices) = (a.range()[1], a.domain()[0]);
         require!(
             a.is_slicewise(),
-            "a direct method needs each detector row to see one slice, and these {rows} rows and \
-             {slices} slices do not pair up so; use a parallel beam whose slices are as high as its \
+            "a direct method needs each detector row to see one slice, and these rows ({rows}) and \
+             slices ({slices}) do not pair up so; use a parallel beam whose slices are as high as its \
              rows and level with them, a fan with one row and one slice, or an iterative solver such \
              as CGLS"
         );

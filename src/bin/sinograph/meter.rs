@@ -18,7 +18,8 @@ const TICKS: u64 = 10_000;
 /// A progress bar, until it is dropped. A log file gets a line every ten seconds instead.
 pub struct Meter {
     bar: ProgressBar,
-    logged: Mutex<Instant>,
+    /// When the last line was written, and the share that was done by then.
+    logged: Mutex<(Instant, f64)>,
     /// Cancels the run when set.
     interrupted: Arc<AtomicBool>,
     saves: bool,
@@ -42,7 +43,7 @@ impl Meter {
         bar.enable_steady_tick(Duration::from_millis(200));
         Ok(Self {
             bar,
-            logged: Mutex::new(Instant::now()),
+            logged: Mutex::new((Instant::now(), 0.0)),
             interrupted,
             saves,
             noticed: Once::new(),
@@ -52,11 +53,14 @@ impl Meter {
     pub fn progress(&self, done: f64) -> ControlFlow<()> {
         self.bar.set_position((done * TICKS as f64) as u64);
         if let Ok(mut logged) = self.logged.lock()
-            && logged.elapsed().as_secs() >= 10
+            && logged.0.elapsed().as_secs() >= 10
             && !io::stderr().is_terminal()
         {
-            *logged = Instant::now();
-            note(format!("{:.0}%, {} left", 100.0 * done, HumanDuration(self.bar.eta())));
+            // The bar's own estimate has not yet seen this step, which may have been a long one.
+            let seconds = logged.0.elapsed().as_secs_f64() * (1.0 - done) / (done - logged.1);
+            let left = Duration::try_from_secs_f64(seconds).unwrap_or(self.bar.eta());
+            note(format!("{:.0}%, {} left", 100.0 * done, HumanDuration(left)));
+            *logged = (Instant::now(), done);
         }
         self.flow()
     }

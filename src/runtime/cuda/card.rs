@@ -17,6 +17,7 @@ use super::staging::{Route, Staging};
 use super::streams::Streams;
 use super::{During, Gpu};
 use crate::error::{Error, Result};
+use crate::graph::Routine;
 use crate::plan::{Plan, Step};
 use crate::runtime::{Mode, Outlet, Progress, Rows, Span, Write};
 
@@ -132,6 +133,11 @@ impl Card {
     pub fn launched(&mut self, step: &Step, progress: &Progress<'_>) -> Result<()> {
         if self.profiled {
             self.clock.stop(step.stream)?;
+        }
+        if step.action.dense().is_some_and(|dense| matches!(dense.routine, Routine::Factor(_))) {
+            // The host has waited for it.
+            progress.add(step.kernel().work());
+            return Ok(());
         }
         self.clock.mark(self.streams.get(step.stream), step.kernel().work(), progress)
     }
