@@ -89,7 +89,7 @@ impl<'g> Cholesky<'g> {
     /// The inverse of `A`.
     #[track_caller]
     pub fn inverse(self) -> Matrix<'g> {
-        // The libraries' own inverses are no faster on a GPU, and cusolverMg's loses digits.
+        // The libraries' own inverses are no faster on a GPU, and cusolverMg's is wrong when large.
         let Self { factor } = self;
         self.solve(factor.storage.graph.identity(factor.shape()[0], factor.precision()))
     }
