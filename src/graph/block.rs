@@ -75,13 +75,19 @@ pub(crate) fn loops<T>(block: &Block<T>) -> Vec<&Loop<T>> {
     all
 }
 
-/// Replaces or drops each step, and keeps the loops.
-pub(crate) fn map_steps<T, U>(block: Block<T>, map: &mut impl FnMut(T) -> Option<U>) -> Block<U> {
-    let statement = |statement| match statement {
-        Statement::Step(step) => map(step).map(Statement::Step),
-        Statement::Loop(inner) => {
-            Some(Statement::Loop(inner.map_body(|body| map_steps(body, map))))
+/// Replaces each step by any number of others, and keeps the loops.
+pub(crate) fn map_steps<T, U, I: IntoIterator<Item = U>>(
+    block: Block<T>,
+    map: &mut impl FnMut(T) -> I,
+) -> Block<U> {
+    let mut mapped = Vec::new();
+    for statement in block {
+        match statement {
+            Statement::Step(step) => mapped.extend(map(step).into_iter().map(Statement::Step)),
+            Statement::Loop(inner) => {
+                mapped.push(Statement::Loop(inner.map_body(|body| map_steps(body, map))))
+            }
         }
-    };
-    block.into_iter().filter_map(statement).collect()
+    }
+    mapped
 }

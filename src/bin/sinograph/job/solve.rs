@@ -54,14 +54,15 @@ impl AlgorithmOptions {
         if lower.is_some() || solver.max.is_some() {
             problem = problem.bounds(lower.unwrap_or(0.0), solver.max.unwrap_or(f32::INFINITY));
         }
-        if matches!(self.algorithm, Algorithm::FistaTv | Algorithm::PdhgTv)
-            && solver.regularization().is_none()
-        {
-            others.push((REGULARIZATION, default_tv_regularization(&problem)));
-        }
 
         let (regularization, tv_steps) =
             (solver.regularization(), tv.tv_steps.map(|steps| steps as usize));
+        let chosen = |l| regularization.is_none().then_some((REGULARIZATION, l));
+        if matches!(self.algorithm, Algorithm::FistaTv | Algorithm::PdhgTv)
+            && regularization.is_none()
+        {
+            others.push((REGULARIZATION, default_tv_regularization(&problem)));
+        }
         let iterations = |default| solver.iterations.unwrap_or(default) as usize;
         let subset_size = |default| solver.subset_size.map_or(default, |size| size as usize);
         let sweeps = |default_iterations, default_size| {
@@ -114,9 +115,7 @@ impl AlgorithmOptions {
                 let method = Tikhonov::default().maybe(Tikhonov::regularization, regularization);
                 let solution = method.solve(a, data.line_integrals)?;
                 others.push((ROUNDING, solution.rounding));
-                others.extend(
-                    regularization.is_none().then_some((REGULARIZATION, solution.regularization)),
-                );
+                others.extend(chosen(solution.regularization));
                 if error_bars.uncertainty.is_some() {
                     let [deviations, noise] = solution.uncertainty(error_bars.noise)?;
                     others.push((UNCERTAINTY, deviations));
@@ -128,9 +127,7 @@ impl AlgorithmOptions {
                 let method = Tsvd::default().maybe(Tsvd::regularization, regularization);
                 let solution = method.solve(a, data.line_integrals)?;
                 others.push((RANK, solution.rank));
-                others.extend(
-                    regularization.is_none().then_some((REGULARIZATION, solution.regularization)),
-                );
+                others.extend(chosen(solution.regularization));
                 Ok(solution.volume)
             }
         }

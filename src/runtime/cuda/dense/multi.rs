@@ -1,5 +1,5 @@
 //! Factorizations and solves on dealt columns, by cusolverMg. NVIDIA has deprecated it, so only
-//! this file names it.
+//! this file calls it.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
