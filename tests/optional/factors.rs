@@ -4,13 +4,12 @@ use std::fs;
 
 use rayon::prelude::*;
 use sinograph::algorithms::Tikhonov;
-use sinograph::io::OutputFile;
-use sinograph::{Graph, Options, Region, Sink};
+use sinograph::{Graph, Options};
 
 pub use crate::gpu::is_available;
 use crate::support::geometries::{cubes, parallel};
 use crate::support::matrices::check_residuals;
-use crate::support::{assert_close, command, finish, noise, run};
+use crate::support::{assert_close, command, finish, half_turn_folder, noise, run};
 
 pub fn large_matrices_leave_small_residuals() {
     let usual = Options::default();
@@ -32,14 +31,8 @@ pub fn a_normal_matrix_of_over_two_billion_entries_is_solved() {
 
 /// An empty file early on the library path hides the library of its name.
 pub fn a_missing_library_stops_only_what_needs_it() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = half_turn_folder(&noise([20, 4, 12], 1));
     let path = folder.path();
-    let geometry = "beam = \"parallel\"\nangles_deg = { start = 0, step = 9 }";
-    fs::write(path.join("scan.toml"), format!("projections = \"b.npy\"\n[geometry]\n{geometry}"))
-        .unwrap();
-    let mut file = OutputFile::create(path.join("b.npy"), [20, 4, 12], false).unwrap();
-    file.write(Region::new([0; 3], file.shape()), noise(file.shape(), 1).view()).unwrap();
-    file.finish().unwrap();
 
     let hide = |library: &str| {
         let versions = (0..14).map(|version| format!(".{version}")).chain([String::new()]);

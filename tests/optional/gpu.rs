@@ -2,7 +2,6 @@
 
 use rayon::prelude::*;
 use sinograph::algorithms::{Fbp, Problem, Sart};
-use sinograph::io::OutputFile;
 use sinograph::ndarray::{Array3, ArrayView3, ArrayViewMut3};
 use sinograph::{
     Angle, Bindings, Detector, Device, DeviceKind, Graph, Grid, Options, Region, Scan, Shape, Sink,
@@ -11,7 +10,7 @@ use sinograph::{
 
 use crate::support::geometries::*;
 use crate::support::phantom::ball;
-use crate::support::{assert_close, command, device, finish, noise, run_on};
+use crate::support::{assert_close, command, device, finish, half_turn_folder, noise, run_on};
 
 pub fn is_available() -> bool {
     device().kind() == DeviceKind::Cuda
@@ -219,17 +218,7 @@ pub fn kernels_are_cached_on_disk() {
 }
 
 pub fn slopes_are_measured_once_and_kept() {
-    let folder = tempfile::tempdir().unwrap();
-    let geometry = "beam = \"parallel\"\ndetector = [320, 320]\nangles_deg = { start = 0, step = 0.5, count = 360 }";
-    std::fs::write(
-        folder.path().join("scan.toml"),
-        format!("projections = \"b.npy\"\n[geometry]\n{geometry}"),
-    )
-    .unwrap();
-    let mut file = OutputFile::create(folder.path().join("b.npy"), [360, 320, 320], false).unwrap();
-    file.write(Region::new([0; 3], file.shape()), Array3::ones(file.shape()).view()).unwrap();
-    file.finish().unwrap();
-
+    let folder = half_turn_folder(&Array3::ones([360, 320, 320]));
     let run = |arguments: &str| {
         let mut command =
             command(folder.path(), &format!("{arguments} . --algorithm sirt --iterations 2"));

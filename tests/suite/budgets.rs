@@ -8,10 +8,9 @@ use std::time::Duration;
 use sinograph::ndarray::{Array3, s};
 
 use crate::command_line::{parse, scan_folder};
-use crate::files::save;
 use crate::support::geometries::{cubes, parallel};
 use crate::support::phantom::Blobs;
-use crate::support::{assert_close, command, device, finish, read, sinograph};
+use crate::support::{assert_close, command, device, finish, read, save, sinograph};
 
 fn names(folder: &Path) -> Vec<String> {
     let mut names = Vec::from_iter(

@@ -5,10 +5,11 @@ use std::fs;
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
-use crate::files::save;
 use crate::support::geometries::{cone, cubes};
 use crate::support::phantom::Blobs;
-use crate::support::{assert_close, command, device, dot, error, finish, noise, read, sinograph};
+use crate::support::{
+    assert_close, command, device, dot, error, finish, noise, read, save, sinograph,
+};
 
 const GEOMETRY: &str = "[geometry]\nbeam = \"cone\"\nsource_to_axis_mm = \
                         80\nsource_to_detector_mm = 160\npixel_mm = 2\ndetector = [36, \

@@ -8,13 +8,14 @@ use sinograph::ndarray::{Array1, Array3, Axis, s};
 use sinograph::{Angle, Detector, Graph, Grid, Options, Scan, Shape};
 
 use crate::command_line::parse;
-use crate::files::save;
 use crate::support::budgets::{between, run_within};
 use crate::support::dense::{Vector, flat, least_squares, matrix, norm, shaped};
 use crate::support::geometries::{cone, cubes, half_turn, parallel};
 use crate::support::matrices::{Dense, found, output};
 use crate::support::phantom::on_grid;
-use crate::support::{Outputs, apply, assert_close, dot, error, evaluate, read, run, sinograph};
+use crate::support::{
+    Outputs, apply, assert_close, dot, error, evaluate, half_turn_folder, read, run, sinograph,
+};
 
 /// The streams of neighbouring seeds are correlated, so all draws of a test come from one.
 fn gaussian(shape: Shape, random: &mut Rng) -> Array3<f32> {
@@ -264,23 +265,11 @@ fn budgets_streams_and_devices_change_only_the_rounding() {
     }
 }
 
-fn folder(scan: &Scan, b: &Array3<f32>) -> tempfile::TempDir {
-    let (folder, step) = (tempfile::tempdir().unwrap(), 180.0 / scan.shape()[0] as f64);
-    let geometry = format!("beam = \"parallel\"\nangles_deg = {{ start = 0, step = {step} }}");
-    fs::write(
-        folder.path().join("scan.toml"),
-        format!("projections = \"b.npy\"\n[geometry]\n{geometry}"),
-    )
-    .unwrap();
-    save(folder.path().join("b.npy"), b);
-    folder
-}
-
 #[test]
 fn the_command_line_writes_the_librarys_results() {
     let (scan, grid) = (parallel([30, 6, 20]), cubes([6, 20, 20], 1.0));
     let [b, _] = measured(&scan, &grid, 0.02);
-    let folder = folder(&scan, &b);
+    let folder = half_turn_folder(&b);
     let path = folder.path();
     let reconstruct = |options: &str| {
         let common = "reconstruct . -o x.npy --report r.json --overwrite --algorithm";
@@ -322,7 +311,7 @@ fn the_command_line_writes_the_librarys_results() {
 #[test]
 fn the_command_line_refuses_what_it_cannot_do_and_leaves_nothing() {
     let scan = parallel([6, 4, 16]);
-    let folder = folder(&scan, &measured(&scan, &cubes([4, 16, 16], 1.0), 0.01)[0]);
+    let folder = half_turn_folder(&measured(&scan, &cubes([4, 16, 16], 1.0), 0.01)[0]);
     let path = folder.path();
     let reconstruct =
         |options: &str| sinograph(path, &format!("reconstruct . -o x.npy --algorithm {options}"));

@@ -13,13 +13,7 @@ use tiff::encoder::{DirectoryEncoder, TiffEncoder, TiffKindStandard, colortype};
 use tiff::tags::Tag;
 
 use crate::support::geometries::{cone, cubes};
-use crate::support::{noise, read, read_all};
-
-pub fn save(path: impl AsRef<Path>, array: &Array3<f32>) {
-    let mut file = OutputFile::create(path, array.dim().into(), true).unwrap();
-    file.write(Region::new([0; 3], array.dim().into()), array.view()).unwrap();
-    file.finish().unwrap();
-}
+use crate::support::{noise, read, read_all, save};
 
 fn save_counts(path: impl AsRef<Path>, size: [usize; 2], count: u16) {
     save_u16(path, Array2::from_elem(size, count).view());

@@ -6,8 +6,9 @@ use sinograph::ndarray::{Array3, array, s};
 use sinograph::{DeviceKind, Error, Graph, Matrix, Options, Precision, Target, compile};
 
 use crate::support::budgets::{between, devices, range, run_within, target};
+use crate::support::dense::norm;
 use crate::support::geometries::{all, cone, cubes, parallel};
-use crate::support::matrices::{Dense, as_planes, check_residuals, found, norm, output, random};
+use crate::support::matrices::{Dense, as_planes, check_residuals, found, output, random};
 use crate::support::{assert_close, dense, evaluate, noise, plan_of, run, run_on, steps};
 use crate::{seeded, snapshot};
 

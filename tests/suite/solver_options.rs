@@ -6,10 +6,9 @@ use rayon::prelude::*;
 use sinograph::ndarray::{Array3, s};
 
 use crate::command_line::{parse, scan_folder};
-use crate::files::save;
 use crate::support::geometries::cubes;
 use crate::support::phantom::Blobs;
-use crate::support::{assert_close, device, error, noise, read, sinograph};
+use crate::support::{assert_close, device, error, noise, read, save, sinograph};
 
 const ALGORITHMS: [&str; 18] = [
     "fbp",

@@ -8,10 +8,9 @@ use sinograph::ndarray::{Array3, s};
 use tempfile::tempdir;
 
 use crate::command_line::{parse, scan_folder};
-use crate::files::save;
 use crate::support::geometries::{altered, cone, parallel};
 use crate::support::phantom::Blobs;
-use crate::support::{assert_close, error, noise, read, sinograph};
+use crate::support::{assert_close, error, noise, read, save, sinograph};
 
 /// A reconstruction, and the grid that its notes give.
 pub fn reconstructed(folder: &Path, arguments: &str) -> (Array3<f32>, Grid) {

@@ -1,6 +1,6 @@
 //! A small problem as a dense matrix in `f64`, and plain answers to it.
 
-use sinograph::ndarray::{Array1, Array2, Array3, Axis};
+use sinograph::ndarray::{Array, Array1, Array2, Array3, Axis, Dimension};
 use sinograph::{Grid, Scan, Shape};
 
 use super::{evaluate, graph_of};
@@ -15,8 +15,8 @@ pub fn shaped(vector: &Vector, shape: Shape) -> Array3<f32> {
     vector.mapv(|number| number as f32).into_shape_with_order(shape).unwrap()
 }
 
-pub fn norm(vector: &Vector) -> f64 {
-    vector.dot(vector).sqrt()
+pub fn norm(array: &Array<f64, impl Dimension>) -> f64 {
+    array.pow2().sum().sqrt()
 }
 
 /// The forward projector's matrix, a voxel at a time through the reference evaluator.

@@ -4,6 +4,7 @@ use sinograph::ndarray::{Array2, Array3, Axis};
 use sinograph::{Graph, Matrix, Options, Precision};
 
 use super::budgets::devices;
+use super::dense::norm;
 use super::{Outputs, noise, run_on};
 
 pub type Dense = Array2<f64>;
@@ -35,10 +36,6 @@ pub fn output<'g>(g: &'g Graph, name: &str, mut matrix: Matrix<'g>) {
 pub fn found(outputs: &Outputs, name: &str) -> Dense {
     let [high, middle, low] = [0, 1, 2].map(|part| widened(&outputs[&format!("{name} {part}")]));
     high + (middle + low)
-}
-
-pub fn norm(matrix: &Dense) -> f64 {
-    matrix.iter().map(|entry| entry * entry).sum::<f64>().sqrt()
 }
 
 /// Each routine's residual, over the norms of its factors and in units of the precision's epsilon.

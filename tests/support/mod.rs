@@ -13,11 +13,11 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::Command;
 
-use sinograph::io::Images;
+use sinograph::io::{Images, OutputFile};
 use sinograph::ndarray::{Array3, Zip};
 use sinograph::{
     Bindings, Device, DeviceKind, Graph, Grid, LoadedPlan, Options, Plan, Projector, Region,
-    Report, Scan, Shape, Source, Target, Tensor, compile,
+    Report, Scan, Shape, Sink, Source, Target, Tensor, compile,
 };
 
 pub type Outputs = BTreeMap<String, Array3<f32>>;
@@ -131,6 +131,22 @@ pub fn assert_close(found: &Array3<f32>, truth: &Array3<f32>, tolerance: f64, wh
     assert_eq!(found.dim(), truth.dim(), "{what}");
     let error = error(found, truth);
     assert!(error <= tolerance, "{what}: the relative error is {error:.3e}, over {tolerance:.0e}");
+}
+
+pub fn save(path: impl AsRef<Path>, array: &Array3<f32>) {
+    let mut file = OutputFile::create(path, array.dim().into(), true).unwrap();
+    file.write(Region::new([0; 3], array.dim().into()), array.view()).unwrap();
+    file.finish().unwrap();
+}
+
+/// A folder with these line integrals, as a parallel beam's half turn with unit pixels.
+pub fn half_turn_folder(b: &Array3<f32>) -> tempfile::TempDir {
+    let (folder, step) = (tempfile::tempdir().unwrap(), 180.0 / b.dim().0 as f64);
+    let geometry = format!("beam = \"parallel\"\nangles_deg = {{ start = 0, step = {step} }}");
+    let text = format!("projections = \"b.npy\"\n[geometry]\n{geometry}");
+    std::fs::write(folder.path().join("scan.toml"), text).unwrap();
+    save(folder.path().join("b.npy"), b);
+    folder
 }
 
 pub fn read(path: impl AsRef<Path>) -> Array3<f32> {
