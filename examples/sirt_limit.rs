@@ -1,5 +1,5 @@
-//! Where SIRT ends, without iterating. Its backprojector is not the forward projector's transpose,
-//! so its matrix is not symmetric, and takes LU rather than Cholesky.
+//! Where damped SIRT ends, without iterating. Its backprojector is not the forward projector's
+//! transpose, so its matrix is not symmetric, and takes LU rather than Cholesky.
 
 use sinograph::ndarray::Array3;
 use sinograph::{
