@@ -3,7 +3,7 @@
 constexpr int BATCH = SLOTS < 32 ? SLOTS : 32;
 
 struct Landing {
-    Window window;
+    Bounds bounds;
     float4 u, v, w;
 };
 
@@ -28,21 +28,21 @@ INLINE void land(const Fused& f, const Bundle& own, int first_slot, Landing (&la
             columns.add(fmaf(dot(view.u, x, y, z), scale, MID_COLUMN));
             rows.add(fmaf(dot(view.v, x, y, z), scale, MID_ROW));
         }
-        landings[threadIdx.x] = {index < 0 ? Window{} : Window::around(columns, COLUMNS, rows),
+        landings[threadIdx.x] = {index < 0 ? Bounds{} : Bounds::around(columns, COLUMNS, rows),
                                  view.u, view.v, view.w};
     }
     __syncthreads();
 }
 
-// Starts to copy a slot's window.
-INLINE void fetch_window(const Fused& f, int slot, const Window& window, float* patch) {
-    Pairs(window, COLUMNS).fetch(patch, f.source, index_t(slot) * COLUMNS * PITCH, PITCH);
+// Starts to copy a slot's patch.
+INLINE void fetch_patch(const Fused& f, int slot, const Bounds& bounds, float* patch) {
+    Pairs(bounds, COLUMNS).fetch(patch, f.source, index_t(slot) * COLUMNS * PITCH, PITCH);
 }
 
 // Multiplies the pixels that this thread fetched by `factor(column, v)`.
 template <typename Factor>
-INLINE void weigh(const Window& window, float* patch, Factor factor) {
-    const Pairs pairs(window, COLUMNS);
+INLINE void weigh(const Bounds& bounds, float* patch, Factor factor) {
+    const Pairs pairs(bounds, COLUMNS);
 #pragma unroll UPRIGHT ? 2 : 1
     for (int ahead = 0; ahead < pairs.left; ahead += Pairs::STEP) {
         float2& pair = *reinterpret_cast<float2*>(patch + pairs.place + ahead * PATCH_PITCH);

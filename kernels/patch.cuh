@@ -83,10 +83,10 @@ struct Range {
 
 // The part of the source in a patch: `lines` from `line` on, and of each `count` cells from `first`
 // on, which is even. It has no lines if it misses the source.
-struct alignas(16) Window {
+struct alignas(16) Bounds {
     int line, lines, first, count;
 
-    INLINE static Window around(Range across, int extent, Range along) {
+    INLINE static Bounds around(Range across, int extent, Range along) {
         const int line = floorf(across.low - LINES_BELOW),
                   last_line = floorf(across.high + LINES_ABOVE);
         const int first = floorf(along.low - CELLS_BELOW), last = floorf(along.high + CELLS_ABOVE);
@@ -95,20 +95,20 @@ struct alignas(16) Window {
     }
 };
 
-// One thread's share of a window on `extent` lines: a pair of cells in every STEP-th line.
+// One thread's share of a patch on `extent` lines: a pair of cells in every STEP-th line.
 struct Pairs {
     static constexpr int PER_LINE = PATCH_PITCH / 2, STEP = THREADS / PER_LINE,
                          GROUP = ASYNCHRONOUS ? 2 : 4;
     int place, line, cell;  // of the first
-    int left;               // the window's lines from there on
+    int left;               // the patch's lines from there on
     int limit;              // the lines that have these cells
 
-    INLINE Pairs(const Window& window, int extent) {
+    INLINE Pairs(const Bounds& bounds, int extent) {
         const int own = threadIdx.x % PER_LINE * 2, index = threadIdx.x / PER_LINE;
         place = 2 * threadIdx.x;
-        line = window.line + index;
-        cell = window.first + own;
-        left = own < window.count && index < STEP ? window.lines - index : 0;
+        line = bounds.line + index;
+        cell = bounds.first + own;
+        left = own < bounds.count && index < STEP ? bounds.lines - index : 0;
         limit = within(cell, SOURCE_LENGTH) ? extent : 0;
     }
 

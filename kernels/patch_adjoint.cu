@@ -100,19 +100,19 @@ struct alignas(16) Rays {
 
 INLINE void add_view(float (&sum)[DEPTH], const Landing& landing, const Rays* table,
                      const float* patch, float3 p) {
-    const Window window = landing.window;
+    const Bounds bounds = landing.bounds;
     const float w = dot(landing.w, p.x, p.y, 0.0f);
     const int2 columns = footprint<true>(
         landing, landing.u, dot(landing.u, p.x, p.y, 0.0f) * reciprocal(w), w, COLUMNS);
-    const int last = min(columns.y - window.line, window.lines - 1);
-    for (int line = max(columns.x - window.line, 0); __any_sync(~0u, line <= last); ++line) {
-        const Rays rays = table[min(line, window.lines - 1)];
+    const int last = min(columns.y - bounds.line, bounds.lines - 1);
+    for (int line = max(columns.x - bounds.line, 0); __any_sync(~0u, line <= last); ++line) {
+        const Rays rays = table[min(line, bounds.lines - 1)];
         const float plane = rays.axis == 0 ? p.x : p.y, across = rays.axis == 0 ? p.y : p.x;
         const float weight = line <= last ? tent(fmaf(plane, rays.da, rays.a) - across) : 0.0f;
         if (!__any_sync(~0u, weight > 0.0f)) continue;
         const float spacing = fmaf(plane, rays.spacing_change, rays.spacing),
                     step = reciprocal(spacing);
-        const float row = fmaf(p.z - fmaf(plane, rays.db, rays.b), step, MID_ROW - window.first);
+        const float row = fmaf(p.z - fmaf(plane, rays.db, rays.b), step, MID_ROW - bounds.first);
         const Column idle = {SharedArray<float>(patch)},
                      column = {SharedArray<float>(patch + line * PATCH_PITCH), row, step, weight,
                                weight * fabsf(spacing)};
@@ -129,20 +129,20 @@ INLINE void run(const Fused& f) {
     for (int first_slot = 0; first_slot < SLOTS; first_slot += BATCH) {
         const int count = min(SLOTS - first_slot, BATCH);
         const auto tabulate = [&](int index) {
-            const Window window = landings[index].window;
+            const Bounds bounds = landings[index].bounds;
 #pragma unroll 1
-            for (int line = threadIdx.x; line < window.lines; line += THREADS)
+            for (int line = threadIdx.x; line < bounds.lines; line += THREADS)
                 tables[index % 3][line] = Rays::of(view_at(f, f.view(first_slot + index)),
-                                                   window.line + line - MID_COLUMN);
+                                                   bounds.line + line - MID_COLUMN);
         };
         const auto fetch = [&](int index, float* patch) {
-            fetch_window(f, first_slot + index, landings[index].window, patch);
+            fetch_patch(f, first_slot + index, landings[index].bounds, patch);
             if (index + 1 < count) tabulate(index + 1);
         };
         const auto prepare = [&](int index, float* patch) {
-            const Window window = landings[index].window;
-            weigh(window, patch, [&](int column, float v) {
-                return tables[index % 3][column - window.line].length(v);
+            const Bounds bounds = landings[index].bounds;
+            weigh(bounds, patch, [&](int column, float v) {
+                return tables[index % 3][column - bounds.line].length(v);
             });
         };
         land(f, own, first_slot, landings);
@@ -150,7 +150,7 @@ INLINE void run(const Fused& f) {
         __syncthreads();
         pipeline(count, fetch, prepare, [&](int index, const float* patch) {
             const Landing landing = landings[index];
-            if (landing.window.lines > 0)
+            if (landing.bounds.lines > 0)
                 add_view(sum, landing, tables[index % 3], patch, start_of(own));
         });
     }

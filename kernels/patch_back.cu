@@ -10,20 +10,20 @@ INLINE void add_upright(Sums& sums, const Landing& landing, const float* patch, 
     const float scale = reciprocal(dot(landing.w, p.x, p.y, 0.0f)),
                 weight = WEIGHTED ? scale * scale : 1.0f;
     const float column =
-        fmaf(dot(landing.u, p.x, p.y, 0.0f), scale, MID_COLUMN - landing.window.line);
-    const float row = fmaf(dot(landing.v, p.x, p.y, p.z), scale, MID_ROW - landing.window.first),
+        fmaf(dot(landing.u, p.x, p.y, 0.0f), scale, MID_COLUMN - landing.bounds.line);
+    const float row = fmaf(dot(landing.v, p.x, p.y, p.z), scale, MID_ROW - landing.bounds.first),
                 step = landing.v.z * scale;
     resample(sums.values, Blend::at(patch, column, weight), row, step);
 
     if (!COVERAGE) return;
-    const float across = covered(column + landing.window.line, COLUMNS);
-    if (landing.window.first >= 0 && landing.window.first + landing.window.count <= ROWS) {
+    const float across = covered(column + landing.bounds.line, COLUMNS);
+    if (landing.bounds.first >= 0 && landing.bounds.first + landing.bounds.count <= ROWS) {
         sums.shared_coverage += across;
     } else {
 #pragma unroll
         for (int k = 0; k < DEPTH; ++k)
             sums.coverage[k] = fmaf(
-                across, covered(fmaf(k, step, row + landing.window.first), ROWS), sums.coverage[k]);
+                across, covered(fmaf(k, step, row + landing.bounds.first), ROWS), sums.coverage[k]);
     }
 }
 
@@ -33,16 +33,16 @@ INLINE void add_general(Sums& sums, const Landing& landing, const float* patch, 
 #pragma unroll
     for (int k = 0; k < DEPTH; ++k) {
         const float scale = CONE ? fast_reciprocal(fmaf(k, landing.w.z, w)) : 1.0f;
-        const float column = fmaf(fmaf(k, landing.u.z, u), scale, MID_COLUMN - landing.window.line),
-                    row = fmaf(fmaf(k, landing.v.z, v), scale, MID_ROW - landing.window.first);
+        const float column = fmaf(fmaf(k, landing.u.z, u), scale, MID_COLUMN - landing.bounds.line),
+                    row = fmaf(fmaf(k, landing.v.z, v), scale, MID_ROW - landing.bounds.first);
         const Floor left(column), below(row);
         const float* cell = patch + left.index * PATCH_PITCH + below.index;
         sums.values[k] += (WEIGHTED ? scale * scale : 1.0f) *
                           bilinear(column - left.value, row - below.value, cell[0], cell[1],
                                    cell[PATCH_PITCH], cell[PATCH_PITCH + 1]);
         if (COVERAGE)
-            sums.coverage[k] += covered(column + landing.window.line, COLUMNS) *
-                                covered(row + landing.window.first, ROWS);
+            sums.coverage[k] += covered(column + landing.bounds.line, COLUMNS) *
+                                covered(row + landing.bounds.first, ROWS);
     }
 }
 
@@ -53,11 +53,11 @@ INLINE void run(const Fused& f) {
     for (int first_slot = 0; first_slot < SLOTS; first_slot += BATCH) {
         land(f, own, first_slot, landings);
         const auto fetch = [&](int index, float* patch) {
-            fetch_window(f, first_slot + index, landings[index].window, patch);
+            fetch_patch(f, first_slot + index, landings[index].bounds, patch);
         };
         pipeline(min(SLOTS - first_slot, BATCH), fetch, [&](int index, const float* patch) {
             const Landing landing = landings[index];
-            if (landing.window.lines == 0) return;
+            if (landing.bounds.lines == 0) return;
             if (UPRIGHT)
                 add_upright(sums, landing, patch, start_of(own));
             else

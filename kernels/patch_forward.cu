@@ -4,7 +4,7 @@
 constexpr int BATCH = 128;
 
 struct Workspace {
-    Window windows[BATCH];
+    Bounds bounds[BATCH];
     // Of each view's first and last column: a, da, and b and db for the first and the last row.
     float edges[2 * TILE_B][6];
 };
@@ -45,20 +45,20 @@ INLINE void integrate(float (&sum)[DEPTH], const Fused& f, const Bundle& own, bo
             along.add(fmaf(plane, edge[3], edge[2]) + MID_Z);
             along.add(fmaf(plane, edge[5], edge[4]) + MID_Z);
         }
-        if (threadIdx.x < BATCH) shared.windows[threadIdx.x] = Window::around(across, LINES, along);
+        if (threadIdx.x < BATCH) shared.bounds[threadIdx.x] = Bounds::around(across, LINES, along);
         __syncthreads();
 
         const auto fetch = [&](int index, float* patch) {
-            Pairs(shared.windows[index], LINES)
+            Pairs(shared.bounds[index], LINES)
                 .fetch(patch, f.source, (begin + index) * PLANE_STRIDE, LINE_STRIDE);
         };
         pipeline(min(PLANES - begin, BATCH), fetch, [&](int index, const float* patch) {
-            const Window window = shared.windows[index];
+            const Bounds bounds = shared.bounds[index];
             const float plane = begin + index - MID_PLANE, a = fmaf(plane, fan.da, fan.a);
-            if (window.lines == 0 || !__any_sync(~0u, is_own_axis && fabsf(a) < MID_LINE + 1.0f))
+            if (bounds.lines == 0 || !__any_sync(~0u, is_own_axis && fabsf(a) < MID_LINE + 1.0f))
                 return;
-            resample(sum, Blend::at(patch, a + (MID_LINE - window.line), is_own_axis),
-                     fmaf(plane, fan.db, fan.b) + (MID_Z - window.first), fan.spacing_at(plane));
+            resample(sum, Blend::at(patch, a + (MID_LINE - bounds.line), is_own_axis),
+                     fmaf(plane, fan.db, fan.b) + (MID_Z - bounds.first), fan.spacing_at(plane));
         });
     }
 }

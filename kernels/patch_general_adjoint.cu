@@ -22,11 +22,11 @@ struct Passage {
     float d, d_du, d_dv;  // at the patch's first pixel
     float2 origin, reach;
 
-    INLINE Passage(const View& view, Axes axes, const Window& window, float3 p)
+    INLINE Passage(const View& view, Axes axes, const Bounds& bounds, float3 p)
         : u{dot(view.u, p.x, p.y, p.z), view.u.z},
           v{dot(view.v, p.x, p.y, p.z), view.v.z},
           w{dot(view.w, p.x, p.y, p.z), view.w.z} {
-        origin = {MID_COLUMN - window.line, MID_ROW - window.first};
+        origin = {MID_COLUMN - bounds.line, MID_ROW - bounds.first};
         d = SCALE * axes.along(direction_at(view, -origin.x, -origin.y));
         d_du = SCALE * axes.along(view.direction_du);
         d_dv = SCALE * axes.along(view.direction_dv);
@@ -96,11 +96,11 @@ struct Passage {
     }
 };
 
-// Whether any ray of a window may be driven along an axis.
-INLINE bool may_drive(Axes axes, const View& view, const Window& window) {
-    const float half_u = 0.5f * window.lines, half_v = 0.5f * window.count;
+// Whether any ray of a patch may be driven along an axis.
+INLINE bool may_drive(Axes axes, const View& view, const Bounds& bounds) {
+    const float half_u = 0.5f * bounds.lines, half_v = 0.5f * bounds.count;
     const float3 d =
-        direction_at(view, window.line + half_u - MID_COLUMN, window.first + half_v - MID_ROW);
+        direction_at(view, bounds.line + half_u - MID_COLUMN, bounds.first + half_v - MID_ROW);
     const auto size = [&](float d, float du, float dv, float sign) {
         return fabsf(d) + sign * (half_u * fabsf(du) + half_v * fabsf(dv));
     };
@@ -127,23 +127,23 @@ INLINE void run(const Fused& f) {
         land(f, own, first_slot, landings);
 #pragma unroll 1
         for (int index = 0; index < min(SLOTS - first_slot, BATCH); ++index) {
-            const Window window = landings[index].window;
-            if (window.lines == 0) continue;
+            const Bounds bounds = landings[index].bounds;
+            if (bounds.lines == 0) continue;
             const View& view = view_at(f, f.view(first_slot + index));
-            for (int axes = __ballot_sync(~0u, may_drive({min(lane_index(), 2)}, view, window)) & 7;
+            for (int axes = __ballot_sync(~0u, may_drive({min(lane_index(), 2)}, view, bounds)) & 7;
                  axes != 0; axes &= axes - 1) {
                 const Axes driving = {__ffs(axes) - 1};
                 __syncthreads();
-                fetch_window(f, first_slot + index, window, patches);
+                fetch_patch(f, first_slot + index, bounds, patches);
                 await_fetches();
-                weigh(window, patches, [&](int column, float v) {
+                weigh(bounds, patches, [&](int column, float v) {
                     const float u = column - MID_COLUMN;
                     const Ray ray = Ray::through<false>(view, u, v);
                     const float inverse = reciprocal(SCALE * ray.along(direction_at(view, u, v)));
                     return ray.axis == driving.axis ? ray.length * inverse * inverse : 0.0f;
                 });
                 __syncthreads();
-                const Passage passage(view, driving, window, start_of(own));
+                const Passage passage(view, driving, bounds, start_of(own));
                 const int columns = taps_within(passage.reach.x),
                           rows = taps_within(passage.reach.y);
                 float* own_sums = sums[0] + threadIdx.x;

@@ -80,14 +80,13 @@ fn companions(kernel: &Kernel, draft: &Draft) -> Vec<Value> {
 pub(super) fn preferred_orders(draft: &Draft) -> SecondaryMap<Value, Order> {
     let index: SecondaryMap<Value, usize> = draft.layouts.keys().zip(0..).collect();
     let kernels: Vec<&Kernel> = steps(&draft.body).into_iter().filter_map(Action::kernel).collect();
-    let mut meetings: Vec<Vec<Value>> =
+    let mut groups: Vec<Vec<Value>> =
         kernels.iter().map(|kernel| companions(kernel, draft)).collect();
     let carries = loops(&draft.body).into_iter().flat_map(|inner| &inner.carries);
-    meetings
-        .extend(carries.map(|carry| vec![carry.initial, carry.current, carry.next, carry.last]));
-    let mut families = UnionFind::new(index.len());
-    for pair in meetings.iter().flat_map(|meeting| meeting.windows(2)) {
-        families.union(index[pair[0]], index[pair[1]]);
+    groups.extend(carries.map(|carry| vec![carry.initial, carry.current, carry.next, carry.last]));
+    let mut classes = UnionFind::new(index.len());
+    for pair in groups.iter().flat_map(|group| group.windows(2)) {
+        classes.union(index[pair[0]], index[pair[1]]);
     }
 
     let mut orders = HashMap::new();
@@ -97,11 +96,11 @@ pub(super) fn preferred_orders(draft: &Draft) -> SecondaryMap<Value, Order> {
                 .into_iter()
                 .zip(native_orders(project.projection.direction))
             {
-                orders.entry(families.find_mut(index[value])).or_insert(order);
+                orders.entry(classes.find_mut(index[value])).or_insert(order);
             }
         }
     }
-    let order = |member| *orders.get(&families.find(member)).unwrap_or(&Order::RowMajor);
+    let order = |member| *orders.get(&classes.find(member)).unwrap_or(&Order::RowMajor);
     index.iter().map(|(value, &member)| (value, order(member))).collect()
 }
 

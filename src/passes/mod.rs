@@ -6,6 +6,7 @@
 //! where the whole arrays stay.
 
 mod adjoin;
+mod allocator;
 mod carries;
 mod coalesce;
 mod draft;
@@ -16,7 +17,6 @@ mod options;
 mod place;
 mod residency;
 mod schedule;
-mod shelf;
 mod siblings;
 mod simplify;
 mod streams;
@@ -42,7 +42,7 @@ const MOST_DEVICES: usize = 64;
 /// On several devices it always does.
 pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Plan> {
     let compiler = Compiler::new(graph, target, options)?;
-    let resident = match options.deal(target.budgets().len()) {
+    let resident = match options.distribution(target.budgets().len()) {
         None => compiler.resident(),
         Some(_) => Err(u64::MAX),
     };
@@ -122,7 +122,7 @@ impl<'a> Compiler<'a> {
 
     /// A plan in tiles. `least` is what the other kind would take.
     fn tiled(mut self, least: u64) -> Result<Plan> {
-        if self.options.deal(self.target.budgets().len()).is_some() {
+        if self.options.distribution(self.target.budgets().len()).is_some() {
             transpose::run(&mut self.program);
         }
         let mut draft = self.draft(&[

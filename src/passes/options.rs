@@ -1,7 +1,7 @@
 //! The compiler's settings.
 
 use crate::error::{Result, require};
-use crate::plan::{Deal, Kind};
+use crate::plan::{BlockCyclic, Kind};
 
 const MOST_STREAMS: usize = 32;
 
@@ -78,9 +78,12 @@ impl Options {
         if self.runs(&format!("cache-{}", kind.name())) { self.cached[kind as usize] } else { 0.0 }
     }
 
-    pub(super) fn deal(&self, devices: usize) -> Option<Deal> {
+    pub(super) fn distribution(&self, devices: usize) -> Option<BlockCyclic> {
         let block = self.column_block.or((devices > 1).then_some(LARGEST_BLOCK))?;
-        Some(Deal { devices, block: block.min(Deal::MOST_SIDES / devices) })
+        Some(BlockCyclic {
+            devices,
+            block: block.min(BlockCyclic::MOST_RIGHT_HAND_SIDES / devices),
+        })
     }
 
     pub(super) fn runs(&self, pass: &str) -> bool {

@@ -6,7 +6,7 @@
 //! Chunks whose lives do not meet share a place. Only the ends of copies change, so the result cannot.
 
 use super::Options;
-use super::shelf::Shelf;
+use super::allocator::Allocator;
 use crate::plan::{Address, Plan, Space};
 
 /// A copy costs the time of this many bytes besides its own, which puts small arrays first.
@@ -14,9 +14,9 @@ const LATENCY: f64 = 1e5;
 
 /// The chunks to be placed come on the host, and all others on their device.
 pub(super) fn run(plan: &mut Plan, budgets: &[u64], options: &Options) {
-    let mut devices = vec![Shelf::default(); budgets.len()];
-    for (shelf, &reserved) in devices.iter_mut().zip(&plan.arenas) {
-        shelf.reserve(0, reserved, [0, usize::MAX]);
+    let mut devices = vec![Allocator::default(); budgets.len()];
+    for (allocator, &reserved) in devices.iter_mut().zip(&plan.arenas) {
+        allocator.reserve(0, reserved, [0, usize::MAX]);
     }
     for buffer in &plan.buffers {
         for chunk in &buffer.chunks {
@@ -41,20 +41,20 @@ pub(super) fn run(plan: &mut Plan, budgets: &[u64], options: &Options) {
             None => missed.push([buffer, number]),
         }
     }
-    plan.arenas = devices.iter().map(Shelf::bytes).collect();
+    plan.arenas = devices.iter().map(Allocator::bytes).collect();
 
     let room = plan.target.host_budget().saturating_sub(plan.fixed_host_bytes());
     let mut outside = [(Space::Host, room), (Space::Scratch, u64::MAX)]
-        .map(|(space, room)| (space, room, Shelf::default()));
+        .map(|(space, room)| (space, room, Allocator::default()));
     for [buffer, number] in missed {
         let own = &mut plan.buffers[buffer];
         let chunk = &mut own.chunks[number];
-        let taken = outside.iter_mut().find_map(|(space, room, shelf)| {
-            Some(Address { space: *space, offset: shelf.take(chunk.bytes, own.life, *room)? })
+        let taken = outside.iter_mut().find_map(|(space, room, allocator)| {
+            Some(Address { space: *space, offset: allocator.take(chunk.bytes, own.life, *room)? })
         });
         chunk.at = taken.expect("a file has no limit");
     }
-    [plan.host_arena, plan.scratch] = outside.map(|(.., shelf)| shelf.bytes());
+    [plan.host_arena, plan.scratch] = outside.map(|(.., allocator)| allocator.bytes());
 }
 
 struct Ranked {

@@ -90,9 +90,9 @@ impl Assigner<'_> {
             assigned.push(match statement {
                 Statement::Step(action) => Statement::Step(self.step(action, is_last)),
                 Statement::Loop(inner) => {
-                    self.meet();
+                    self.barrier();
                     let inner = inner.map_body(|body| self.block(body));
-                    self.meet();
+                    self.barrier();
                     Statement::Loop(inner)
                 }
             });
@@ -101,7 +101,7 @@ impl Assigner<'_> {
     }
 
     /// All streams meet at a loop's edge.
-    fn meet(&mut self) {
+    fn barrier(&mut self) {
         self.edge = self.done.len();
         let all = Clock(
             self.lanes.iter().enumerate().map(|(stream, lane)| lane.clock.0[stream]).collect(),

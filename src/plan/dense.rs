@@ -15,17 +15,18 @@ pub(crate) struct Dense {
     pub operands: Vec<Value>,
     pub workspaces: Vec<Value>,
     /// With one, the step works on all devices at once, between two nests that scatter and gather.
-    pub deal: Option<Deal>,
+    pub distribution: Option<BlockCyclic>,
 }
 
 impl Dense {
     pub fn devices(&self) -> usize {
-        self.deal.map_or(1, |deal| deal.devices)
+        self.distribution.map_or(1, |distribution| distribution.devices)
     }
 
     /// Its deal, or the one that leaves all columns where they are.
-    pub fn deal_or_whole(&self) -> Deal {
-        self.deal.unwrap_or(Deal { devices: 1, block: self.shape[0].max(self.shape[1]) })
+    pub fn distribution_or_whole(&self) -> BlockCyclic {
+        self.distribution
+            .unwrap_or(BlockCyclic { devices: 1, block: self.shape[0].max(self.shape[1]) })
     }
 
     /// One device's share of its operands, its outputs or its workspaces.
@@ -37,20 +38,21 @@ impl Dense {
 
 /// Blocks of columns go to the devices in turn, like cards. The last block may be short.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Deal {
+pub(crate) struct BlockCyclic {
     pub devices: usize,
     pub block: usize,
 }
 
-impl Deal {
+impl BlockCyclic {
     /// On several devices cusolverMg solves for only so many right-hand sides, and leaves the others
     /// wrong without a word. So a round of the deal has no more columns than this.
-    pub const MOST_SIDES: usize = 2048;
+    pub const MOST_RIGHT_HAND_SIDES: usize = 2048;
 
     /// Cuts right-hand sides after whole rounds, into parts that are dealt like matrices of their own:
     /// where each starts on every device, and how many columns it has.
     pub fn batches(self, columns: usize) -> impl Iterator<Item = (usize, usize)> {
-        let width = Self::MOST_SIDES - Self::MOST_SIDES % (self.devices * self.block);
+        let width =
+            Self::MOST_RIGHT_HAND_SIDES - Self::MOST_RIGHT_HAND_SIDES % (self.devices * self.block);
         (0..columns)
             .step_by(width)
             .map(move |first| (first / self.devices, width.min(columns - first)))
@@ -78,38 +80,38 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    use super::Deal;
+    use super::BlockCyclic;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn blocks_are_dealt_like_cards(devices in 1..=5usize, block in 1..9usize, columns in 1..99usize) {
-            let mut hands = vec![Vec::new(); devices];
-            for (turn, cards) in Vec::from_iter(0..columns).chunks(block).enumerate() {
-                hands[turn % devices].extend_from_slice(cards);
+        fn blocks_go_to_the_devices_in_turn(devices in 1..=5usize, block in 1..9usize, columns in 1..99usize) {
+            let mut owned = vec![Vec::new(); devices];
+            for (turn, run) in Vec::from_iter(0..columns).chunks(block).enumerate() {
+                owned[turn % devices].extend_from_slice(run);
             }
-            let deal = Deal { devices, block };
-            for (device, hand) in hands.iter().enumerate() {
+            let distribution = BlockCyclic { devices, block };
+            for (device, expected) in owned.iter().enumerate() {
                 let mut held = Vec::new();
-                for (start, own) in deal.blocks(device, columns) {
+                for (start, own) in distribution.blocks(device, columns) {
                     prop_assert_eq!(start, held.len());
                     held.extend(own);
                 }
-                prop_assert_eq!(&held, hand);
+                prop_assert_eq!(&held, expected);
             }
-            prop_assert_eq!(deal.room(columns), hands[0].len().next_multiple_of(block));
+            prop_assert_eq!(distribution.room(columns), owned[0].len().next_multiple_of(block));
         }
 
         #[test]
         fn batches_hold_each_devices_columns_once(devices in 1..=5usize, block in 1..=256usize, columns in 1..9000usize) {
-            let deal = Deal { devices, block };
-            prop_assert!(deal.batches(columns).all(|(_, count)| count <= Deal::MOST_SIDES));
+            let distribution = BlockCyclic { devices, block };
+            prop_assert!(distribution.batches(columns).all(|(_, count)| count <= BlockCyclic::MOST_RIGHT_HAND_SIDES));
             for device in 0..devices {
                 let held = |first: usize, count| {
-                    deal.blocks(device, count).map(move |(start, own)| (first + start, own.len()))
+                    distribution.blocks(device, count).map(move |(start, own)| (first + start, own.len()))
                 };
-                let parts = deal.batches(columns).flat_map(|(first, count)| held(first, count));
+                let parts = distribution.batches(columns).flat_map(|(first, count)| held(first, count));
                 prop_assert!(parts.eq(held(0, columns)));
             }
         }

@@ -15,13 +15,13 @@ mod workspace;
 
 use slotmap::SecondaryMap;
 
-pub(crate) use dense::{Deal, Dense};
+pub(crate) use dense::{BlockCyclic, Dense};
 pub(crate) use kernel::{Core, Expr, Kernel, Output, Project, Site, Stored, Subset};
 pub(crate) use layout::{Layout, Order};
 pub(crate) use memory::{ALIGNMENT, Address, Array, Buffer, Chunk, Kind, Space, most_alive};
 pub(crate) use target::Slopes;
 pub use target::{DeviceKind, Target};
-pub(crate) use tiles::{Place, Selection, Transfer, Trip, Whole, Window, unroll};
+pub(crate) use tiles::{Place, Selection, TileRegion, Transfer, Trip, Whole, unroll};
 pub(crate) use traffic::Traffic;
 pub(crate) use workspace::MOST_FAER_THREADS;
 
@@ -228,13 +228,13 @@ impl Plan {
     }
 
     /// Whether each GPU has a second ring, through which a thread writes tiles while it computes.
-    pub(crate) fn writes_behind(&self) -> bool {
+    pub(crate) fn has_writer_thread(&self) -> bool {
         self.is_tiled() && self.streams() > 1
     }
 
     /// The host memory that it takes besides the host's arena.
     pub(crate) fn fixed_host_bytes(&self) -> u64 {
-        let rings = self.arenas.len() * (1 + usize::from(self.writes_behind()));
+        let rings = self.arenas.len() * (1 + usize::from(self.has_writer_thread()));
         match self.target.kind() {
             DeviceKind::Cpu => self.arenas.iter().sum(),
             DeviceKind::Cuda => 4 * (rings * RING * self.slab_length()) as u64,

@@ -28,7 +28,7 @@ pub(crate) struct Transfer {
     /// With one, a window's planes count the slots of the current subset.
     pub selection: Option<Selection>,
     /// One for each tile.
-    pub windows: Arc<[Window]>,
+    pub regions: Arc<[TileRegion]>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,7 +48,7 @@ pub(crate) struct Selection {
 /// In planes and rows: where a tile lies in the whole, and the part of it that is copied. Planes
 /// beyond the last are the first ones again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Window {
+pub(crate) struct TileRegion {
     pub origin: [usize; 2],
     pub skip: [usize; 2],
     pub count: [usize; 2],
@@ -85,7 +85,7 @@ impl Transfer {
 
     /// What it copies for one tile, when the selection's loop is on `trip`.
     pub fn pieces(&self, plan: &Plan, tile: usize, trip: usize) -> Vec<Piece> {
-        let Window { origin, skip, count } = self.windows[tile];
+        let TileRegion { origin, skip, count } = self.regions[tile];
         let per_chunk = self
             .array()
             .map(|value| (plan.buffer(value).chunks[0].bytes / self.plane_bytes()) as usize);

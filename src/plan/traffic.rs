@@ -58,7 +58,7 @@ impl Plan {
                 transfer.selection.as_ref().map_or(1, |selection| selection.subsets.count());
             let (buffer, copies) =
                 (transfer.array().map(|value| self.arrays[value].buffer), times / trips as f64);
-            for (tile, trip) in ndarray::indices((transfer.windows.len(), trips)) {
+            for (tile, trip) in ndarray::indices((transfer.regions.len(), trips)) {
                 for piece in transfer.pieces(self, tile, trip) {
                     let chunk = match piece.place {
                         Place::Chunk(number) => buffer.map(|buffer| [buffer, number]),

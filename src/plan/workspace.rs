@@ -8,7 +8,7 @@ use faer::dyn_stack::StackReq;
 use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd_scratch};
 use faer::traits::ComplexField;
 
-use super::{Deal, Dense, DeviceKind};
+use super::{BlockCyclic, Dense, DeviceKind};
 use crate::data::Shape;
 use crate::graph::{Factorization, Precision, Routine};
 
@@ -19,10 +19,10 @@ impl Dense {
     /// The shape of its workspace on each device, if it has one.
     pub fn workspace(&self, kind: DeviceKind) -> Option<Shape> {
         const LINE: usize = 1024;
-        let bytes = match (kind, self.deal) {
+        let bytes = match (kind, self.distribution) {
             (DeviceKind::Cpu, _) => self.gathered_bytes() + self.faer_bytes(),
             (DeviceKind::Cuda, None) => self.cusolver_bytes(),
-            (DeviceKind::Cuda, Some(deal)) => self.cusolver_mg_bytes(deal),
+            (DeviceKind::Cuda, Some(distribution)) => self.cusolver_mg_bytes(distribution),
         };
         (bytes > 0).then(|| [bytes.div_ceil(4 * LINE), 1, LINE])
     }
@@ -31,7 +31,8 @@ impl Dense {
     fn gathered_bytes(&self) -> usize {
         let [order, columns] = self.shape;
         let sides = if matches!(self.routine, Routine::Factor(_)) { 0 } else { columns };
-        self.deal.map_or(0, |_| order * (order + sides) * self.precision.bytes() + 8 * order + 64)
+        self.distribution
+            .map_or(0, |_| order * (order + sides) * self.precision.bytes() + 8 * order + 64)
     }
 
     fn faer_bytes(&self) -> usize {
@@ -67,17 +68,17 @@ impl Dense {
         entries * self.precision.bytes()
     }
 
-    fn cusolver_mg_bytes(&self, deal: Deal) -> usize {
-        let (order, block, size) = (self.shape[0], deal.block, self.precision.bytes());
+    fn cusolver_mg_bytes(&self, distribution: BlockCyclic) -> usize {
+        let (order, block, size) = (self.shape[0], distribution.block, self.precision.bytes());
         match self.routine {
             // It works in `f64` whatever it is given, and takes 3 GiB at once for large matrices.
             Routine::Factor(Factorization::Eigen { .. }) => {
-                let share = order * deal.room(order);
+                let share = order * distribution.room(order);
                 let least = if order < 8192 { 0 } else { 2 * share + (3 << 27) };
                 8 * least.max(4 * (share + 1024 * order + block * block + (1 << 20)))
             }
             Routine::Factor(_) => size * ((block + 16) * (order + 64) + block * block + 4096),
-            _ => size * (2304 * order + (4608 + 2 * Deal::MOST_SIDES) * block),
+            _ => size * (2304 * order + (4608 + 2 * BlockCyclic::MOST_RIGHT_HAND_SIDES) * block),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use super::ends::bound;
+use super::host_io::bound;
 use super::progress::Listener;
 use crate::data::{Sink, Source, check_bindings};
 use crate::error::Result;

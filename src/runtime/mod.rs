@@ -5,7 +5,7 @@ mod bindings;
 mod cpu;
 mod cuda;
 mod device;
-mod ends;
+mod host_io;
 mod identity;
 mod loaded;
 mod nest;
@@ -65,7 +65,7 @@ impl Runs {
 type Rows = (u64, Shape);
 
 /// A way out of one device that another thread can use.
-trait Outlet: Send {
+trait Downloader: Send {
     fn download(&mut self, rows: Rows, write: &mut Write<'_>) -> Result<()>;
 }
 
@@ -97,7 +97,7 @@ trait Backend: Send {
     ) -> Result<()>;
 
     /// Lends the means to make the step's downloads, if the device can work on meanwhile.
-    fn outlet(&mut self, step: &Step) -> Result<Option<Box<dyn Outlet>>>;
+    fn downloader(&mut self, step: &Step) -> Result<Option<Box<dyn Downloader>>>;
 
     /// Every transfer between arenas is one of these, also from one device to another.
     fn copy(&mut self, step: &Step, runs: Runs) -> Result<()>;
@@ -110,7 +110,7 @@ trait Backend: Send {
     fn start_trip(&mut self, depth: usize, trip: usize) -> Result<()>;
 
     /// Makes all streams of all devices meet.
-    fn meet(&mut self) -> Result<()>;
+    fn barrier(&mut self) -> Result<()>;
 
     /// Runs some trips of an innermost loop at once, or returns false to get them step by step.
     fn replay(

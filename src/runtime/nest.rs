@@ -10,7 +10,7 @@ use std::thread::{self, ScopedJoinHandle};
 
 use ndarray::s;
 
-use super::ends::{End, Ends};
+use super::host_io::{Endpoint, HostIo};
 use super::walk::Walk;
 use super::{Rows, Runs, Write};
 use crate::data::Region;
@@ -21,7 +21,7 @@ use crate::plan::{Action, Place, Space, Step, Transfer, Whole, unroll};
 
 /// Planes of a tile that pass through the host's hands.
 struct Staged<'a> {
-    end: End<'a>,
+    end: Endpoint<'a>,
     region: Region,
     planes: Rows,
     /// The region's first row in them.
@@ -41,37 +41,37 @@ impl Staged<'_> {
 
     fn store(
         &self,
-        ends: &Ends<'_>,
+        io: &HostIo<'_>,
         download: impl FnOnce(Rows, &mut Write<'_>) -> Result<()>,
     ) -> Result<()> {
         download(self.planes, &mut |slab, from| {
-            ends.write(&self.end, self.part(slab), from.slice(s![.., self.rows(), ..]))
+            io.write(&self.end, self.part(slab), from.slice(s![.., self.rows(), ..]))
         })
     }
 }
 
 impl<'a> Walk<'a, '_> {
     pub(super) fn nest(&mut self, nest: &'a Loop<Step>) -> Result<()> {
-        self.backend.meet()?;
-        let (runs, ends) = (self.in_legal_order(unroll(nest)), self.ends);
+        self.backend.barrier()?;
+        let (runs, io) = (self.in_legal_order(unroll(nest)), self.io);
         thread::scope(|scope| {
-            let mut behind: Vec<(&Step, ScopedJoinHandle<'_, Result<()>>)> = Vec::new();
+            let mut writers: Vec<(&Step, ScopedJoinHandle<'_, Result<()>>)> = Vec::new();
             for (step, tile) in runs {
                 let is_needed = |(store, _): &mut (&Step, _)| {
                     store.lane() == step.lane() || step.waits.contains(&store.id)
                 };
-                behind.extract_if(.., is_needed).try_for_each(|store| self.catch_up(store))?;
+                writers.extract_if(.., is_needed).try_for_each(|store| self.join_writer(store))?;
                 let Some(transfer) = step.action.transfer() else {
                     self.step(step, tile)?;
                     continue;
                 };
-                self.watcher.check(&ends.progress)?;
+                self.watcher.check(&io.progress)?;
                 self.backend.enter(step)?;
                 let staged = self.queue(step, transfer, tile)?;
                 if matches!(step.action, Action::Fetch(_)) {
                     for piece in &staged {
                         self.backend.upload(step, piece.planes, &mut |slab, into| {
-                            ends.read(
+                            io.read(
                                 &piece.end,
                                 piece.part(slab),
                                 into.slice_move(s![.., piece.rows(), ..]),
@@ -82,32 +82,32 @@ impl<'a> Walk<'a, '_> {
                     if matches!(transfer.whole, Whole::Output(_)) {
                         self.receive(0)?;
                     }
-                    let is_lent = behind.iter().any(|(store, _)| store.device == step.device);
-                    if let Some(mut outlet) =
-                        if is_lent { None } else { self.backend.outlet(step)? }
+                    let is_busy = writers.iter().any(|(store, _)| store.device == step.device);
+                    if let Some(mut downloader) =
+                        if is_busy { None } else { self.backend.downloader(step)? }
                     {
                         let drain = move || {
                             staged.iter().try_for_each(|piece| {
-                                piece.store(ends, |rows, write| outlet.download(rows, write))
+                                piece.store(io, |rows, write| downloader.download(rows, write))
                             })
                         };
-                        behind.push((step, scope.spawn(drain)));
+                        writers.push((step, scope.spawn(drain)));
                         continue;
                     }
                     for piece in &staged {
-                        piece.store(ends, |rows, write| {
-                            self.backend.download(step, rows, write, &ends.progress)
+                        piece.store(io, |rows, write| {
+                            self.backend.download(step, rows, write, &io.progress)
                         })?;
                     }
                 }
                 self.backend.leave(step)?;
             }
-            behind.into_iter().try_for_each(|store| self.catch_up(store))
+            writers.into_iter().try_for_each(|store| self.join_writer(store))
         })?;
-        self.backend.meet()
+        self.backend.barrier()
     }
 
-    fn catch_up(
+    fn join_writer(
         &mut self,
         (step, thread): (&Step, ScopedJoinHandle<'_, Result<()>>),
     ) -> Result<()> {
@@ -138,8 +138,8 @@ impl<'a> Walk<'a, '_> {
                 (Place::Chunk(number), &Whole::Array(value)) => {
                     let at = plan.buffer(value).chunks[number].at;
                     if at.space == Space::Scratch {
-                        let disk = self.ends.scratch.clone().expect("made at load");
-                        stage(End::Scratch(DiskArray {
+                        let disk = self.io.scratch.clone().expect("made at load");
+                        stage(Endpoint::Scratch(DiskArray {
                             disk,
                             offset: at.offset,
                             shape: transfer.shape,
@@ -169,7 +169,9 @@ impl<'a> Walk<'a, '_> {
                         },
                     )?;
                 }
-                (Place::Bound, Whole::Input(name) | Whole::Output(name)) => stage(End::Bound(name)),
+                (Place::Bound, Whole::Input(name) | Whole::Output(name)) => {
+                    stage(Endpoint::Bound(name))
+                }
                 _ => self.backend.clear(step, planes)?,
             }
         }

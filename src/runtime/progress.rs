@@ -26,9 +26,9 @@ fn bound_elements(plan: &Plan, step: &Step) -> usize {
         Action::Upload { from: Host::Input(_), to: value }
         | Action::Download { from: value, .. } => elements(plan.layout(*value).shape),
         Action::Fetch(transfer) | Action::Store(transfer) if transfer.array().is_none() => transfer
-            .windows
+            .regions
             .iter()
-            .map(|window| window.count[0] * window.count[1] * transfer.shape[2])
+            .map(|region| region.count[0] * region.count[1] * transfer.shape[2])
             .sum(),
         _ => 0,
     }

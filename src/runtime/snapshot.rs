@@ -105,6 +105,6 @@ impl Walk<'_, '_> {
     }
 
     fn disk_of(&self, at: Address) -> Option<Arc<Disk>> {
-        self.ends.scratch.clone().filter(|_| at.space == Space::Scratch)
+        self.io.scratch.clone().filter(|_| at.space == Space::Scratch)
     }
 }

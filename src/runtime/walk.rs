@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use ndarray::ArrayView3;
 
-use super::ends::{End, Ends};
+use super::host_io::{Endpoint, HostIo};
 use super::profile::covered;
 use super::shuffle::shuffle;
 use super::watch::Watcher;
@@ -31,12 +31,12 @@ pub(super) fn walk(
         (Progress::new(plan, bindings.progress), bindings.seed.map(fastrand::Rng::with_seed));
     let watcher = Watcher::new(plan, &bindings)?;
     backend.begin(Mode { profiled, poisoned: cfg!(debug_assertions) || random.is_some() })?;
-    let ends = &Ends::new(&mut bindings, scratch.clone(), progress);
+    let io = &HostIo::new(&mut bindings, scratch.clone(), progress);
     let mut walk = Walk {
         plan,
         backend: &mut **backend,
         bindings,
-        ends,
+        io,
         folder,
         watcher,
         counters: Vec::new(),
@@ -46,9 +46,9 @@ pub(super) fn walk(
         walk.put_in(*value, &table(plan, *value, numbers))?;
     }
     walk.block(&plan.body, 0)?;
-    let spans = walk.backend.finish(&ends.progress)?;
+    let spans = walk.backend.finish(&io.progress)?;
     let kernels = covered(spans.iter().filter(|span| !span.is_copy));
-    Ok((Timings { kernels, total: start.elapsed(), ..ends.timings() }, spans))
+    Ok((Timings { kernels, total: start.elapsed(), ..io.timings() }, spans))
 }
 
 fn table<'a>(plan: &Plan, value: Value, numbers: &'a [f32]) -> ArrayView3<'a, f32> {
@@ -59,7 +59,7 @@ pub(super) struct Walk<'a, 'b> {
     pub plan: &'a Plan,
     pub backend: &'a mut dyn Backend,
     pub bindings: Bindings<'b>,
-    pub ends: &'a Ends<'b>,
+    pub io: &'a HostIo<'b>,
     /// For scratch files.
     pub folder: &'a Path,
     pub watcher: Watcher<'a>,
@@ -103,31 +103,31 @@ impl<'a> Walk<'a, '_> {
     }
 
     pub(super) fn step(&mut self, step: &Step, tile: usize) -> Result<()> {
-        let (plan, ends) = (self.plan, self.ends);
+        let (plan, io) = (self.plan, self.io);
         let rows = |value| (plan.offset(value), plan.layout(value).shape);
-        self.watcher.check(&ends.progress)?;
+        self.watcher.check(&io.progress)?;
         if let Action::Download { .. } = step.action {
             // A nested loop that has turned NaN must fail before its result is written.
             self.receive(0)?;
         }
         self.backend.enter(step)?;
         match &step.action {
-            Action::Launch(_) => self.backend.launch(plan, step, tile, &ends.progress)?,
+            Action::Launch(_) => self.backend.launch(plan, step, tile, &io.progress)?,
             Action::Upload { from, to } => {
                 self.backend.upload(step, rows(*to), &mut |region, into| {
                     match from {
                         Host::Table(_, numbers) => table(plan, *to, numbers).read(region, into)?,
-                        Host::Input(name) => ends.read(&End::Bound(name), region, into)?,
+                        Host::Input(name) => io.read(&Endpoint::Bound(name), region, into)?,
                     }
-                    self.watcher.check(&ends.progress)
+                    self.watcher.check(&io.progress)
                 })?
             }
             Action::Download { from, output } => {
                 let write: &mut super::Write<'_> = &mut |region, from| {
-                    ends.write(&End::Bound(output), region, from)?;
-                    self.watcher.check(&ends.progress)
+                    io.write(&Endpoint::Bound(output), region, from)?;
+                    self.watcher.check(&io.progress)
                 };
-                self.backend.download(step, rows(*from), write, &ends.progress)?
+                self.backend.download(step, rows(*from), write, &io.progress)?
             }
             Action::Fetch(_) | Action::Store(_) => unreachable!("a nest makes its own transfers"),
         }
@@ -140,7 +140,7 @@ impl<'a> Walk<'a, '_> {
         for first in (0..inner.trips).step_by(batch) {
             self.trips(inner, depth, first..inner.trips.min(first + batch))?;
         }
-        self.backend.meet()
+        self.backend.barrier()
     }
 
     pub(super) fn trips(
@@ -149,13 +149,13 @@ impl<'a> Walk<'a, '_> {
         depth: usize,
         trips: Range<usize>,
     ) -> Result<()> {
-        self.watcher.check(&self.ends.progress)?;
+        self.watcher.check(&self.io.progress)?;
         let steps = inner.body.iter().map(|statement| match statement {
             Statement::Step(step) => Some(step),
             Statement::Loop(_) => None,
         });
         if let Some(body) = steps.collect::<Option<Vec<&Step>>>().filter(|body| !body.is_empty())
-            && self.backend.replay(&body, depth, trips.clone(), &self.ends.progress)?
+            && self.backend.replay(&body, depth, trips.clone(), &self.io.progress)?
         {
             return Ok(());
         }

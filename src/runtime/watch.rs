@@ -71,7 +71,7 @@ impl<'a> Walk<'a, '_> {
         let resumed = self.bindings.resume.take_if(|saved| saved.identity.number == watch.number);
         let mut done = resumed.map_or(0, |saved| saved.iteration);
         resumed.iter().try_for_each(|saved| self.restore(saved, state))?;
-        self.ends.progress.add(done as f64 * work);
+        self.io.progress.add(done as f64 * work);
         // A loop on the way to the resumed one must not replace its checkpoint.
         let saves =
             depth == 0 && self.bindings.checkpoints.is_some() && self.bindings.resume.is_none();
@@ -90,16 +90,16 @@ impl<'a> Walk<'a, '_> {
             if self.receive(usize::from(!must_wait))? {
                 // Resumed, this state would take another iteration, so it is not saved. Only finishing
                 // the run keeps the work now, and cancellations go on waiting.
-                self.ends.progress.add((inner.trips - done) as f64 * work);
-                return self.backend.meet();
+                self.io.progress.add((inner.trips - done) as f64 * work);
+                return self.backend.barrier();
             } else if saves && (done == inner.trips || self.is_time_to_save()) {
                 self.receive(0)?;
                 self.save(watch, done, state)?;
-                self.ends.progress.check()?;
+                self.io.progress.check()?;
             }
         }
         self.watcher.saving.take_if(|_| saves);
-        self.backend.meet()
+        self.backend.barrier()
     }
 
     /// Passes on all but the last `keep` iterations' scalars, and says if a condition holds.
@@ -107,7 +107,7 @@ impl<'a> Walk<'a, '_> {
         let mut holds = false;
         while self.watcher.pending.len() > keep {
             let (watch, iteration) = self.watcher.pending.pop_front().expect("counted");
-            let scalars = self.backend.receive_scalars(&self.ends.progress)?;
+            let scalars = self.backend.receive_scalars(&self.io.progress)?;
             if scalars[0].is_nan() {
                 return Err(Error::NotFinite { iteration });
             }
@@ -115,7 +115,7 @@ impl<'a> Walk<'a, '_> {
             let named = watch.reports.iter().cloned().zip(scalars[1..].iter().copied());
             let report = Report { iteration, scalars: named.collect() };
             if self.bindings.reports.is_some_and(|tell| tell(&report).is_break()) {
-                self.ends.progress.cancel();
+                self.io.progress.cancel();
             }
             if let Some((number, reports)) = &mut self.watcher.saving
                 && *number == watch.number
@@ -128,7 +128,7 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn is_time_to_save(&self) -> bool {
-        self.ends.progress.check().is_err()
+        self.io.progress.check().is_err()
             || self
                 .bindings
                 .checkpoints

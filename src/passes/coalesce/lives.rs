@@ -25,14 +25,14 @@ impl Life {
     }
 
     /// Whether some step touches both.
-    pub fn meets(&self, other: &Life) -> bool {
+    pub fn overlaps(&self, other: &Life) -> bool {
         self.born <= other.dies && other.born <= self.dies
     }
 
     /// Whether they cannot share a buffer.
     pub fn conflicts(&self, other: &Life) -> bool {
         let hands_over = |old: &Life, new: &Life| old.dies_in_place && old.dies == new.born;
-        self.meets(other) && !hands_over(self, other) && !hands_over(other, self)
+        self.overlaps(other) && !hands_over(self, other) && !hands_over(other, self)
     }
 }
 

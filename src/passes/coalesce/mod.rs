@@ -139,7 +139,7 @@ impl Sharing {
         let [few, many] = self.by_size(a, b).map(|class| &self.lives[class]);
         few.values().all(|life| {
             let earlier = many.range(..=(life.span().1, usize::MAX)).rev().map(|(_, other)| other);
-            !earlier.take_while(|other| other.meets(life)).any(|other| other.conflicts(life))
+            !earlier.take_while(|other| other.overlaps(life)).any(|other| other.conflicts(life))
         })
     }
 

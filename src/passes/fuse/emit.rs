@@ -260,7 +260,7 @@ impl Emitter<'_> {
                     shape,
                     operands,
                     workspaces: Vec::new(),
-                    deal: None,
+                    distribution: None,
                 };
                 let workspace = dense.workspace(self.kind);
                 dense.workspaces.extend(workspace.map(|shape| self.new_array(shape)));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use slotmap::SecondaryMap;
 
-use super::dense::Scattered;
+use super::dense::WholeMatrixStep;
 use super::group::Group;
 use super::nest::{self, Nest, Partials, Section};
 use super::{Arrays, Share, Unit, Work, overlap};
@@ -28,7 +28,7 @@ pub(super) fn run(
     streams: usize,
     plan: &mut Plan,
 ) {
-    let (homes, spans, workspaces) = Default::default();
+    let (assigned, spans, workspaces) = Default::default();
     let mut assembler = Assembler {
         arrays,
         orders,
@@ -36,15 +36,15 @@ pub(super) fn run(
         plan,
         next_scalar: first_scalar,
         next_id: 0,
-        homes,
+        assigned,
         spans,
         workspaces,
     };
     let body = assembler.block(units);
-    let Assembler { homes, spans, workspaces: [serial, taken], next_id, .. } = assembler;
+    let Assembler { assigned, spans, workspaces: [serial, taken], next_id, .. } = assembler;
     let unit =
         |step: usize| spans[spans.partition_point(|&(last, _)| last < step).min(spans.len() - 1)].1;
-    for (draft, buffer) in homes {
+    for (draft, buffer) in assigned {
         plan.buffers[buffer].life = [unit(lives[draft][0])[0], unit(lives[draft][1])[1]];
     }
     for (value, _) in &plan.constants {
@@ -61,7 +61,7 @@ struct Assembler<'a> {
     next_scalar: u64,
     next_id: usize,
     /// The plan's buffer for each of the draft's that is in use.
-    homes: HashMap<usize, usize>,
+    assigned: HashMap<usize, usize>,
     /// For each unit, the draft's last step and the plan's first and last.
     spans: Vec<(usize, [usize; 2])>,
     /// The most that any nest would take on one stream, and that any does.
@@ -78,7 +78,7 @@ impl Assembler<'_> {
                         .carries
                         .iter()
                         .flat_map(|carry| [carry.initial, carry.current, carry.next, carry.last]);
-                    state.for_each(|value| self.home(value));
+                    state.for_each(|value| self.assign_buffer(value));
                     block.push(Statement::Loop(inner.map_body(|body| self.block(body))));
                 }
                 Statement::Step(Unit { last, work }) => {
@@ -89,12 +89,14 @@ impl Assembler<'_> {
                                 .reads()
                                 .into_iter()
                                 .chain(action.writes())
-                                .for_each(|value| self.home(value));
+                                .for_each(|value| self.assign_buffer(value));
                             block.push(Statement::Step(Step::new(first, action)));
                             self.next_id += 1;
                         }
                         Work::Tiled(group, shares) => self.group(&group, &shares, &mut block),
-                        Work::Scattered(scattered) => self.scattered(scattered, &mut block),
+                        Work::WholeMatrixStep(whole_matrix) => {
+                            self.whole_matrix(whole_matrix, &mut block)
+                        }
                     }
                     self.spans.push((last, [first, self.next_id - 1]));
                 }
@@ -129,17 +131,18 @@ impl Assembler<'_> {
                 .push((*device, nest::build(group, tiling, overlaps, &partials, &mut self.arrays)));
             partials.first += tiling.count();
         }
-        block.push(self.weave(nests));
+        block.push(self.interleave(nests));
         for (array, group, tiling) in combinations {
             let nest = nest::build(&group, &tiling, false, &Partials::default(), &mut self.arrays);
-            block.push(self.weave(vec![(0, nest)]));
+            block.push(self.interleave(vec![(0, nest)]));
             self.plan.buffers[self.plan.arrays[array].buffer].life = [first, self.next_id - 1];
         }
     }
 
     /// A dense step between its two nests. Its tiles live through all three.
-    fn scattered(&mut self, scattered: Scattered, block: &mut Block<Step>) {
-        let (Scattered { fetches, kernel, stores, slots, .. }, first) = (scattered, self.next_id);
+    fn whole_matrix(&mut self, whole_matrix: WholeMatrixStep, block: &mut Block<Step>) {
+        let (WholeMatrixStep { fetches, kernel, stores, slots, .. }, first) =
+            (whole_matrix, self.next_id);
         let nests = |copies: Vec<Vec<Step>>| {
             let nest = |steps: Vec<Step>| Nest {
                 steps: steps.into_iter().map(|step| (Section::After, step)).collect(),
@@ -149,11 +152,11 @@ impl Assembler<'_> {
             };
             Vec::from_iter(copies.into_iter().map(nest).enumerate())
         };
-        block.push(self.weave(nests(fetches)));
+        block.push(self.interleave(nests(fetches)));
         block.push(Statement::Step(Step::new(self.next_id, Action::Launch(kernel))));
         self.next_id += 1;
         if !stores[0].is_empty() {
-            block.push(self.weave(nests(stores)));
+            block.push(self.interleave(nests(stores)));
         }
         for (device, slots) in slots.into_iter().enumerate() {
             for (tiles, offset) in slots {
@@ -171,7 +174,7 @@ impl Assembler<'_> {
     }
 
     /// One nest of loops with every device's steps, so that all are kept busy.
-    fn weave(&mut self, mut nests: Vec<(usize, Nest)>) -> Statement<Step> {
+    fn interleave(&mut self, mut nests: Vec<(usize, Nest)>) -> Statement<Step> {
         for section in [Section::Band, Section::Before, Section::Part, Section::After] {
             for (device, nest) in &mut nests {
                 for (_, step) in nest.steps.iter_mut().filter(|(own, _)| *own == section) {
@@ -209,7 +212,7 @@ impl Assembler<'_> {
                 .transfer()
                 .and_then(|transfer| transfer.array())
                 .into_iter()
-                .for_each(|value| self.home(value));
+                .for_each(|value| self.assign_buffer(value));
             trips = [0, 1, 2].map(|level| trips[level].max(step.tiles[level]));
             bodies[section as usize].push(Statement::Step(step));
         }
@@ -236,7 +239,7 @@ impl Assembler<'_> {
     }
 
     /// Gives a whole array its buffer, unless it has one.
-    fn home(&mut self, value: Value) {
+    fn assign_buffer(&mut self, value: Value) {
         if self.plan.arrays.contains_key(value) {
             return;
         }
@@ -244,7 +247,7 @@ impl Assembler<'_> {
         let draft =
             self.arrays.buffers.get(value).filter(|_| constant.is_none()).map(|array| array.buffer);
         let fresh = self.plan.buffers.len();
-        let buffer = draft.map_or(fresh, |draft| *self.homes.entry(draft).or_insert(fresh));
+        let buffer = draft.map_or(fresh, |draft| *self.assigned.entry(draft).or_insert(fresh));
         self.place(value, buffer);
         self.plan.constants.extend(constant.map(|numbers| (value, numbers)));
         if buffer < fresh {

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use super::Arrays;
 use super::nest::Section;
 use crate::graph::Value;
-use crate::passes::shelf::Shelf;
+use crate::passes::allocator::Allocator;
 use crate::plan::{Core, Kernel, Step};
 
 /// A buffer within a nest's memory.
@@ -37,12 +37,12 @@ pub(super) fn place(
                 .for_each(|kernel| update_in_place(kernel, index, steps, &mut slots, arrays));
         }
     }
-    let (mut shelf, mut by_size) = (Shelf::default(), Vec::from_iter(&mut slots));
+    let (mut allocator, mut by_size) = (Allocator::default(), Vec::from_iter(&mut slots));
     by_size.sort_by_key(|slot| Reverse(slot.bytes));
     for slot in by_size {
-        slot.offset = shelf.take(slot.bytes, slot.life, u64::MAX).expect("there is no limit");
+        slot.offset = allocator.take(slot.bytes, slot.life, u64::MAX).expect("there is no limit");
     }
-    (slots, shelf.bytes())
+    (slots, allocator.bytes())
 }
 
 fn lives(steps: &[(Section, Step)], arrays: &Arrays) -> Vec<Slot> {

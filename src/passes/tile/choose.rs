@@ -42,7 +42,7 @@ pub(super) struct Room {
 impl Room {
     /// A byte of tiles is a byte less of cache. Even a spare one costs a little, since the first and
     /// the last tile's copies overlap with nothing.
-    fn rent(self, bytes: u64) -> f64 {
+    fn memory_cost(self, bytes: u64) -> f64 {
         let uses = if self.is_setup { USUAL_TRIPS } else { 1.0 };
         (uses * bytes.saturating_sub(self.spare) as f64).max((bytes / 8) as f64)
     }
@@ -68,7 +68,10 @@ pub(super) fn tiling(
             for serial in [false, true] {
                 let (bytes, cost) =
                     nest::sketch(group, &tiling, !serial, arrays, |nest, arrays| {
-                        (nest.bytes, cost(nest, group, &tiling, arrays) + room.rent(nest.bytes))
+                        (
+                            nest.bytes,
+                            cost(nest, group, &tiling, arrays) + room.memory_cost(nest.bytes),
+                        )
                     });
                 least = least.min(bytes);
                 if bytes <= room.bytes

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use crate::graph::Level;
-use crate::plan::{Trip, Window};
+use crate::plan::{TileRegion, Trip};
 
 /// Tiles along one axis, all of one length.
 #[derive(Clone)]
@@ -129,7 +129,7 @@ impl Tiling {
     }
 
     /// The part of an array that a trip's tile owns. An axis of one element is not cut.
-    pub fn own(&self, shape: [usize; 3], trip: Trip) -> Window {
+    pub fn own(&self, shape: [usize; 3], trip: Trip) -> TileRegion {
         let [planes, rows] = [0, 1].map(|axis| {
             let (cut, index) = (&self.cuts[axis], along(axis, trip));
             if shape[axis] == 1 {
@@ -138,7 +138,7 @@ impl Tiling {
                 [cut.tile(index).start, cut.skip(index), cut.own(index).len()]
             }
         });
-        Window {
+        TileRegion {
             origin: [planes[0], rows[0]],
             skip: [planes[1], rows[1]],
             count: [planes[2], rows[2]],
@@ -152,7 +152,7 @@ impl Tiling {
     }
 
     /// Where the source's part lies on a trip, and what is needed of it.
-    pub fn source_at(&self, trip: Trip) -> Window {
+    pub fn source_at(&self, trip: Trip) -> TileRegion {
         let source = self.source.as_ref().expect("a projector's tiling");
         let span = if source.stays { trip[0] } else { trip[0] * self.cuts[0].count() + trip[1] };
         let rows = source.rows.get(span * source.parts + trip[2]);
@@ -163,7 +163,7 @@ impl Tiling {
             // The kernels want their empty slots last.
             origin[0] = needed[0].start;
         }
-        Window {
+        TileRegion {
             origin,
             skip: [0, 1].map(|axis| needed[axis].start - origin[axis]),
             count: needed.map(|range| range.len()),

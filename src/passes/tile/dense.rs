@@ -9,9 +9,9 @@ use super::cuts::along;
 use super::nest::{Builder, Section};
 use crate::data::Shape;
 use crate::graph::{Routine, Value};
-use crate::passes::shelf::Shelf;
+use crate::passes::allocator::Allocator;
 use crate::plan::{
-    Action, Core, Deal, Dense, DeviceKind, Kernel, Output, Step, Transfer, Whole, Window,
+    Action, BlockCyclic, Core, Dense, DeviceKind, Kernel, Output, Step, TileRegion, Transfer, Whole,
 };
 
 impl Builder<'_> {
@@ -47,7 +47,7 @@ impl Builder<'_> {
 }
 
 /// A dense step on whole matrices, with the copies around it.
-pub(super) struct Scattered {
+pub(super) struct WholeMatrixStep {
     /// Each device's.
     pub fetches: Vec<Vec<Step>>,
     pub kernel: Kernel,
@@ -58,31 +58,32 @@ pub(super) struct Scattered {
     pub bytes: u64,
 }
 
-impl Scattered {
+impl WholeMatrixStep {
     /// The step, if it cannot be cut into columns.
     pub fn new(
         step: &Step,
-        deal: Option<Deal>,
+        distribution: Option<BlockCyclic>,
         kind: DeviceKind,
         arrays: &mut Arrays,
     ) -> Option<Self> {
         let (whole, dense) = step.action.kernel().and_then(|own| Some((own, own.dense()?)))?;
-        let is_dealt = deal.is_some() && dense.routine.is_solver();
-        if !is_dealt && !matches!(dense.routine, Routine::Factor(_)) {
+        let is_distributed = distribution.is_some() && dense.routine.is_solver();
+        if !is_distributed && !matches!(dense.routine, Routine::Factor(_)) {
             return None;
         }
-        let mut own = Dense { operands: Vec::new(), workspaces: Vec::new(), deal, ..dense.clone() };
-        let (hands, workspace) = (own.deal_or_whole(), own.workspace(kind));
-        let hand = |[columns, rows, words]: Shape| [hands.room(columns), rows, words];
+        let mut own =
+            Dense { operands: Vec::new(), workspaces: Vec::new(), distribution, ..dense.clone() };
+        let (cyclic, workspace) = (own.distribution_or_whole(), own.workspace(kind));
+        let local_shape = |[columns, rows, words]: Shape| [cyclic.room(columns), rows, words];
         let (mut fetches, mut stores, mut slots) = (Vec::new(), Vec::new(), Vec::new());
         let (mut outputs, mut bytes) = (Vec::new(), 0);
-        for device in 0..hands.devices {
+        for device in 0..cyclic.devices {
             let mut transfer = |value: Value| {
                 let shape = arrays.shape(value);
-                let (tile, windows) =
-                    (arrays.row_major(hand(shape)), windows(hands, device, shape));
-                let (whole, windows) = (Whole::Array(value), windows.into());
-                Transfer { tile, whole, shape, selection: None, windows }
+                let (tile, regions) =
+                    (arrays.row_major(local_shape(shape)), regions(cyclic, device, shape));
+                let (whole, regions) = (Whole::Array(value), regions.into());
+                Transfer { tile, whole, shape, selection: None, regions }
             };
             let taken = Vec::from_iter(dense.operands.iter().copied().map(&mut transfer));
             let made = Vec::from_iter(whole.results().map(&mut transfer));
@@ -96,13 +97,13 @@ impl Scattered {
             // The first result takes the first operand's place.
             let others = taken[1..].iter().chain(&made[1..]).map(|own| own.tile).chain(scratch);
             let sharers = [vec![taken[0].tile, made[0].tile]].into_iter();
-            let mut shelf = Shelf::default();
+            let mut allocator = Allocator::default();
             let place = |tiles: Vec<Value>| {
-                let offset = shelf.take(arrays.layouts[tiles[0]].bytes(), [0; 2], u64::MAX);
+                let offset = allocator.take(arrays.layouts[tiles[0]].bytes(), [0; 2], u64::MAX);
                 (tiles, offset.expect("there is no limit"))
             };
             slots.push(sharers.chain(others.map(|tile| vec![tile])).map(place).collect());
-            bytes = shelf.bytes();
+            bytes = allocator.bytes();
 
             let is_read = |store: &Transfer| {
                 store.array().is_some_and(|value| arrays.last_reads.contains_key(&value))
@@ -111,23 +112,23 @@ impl Scattered {
             let kept = made.into_iter().filter(is_read);
             stores.push(kept.map(|store| copy(Action::Store, store)).collect());
         }
-        let (domain, exprs) = (hand(whole.domain), whole.exprs.clone());
+        let (domain, exprs) = (local_shape(whole.domain), whole.exprs.clone());
         let kernel = Kernel::new(domain, exprs, Core::Dense(own), outputs);
         Some(Self { fetches, kernel, stores, slots, bytes })
     }
 }
 
 /// One for each of a device's blocks. A device with none gets an empty one, so that its tile is made.
-fn windows(deal: Deal, device: usize, [columns, rows, _]: Shape) -> Vec<Window> {
-    let window = |(start, own): (usize, std::ops::Range<usize>)| Window {
+fn regions(distribution: BlockCyclic, device: usize, [columns, rows, _]: Shape) -> Vec<TileRegion> {
+    let region = |(start, own): (usize, std::ops::Range<usize>)| TileRegion {
         origin: [own.start - start, 0],
         skip: [start, 0],
         count: [own.len(), rows],
     };
-    let windows = Vec::from_iter(deal.blocks(device, columns).map(window));
-    if windows.is_empty() { vec![window((0, 0..0))] } else { windows }
+    let regions = Vec::from_iter(distribution.blocks(device, columns).map(region));
+    if regions.is_empty() { vec![region((0, 0..0))] } else { regions }
 }
 
 fn copy(direction: fn(Transfer) -> Action, transfer: Transfer) -> Step {
-    Step { tiles: [1, transfer.windows.len(), 1], ..Step::new(0, direction(transfer)) }
+    Step { tiles: [1, transfer.regions.len(), 1], ..Step::new(0, direction(transfer)) }
 }

@@ -25,11 +25,11 @@ use super::{Draft, Options, layout, place, streams};
 use crate::data::{SCALAR, Shape};
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
 use crate::plan::{
-    ALIGNMENT, Action, Array, Deal, DeviceKind, Host, Kernel, Layout, Plan, Step, Stored,
+    ALIGNMENT, Action, Array, BlockCyclic, DeviceKind, Host, Kernel, Layout, Plan, Step, Stored,
 };
 use choose::Room;
 use cuts::Tiling;
-use dense::Scattered;
+use dense::WholeMatrixStep;
 use group::Group;
 
 /// The step that needs the most memory, of those that do not fit their device.
@@ -77,7 +77,7 @@ enum Work {
     /// It touches only scalars, which stay on the first device.
     Plain(Action),
     Tiled(Group, Vec<Share>),
-    Scattered(Scattered),
+    WholeMatrixStep(WholeMatrixStep),
 }
 
 /// One device's part of a group.
@@ -115,12 +115,12 @@ pub(super) fn run(
     let cacheable = layouts.values().map(Layout::bytes).sum::<u64>() / budgets.len() as u64;
 
     let arrays = Arrays { layouts: draft.layouts, buffers, last_reads, constants: HashMap::new() };
-    let (kind, deal) = (plan.target.kind(), options.deal(budgets.len()));
+    let (kind, distribution) = (plan.target.kind(), options.distribution(budgets.len()));
     let mut tiler = Tiler {
         arrays,
         budgets,
         kind,
-        deal,
+        distribution,
         reserved,
         cacheable,
         is_setup: counters > 0,
@@ -139,7 +139,7 @@ struct Tiler<'a> {
     arrays: Arrays,
     budgets: &'a [u64],
     kind: DeviceKind,
-    deal: Option<Deal>,
+    distribution: Option<BlockCyclic>,
     /// The bytes at the start of each arena that tiles cannot have.
     reserved: u64,
     /// Each device's share of all the whole arrays.
@@ -222,14 +222,18 @@ impl Tiler<'_> {
 
     /// A dense step shares its nest with no other.
     fn dense(&mut self, step: Step, units: &mut Block<Unit>) {
-        let scattered = Scattered::new(&step, self.deal, self.kind, &mut self.arrays);
+        let whole_matrix =
+            WholeMatrixStep::new(&step, self.distribution, self.kind, &mut self.arrays);
         let group = Group::new(step, &self.arrays);
-        let Some(scattered) = scattered else { return self.close(Some(group), units) };
-        let needed = scattered.bytes + self.reserved;
+        let Some(whole_matrix) = whole_matrix else { return self.close(Some(group), units) };
+        let needed = whole_matrix.bytes + self.reserved;
         if let Some(device) = self.budgets.iter().position(|&budget| budget < needed) {
             self.refuse(group.too_large(device, needed, &self.arrays));
         }
-        units.push(Statement::Step(Unit { last: group.last(), work: Work::Scattered(scattered) }));
+        units.push(Statement::Step(Unit {
+            last: group.last(),
+            work: Work::WholeMatrixStep(whole_matrix),
+        }));
     }
 
     fn refuse(&mut self, fault: TooLarge) {

@@ -12,7 +12,7 @@ use crate::data::Shape;
 use crate::graph::{Arithmetic, Boundary, Level, Shift, Value};
 use crate::passes::draft::reduction;
 use crate::plan::{
-    Action, Core, Expr, Host, Kernel, Layout, Output, Site, Step, Transfer, Trip, Whole, Window,
+    Action, Core, Expr, Host, Kernel, Layout, Output, Site, Step, TileRegion, Transfer, Trip, Whole,
 };
 
 /// Where a step stands among the loops: `Band { Before, { Part }, After }`.
@@ -207,7 +207,7 @@ impl<'a> Builder<'a> {
         tile: Shape,
         origin: impl Fn(Trip) -> [usize; 2],
     ) -> Transfer {
-        let windows = self.per_tile(section, |trip| Window {
+        let regions = self.per_tile(section, |trip| TileRegion {
             origin: origin(trip),
             skip: [0; 2],
             count: [tile[0], tile[1]],
@@ -217,21 +217,21 @@ impl<'a> Builder<'a> {
             whole,
             shape,
             selection: None,
-            windows,
+            regions,
         }
     }
 
     fn store(&mut self, tile: Value, whole: Whole, shape: Shape) {
-        let windows = self.per_tile(Section::After, |trip| self.tiling.own(shape, trip));
+        let regions = self.per_tile(Section::After, |trip| self.tiling.own(shape, trip));
         self.push(
             Section::After,
-            Action::Store(Transfer { tile, whole, shape, selection: None, windows }),
+            Action::Store(Transfer { tile, whole, shape, selection: None, regions }),
         );
     }
 
     fn store_partial(&mut self, tile: Value, array: Value, first: usize) {
         let mut planes = first..;
-        let windows = self.per_tile(Section::After, |_| Window {
+        let regions = self.per_tile(Section::After, |_| TileRegion {
             origin: [planes.next().expect("endless"), 0],
             skip: [0; 2],
             count: [1; 2],
@@ -239,7 +239,7 @@ impl<'a> Builder<'a> {
         let (whole, shape) = (Whole::Array(array), self.arrays.shape(array));
         self.push(
             Section::After,
-            Action::Store(Transfer { tile, whole, shape, selection: None, windows }),
+            Action::Store(Transfer { tile, whole, shape, selection: None, regions }),
         );
     }
 

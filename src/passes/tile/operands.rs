@@ -54,7 +54,7 @@ pub(super) struct Operand {
 
 /// The length and the starts of windows that hold what each tile reads at these sites.
 fn cover(cut: &Cut, sites: &[Site], axis: usize, extent: usize) -> (usize, Vec<usize>) {
-    let window = |tile| {
+    let region = |tile| {
         let source = |site: &Site, index| {
             site.iter()
                 .filter(|shift| shift.axis == axis)
@@ -73,12 +73,12 @@ fn cover(cut: &Cut, sites: &[Site], axis: usize, extent: usize) -> (usize, Vec<u
             .map(|pair| (extent + pair[0] + 1 - pair[1], pair[1]));
         round.fold(straight, |best, other| if other.0 < best.0 { other } else { best })
     };
-    let windows: Vec<_> = (0..cut.count()).map(window).collect();
-    let length = windows.iter().map(|&(length, _)| length).max().expect("there is a tile");
+    let regions: Vec<_> = (0..cut.count()).map(region).collect();
+    let length = regions.iter().map(|&(length, _)| length).max().expect("there is a tile");
     let start = |&(own, start): &(usize, usize)| {
         if start + own > extent { start } else { start.min(extent - length) }
     };
-    (length, windows.iter().map(start).collect())
+    (length, regions.iter().map(start).collect())
 }
 
 impl Builder<'_> {

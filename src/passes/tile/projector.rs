@@ -10,8 +10,8 @@ use crate::geometry::{LoweredView, Placement, SubsetOrder, Subsets};
 use crate::graph::{Arithmetic, Direction, Level, Projection, Shared, Value};
 use crate::passes::layout::native_orders;
 use crate::plan::{
-    Action, Core, Expr, Kernel, Layout, Output, Project, Selection, Site, Stored, Subset, Transfer,
-    Whole, Window,
+    Action, Core, Expr, Kernel, Layout, Output, Project, Selection, Site, Stored, Subset,
+    TileRegion, Transfer, Whole,
 };
 
 impl Builder<'_> {
@@ -41,14 +41,14 @@ impl Builder<'_> {
             if source.stays { Section::Band } else { Section::Part },
             [source.size[0], source.size[1], shape[2]],
         );
-        let windows = self.per_tile(section, |trip| tiling.source_at(trip));
+        let regions = self.per_tile(section, |trip| tiling.source_at(trip));
         let fetched = self.tile(Layout::row_major(part));
         let transfer = Transfer {
             tile: fetched,
             whole: Whole::Array(whole.source),
             shape,
             selection: None,
-            windows: windows.clone(),
+            regions: regions.clone(),
         };
         self.push(section, Action::Fetch(transfer));
 
@@ -56,10 +56,10 @@ impl Builder<'_> {
         let mut copy = Kernel::copy(fetched, ordered, part, Stored::Reordered);
         // What was not fetched may have a weight of zero, or belong to another part.
         let axis = usize::from(direction != Direction::Forward);
-        let starts = windows.iter().map(|window| -(window.skip[axis] as i32));
-        let ends = windows
+        let starts = regions.iter().map(|region| -(region.skip[axis] as i32));
+        let ends = regions
             .iter()
-            .map(|window| (part[axis] - window.skip[axis] - window.count[axis]) as i32);
+            .map(|region| (part[axis] - region.skip[axis] - region.count[axis]) as i32);
         for moves in [Arc::from_iter(starts), Arc::from_iter(ends)] {
             if moves.iter().any(|&by| by != 0) {
                 mask(&mut copy, 0, axis, moves, 0.0);
@@ -81,7 +81,7 @@ impl Builder<'_> {
         for subset in 0..subsets.map_or(1, |subsets| subsets.count()) {
             for trip in self.trips(Section::Part) {
                 let own = self.tiling.own(self.group.members[0].kernel().domain, trip).origin;
-                let Window { origin: from, count, .. } = self.tiling.source_at(trip);
+                let TileRegion { origin: from, count, .. } = self.tiling.source_at(trip);
                 let ([first, row], slice, filled) =
                     if forward { (own, from[0], slots) } else { (from, own[0], count[0]) };
                 for slot in 0..slots {

@@ -253,8 +253,8 @@ impl Checker<'_> {
     ) -> Verdict {
         let plan = self.plan;
         let is_on = |device, value: Value| matches!(plan.buffer(value).chunks[..], [only] if only.at.space == Space::Device(device));
-        let dealt = step.action.dense().filter(|dense| dense.deal.is_some());
-        let lists = match dealt {
+        let distributed = step.action.dense().filter(|dense| dense.distribution.is_some());
+        let lists = match distributed {
             Some(dense) => {
                 [reads, &writes[..writes.len() - dense.workspaces.len()], &dense.workspaces]
             }
@@ -262,7 +262,7 @@ impl Checker<'_> {
         };
         for list in lists {
             let device = |index: usize| {
-                dealt.map_or(step.device, |dense| index * dense.devices() / list.len())
+                distributed.map_or(step.device, |dense| index * dense.devices() / list.len())
             };
             if let Some(far) = (0..list.len()).find(|&index| !is_on(device(index), list[index])) {
                 return Err(format!("cannot reach b{}", plan.arrays[list[far]].buffer));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::graph::{Block, Statement, loops};
-use crate::plan::{Action, Buffer, Plan, Step, Window};
+use crate::plan::{Action, Buffer, Plan, Step, TileRegion};
 use crate::{Angle, Boundary, Detector, DeviceKind, Graph, Options, Scan, Target, compile};
 
 /// Forks outside and inside a loop, with a stencil and an invariant.
@@ -121,8 +121,8 @@ fn count_rejected(words: &[&str], damage: impl Fn(&mut Step) -> Option<()>) -> u
     damaged.count()
 }
 
-fn change_window(windows: &mut Arc<[Window]>, change: impl Fn(&mut Window)) -> Option<()> {
-    Arc::make_mut(windows).get_mut(1).map(change)
+fn change_region(regions: &mut Arc<[TileRegion]>, change: impl Fn(&mut TileRegion)) -> Option<()> {
+    Arc::make_mut(regions).get_mut(1).map(change)
 }
 
 #[test]
@@ -136,11 +136,12 @@ fn a_tile_that_does_not_wait_for_the_last_trips_readers_is_a_race() {
 
 #[test]
 fn a_tile_stored_short_or_in_anothers_place_is_rejected() {
-    for change in
-        [|window: &mut Window| window.count[0] -= 1, |window: &mut Window| window.origin[0] += 1]
-    {
+    for change in [
+        |region: &mut TileRegion| region.count[0] -= 1,
+        |region: &mut TileRegion| region.origin[0] += 1,
+    ] {
         let damage = |step: &mut Step| match &mut step.action {
-            Action::Store(store) => change_window(&mut store.windows, change),
+            Action::Store(store) => change_region(&mut store.regions, change),
             _ => None,
         };
         assert!(count_rejected(&["each part", "another's place"], damage) >= 4);

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 
 use super::{Checker, Verdict, overlap};
 use crate::graph::{Loop, Shift, Value, steps};
-use crate::plan::{Action, Core, Expr, Kernel, Plan, Step, Transfer, Whole, Window, unroll};
+use crate::plan::{Action, Core, Expr, Kernel, Plan, Step, TileRegion, Transfer, Whole, unroll};
 
 /// A tile's first plane and row in its array. None is on an axis that is broadcast or unknown.
 type Origin = [Option<usize>; 2];
@@ -73,7 +73,7 @@ impl Checker<'_> {
     /// Whether each tile fetches just what it is going to store.
     fn is_update(&self, fetch: &Transfer, stores: &[&Transfer], array: Value) -> bool {
         let origins = |transfer: &Transfer| {
-            Vec::from_iter(transfer.windows.iter().map(|window| window.origin))
+            Vec::from_iter(transfer.regions.iter().map(|region| region.origin))
         };
         let place = |transfer: &Transfer| {
             (
@@ -95,12 +95,12 @@ fn check_cover(store: &Transfer, stores: &[&Transfer]) -> Verdict {
         (Whole::Output(a), Whole::Output(b)) => a == b,
         _ => store.array().is_some() && store.array() == other.array(),
     };
-    let start = |window: &Window| [0, 1].map(|axis| window.origin[axis] + window.skip[axis]);
+    let start = |region: &TileRegion| [0, 1].map(|axis| region.origin[axis] + region.skip[axis]);
     let mut boxes: Vec<_> = stores
         .iter()
         .filter(is_same)
-        .flat_map(|store| store.windows.iter())
-        .map(|window| (start(window), window.count))
+        .flat_map(|store| store.regions.iter())
+        .map(|region| (start(region), region.count))
         .collect();
     if store.array().is_some() {
         boxes.sort_unstable_by_key(|&([_, row], _)| row);
@@ -124,20 +124,20 @@ fn check_cover(store: &Transfer, stores: &[&Transfer]) -> Verdict {
 /// Notes which part of its array each tile that a step writes now holds.
 fn follow(plan: &Plan, step: &Step, tile: usize, origins: &mut HashMap<Value, Origin>) -> Verdict {
     match &step.action {
-        Action::Fetch(Transfer { tile: value, shape, selection, windows, .. }) => {
+        Action::Fetch(Transfer { tile: value, shape, selection, regions, .. }) => {
             let extents = [
                 selection.as_ref().map_or(shape[0], |selection| selection.subsets.slots()),
                 shape[1],
             ];
             origins.insert(
                 *value,
-                [0, 1].map(|axis| (extents[axis] > 1).then_some(windows[tile].origin[axis])),
+                [0, 1].map(|axis| (extents[axis] > 1).then_some(regions[tile].origin[axis])),
             );
         }
-        Action::Store(Transfer { tile: value, windows, .. }) => {
+        Action::Store(Transfer { tile: value, regions, .. }) => {
             // A dealt step's results come from outside the nest.
             let origin = origins.get(value).copied().unwrap_or_default();
-            if (0..2).any(|axis| origin[axis].is_some_and(|own| own != windows[tile].origin[axis]))
+            if (0..2).any(|axis| origin[axis].is_some_and(|own| own != regions[tile].origin[axis]))
             {
                 return Err("stores its tile in another's place".into());
             }

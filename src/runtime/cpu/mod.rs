@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use ndarray::{ArrayView3, ArrayViewMut3};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-use super::{Backend, Mode, Outlet, Progress, Read, Rows, Runs, Span, Write};
+use super::{Backend, Downloader, Mode, Progress, Read, Rows, Runs, Span, Write};
 use crate::data::{Region, SLAB};
 use crate::error::{Error, Result};
 use crate::plan::{Address, Plan, Space, Step};
@@ -154,7 +154,7 @@ impl Backend for Cpu {
         })
     }
 
-    fn outlet(&mut self, _: &Step) -> Result<Option<Box<dyn Outlet>>> {
+    fn downloader(&mut self, _: &Step) -> Result<Option<Box<dyn Downloader>>> {
         Ok(None)
     }
 
@@ -191,7 +191,7 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn meet(&mut self) -> Result<()> {
+    fn barrier(&mut self) -> Result<()> {
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use super::{During, Gpu};
 use crate::data::elements;
 use crate::error::Result;
 use crate::plan::{Address, Plan, Space, Step};
-use crate::runtime::{Backend, Mode, Outlet, Progress, Read, Rows, Runs, Span, Write};
+use crate::runtime::{Backend, Downloader, Mode, Progress, Read, Rows, Runs, Span, Write};
 
 pub(crate) struct Cuda {
     libraries: Libraries,
@@ -104,8 +104,8 @@ impl Backend for Cuda {
         staging.download(route, write)
     }
 
-    fn outlet(&mut self, step: &Step) -> Result<Option<Box<dyn Outlet>>> {
-        self.cards[step.device].outlet(step)
+    fn downloader(&mut self, step: &Step) -> Result<Option<Box<dyn Downloader>>> {
+        self.cards[step.device].downloader(step)
     }
 
     fn copy(&mut self, step: &Step, runs: Runs) -> Result<()> {
@@ -130,7 +130,7 @@ impl Backend for Cuda {
         first.streams.fork()
     }
 
-    fn meet(&mut self) -> Result<()> {
+    fn barrier(&mut self) -> Result<()> {
         if self.cards.len() > 1 {
             self.drain()?;
         }

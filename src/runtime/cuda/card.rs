@@ -19,7 +19,7 @@ use super::{During, Gpu};
 use crate::error::{Error, Result};
 use crate::graph::Routine;
 use crate::plan::{Plan, Step};
-use crate::runtime::{Mode, Outlet, Progress, Rows, Span, Write};
+use crate::runtime::{Downloader, Mode, Progress, Rows, Span, Write};
 
 /// The streams are dropped first, which waits for all work before anything is freed.
 pub(super) struct Card {
@@ -55,14 +55,14 @@ impl Writer {
     }
 }
 
-struct Behind {
+struct BackgroundDownload {
     step: Step,
     stream: Arc<CudaStream>,
     arena: Arc<Arena>,
     writer: Arc<Mutex<Writer>>,
 }
 
-impl Outlet for Behind {
+impl Downloader for BackgroundDownload {
     fn download(&mut self, rows: Rows, write: &mut Write<'_>) -> Result<()> {
         let Writer { staging, clock, threads } =
             &mut *self.writer.lock().expect("a panic ends the run");
@@ -80,7 +80,8 @@ impl Card {
         let streams = Streams::new(&gpu.context, device, plan)?;
         let (arena, clock) =
             (Arena::new(streams.get(0), plan.arenas[device])?, Clock::new(streams.get(0))?);
-        let writer = plan.writes_behind().then(|| Writer::new(gpu, plan, &clock)).transpose()?;
+        let writer =
+            plan.has_writer_thread().then(|| Writer::new(gpu, plan, &clock)).transpose()?;
         Ok(Self {
             staging: Staging::new(&gpu.context, plan)?,
             writer: writer.map(|writer| Arc::new(Mutex::new(writer))),
@@ -156,11 +157,11 @@ impl Card {
         ))
     }
 
-    pub fn outlet(&mut self, step: &Step) -> Result<Option<Box<dyn Outlet>>> {
+    pub fn downloader(&mut self, step: &Step) -> Result<Option<Box<dyn Downloader>>> {
         let Some(writer) = self.writer.clone().filter(|_| step.stream > 0) else { return Ok(None) };
         self.clock.stop(step.stream)?;
         let (stream, arena) = (self.streams.get(step.stream).clone(), self.arena.clone());
-        Ok(Some(Box::new(Behind { step: step.clone(), stream, arena, writer })))
+        Ok(Some(Box::new(BackgroundDownload { step: step.clone(), stream, arena, writer })))
     }
 
     pub fn leave(&mut self, step: &Step) -> Result<()> {

@@ -10,7 +10,7 @@ use super::Cpu;
 use super::elements::Operands;
 use crate::error::Result;
 use crate::graph::{Precision, Routine, Value};
-use crate::plan::{Deal, Dense, Plan, Step};
+use crate::plan::{BlockCyclic, Dense, Plan, Step};
 use crate::runtime::{Backend, Runs};
 
 trait Real: RealField + Pod + Into<f64> + From<f32> {
@@ -58,8 +58,8 @@ impl Cpu {
         tile: usize,
     ) -> Result<()> {
         let kernel = step.kernel();
-        if let Some(deal) = dense.deal {
-            return self.dealt(plan, step, dense, deal);
+        if let Some(distribution) = dense.distribution {
+            return self.distributed(plan, step, dense, distribution);
         }
         let arena = &mut self.arenas[step.device];
         let (known, written) = Operands::around(plan, arena, step.action.writes(), &[]);
@@ -82,7 +82,13 @@ impl Cpu {
 
     /// Stands in for cusolverMg: it puts the columns together in the first device's workspace, and
     /// deals the results out again.
-    fn dealt(&mut self, plan: &Plan, step: &Step, dense: &Dense, deal: Deal) -> Result<()> {
+    fn distributed(
+        &mut self,
+        plan: &Plan,
+        step: &Step,
+        dense: &Dense,
+        distribution: BlockCyclic,
+    ) -> Result<()> {
         let ([order, columns], kernel) = (dense.shape, step.kernel());
         let (results, workspace) = (Vec::from_iter(kernel.results()), dense.workspaces[0]);
         // The result, then a factorization's second result or a solve's factors and pivots.
@@ -95,11 +101,11 @@ impl Cpu {
         }));
         let lengths = Vec::from_iter(parts.iter().map(|(count, words)| count * words));
         let exchange = |cpu: &mut Self, values: &[Value], gathers: bool| {
-            for device in 0..deal.devices {
+            for device in 0..distribution.devices {
                 let mut whole = plan.address(workspace);
                 for (&value, &(count, words)) in dense.on(device, values).iter().zip(&parts) {
                     let bytes = |columns: usize| 4 * (columns * words) as u64;
-                    for (start, own) in deal.blocks(device, count) {
+                    for (start, own) in distribution.blocks(device, count) {
                         let ends =
                             [plan.address(value).plus(bytes(start)), whole.plus(bytes(own.start))];
                         let [from, to] = if gathers { ends } else { [ends[1], ends[0]] };

@@ -4,12 +4,12 @@ use multiversion::multiversion;
 
 /// Evenly spaced positions on a line, counted from its first cell.
 #[derive(Clone, Copy)]
-pub(super) struct Comb {
+pub(super) struct Samples {
     pub first: f32,
     pub step: f32,
 }
 
-impl Comb {
+impl Samples {
     #[inline(always)]
     fn at(self, index: usize) -> f32 {
         self.first + index as i32 as f32 * self.step
@@ -34,11 +34,11 @@ pub(super) fn add_blend(sums: &mut [f32], [(low, low_weight), (high, high_weight
 }
 
 /// A line between zeros, so that interpolating it needs no test for its ends.
-pub(super) struct Window {
+pub(super) struct LineBuffer {
     cells: Vec<f32>,
 }
 
-impl Window {
+impl LineBuffer {
     pub fn new(length: usize) -> Self {
         Self { cells: vec![0.0; length + 3] }
     }
@@ -48,18 +48,18 @@ impl Window {
     }
 
     /// Adds to each sum the blend of two lines, interpolated at its position.
-    pub fn resample(&mut self, sums: &mut [f32], pair: Pair<'_>, comb: Comb) {
-        let range = comb.touching(sums.len(), self.length());
+    pub fn resample(&mut self, sums: &mut [f32], pair: Pair<'_>, samples: Samples) {
+        let range = samples.touching(sums.len(), self.length());
         if !range.is_empty() {
-            resample(&mut self.cells, &mut sums[range.clone()], range.start, pair, comb);
+            resample(&mut self.cells, &mut sums[range.clone()], range.start, pair, samples);
         }
     }
 
     /// The transpose of interpolation: adds each value to the two cells around its position.
-    pub fn spread(&mut self, values: &[f32], comb: Comb) {
+    pub fn spread(&mut self, values: &[f32], samples: Samples) {
         let length = self.length();
-        for index in comb.touching(values.len(), length) {
-            let (cell, fraction) = locate(comb.at(index), length);
+        for index in samples.touching(values.len(), length) {
+            let (cell, fraction) = locate(samples.at(index), length);
             self.cells[cell] += values[index] * (1.0 - fraction);
             self.cells[cell + 1] += values[index] * fraction;
         }
@@ -90,11 +90,11 @@ fn resample(
     sums: &mut [f32],
     first: usize,
     [(low, low_weight), (high, high_weight)]: Pair<'_>,
-    comb: Comb,
+    samples: Samples,
 ) {
     const LANES: usize = 32;
     let length = cells.len() - 3;
-    let [a, b] = [first, first + sums.len() - 1].map(|index| locate(comb.at(index), length).0);
+    let [a, b] = [first, first + sums.len() - 1].map(|index| locate(samples.at(index), length).0);
     let needed = a.min(b).saturating_sub(1).min(length)..(a.max(b) + 1).min(length);
     for ((cell, low), high) in
         cells[1..][needed.clone()].iter_mut().zip(&low[needed.clone()]).zip(&high[needed])
@@ -106,7 +106,7 @@ fn resample(
     for (chunk, sums) in sums.chunks_mut(LANES).enumerate() {
         let start = first + chunk * LANES;
         for lane in 0..LANES {
-            let (cell, fraction) = locate(comb.at(start + lane), length);
+            let (cell, fraction) = locate(samples.at(start + lane), length);
             (places[lane], fractions[lane]) = (cell as u32, fraction);
         }
         for (pair, &place) in pairs.iter_mut().zip(&places) {
@@ -120,9 +120,9 @@ fn resample(
 
 /// Adds `weight` times what interpolating a line of `length` ones gives at each position.
 #[multiversion(targets("x86_64+avx2+fma"))]
-pub(super) fn add_coverage(sums: &mut [f32], weight: f32, comb: Comb, length: usize) {
+pub(super) fn add_coverage(sums: &mut [f32], weight: f32, samples: Samples, length: usize) {
     let middle = super::rays::middle(length);
     for (index, sum) in sums.iter_mut().enumerate() {
-        *sum += weight * (middle + 1.0 - (comb.at(index) - middle).abs()).clamp(0.0, 1.0);
+        *sum += weight * (middle + 1.0 - (samples.at(index) - middle).abs()).clamp(0.0, 1.0);
     }
 }

@@ -15,7 +15,7 @@ use super::elements::{Operands, Tile};
 use crate::geometry::{Family, LoweredView};
 use crate::graph::Direction;
 use crate::plan::Project;
-use lines::{Comb, Pair, Window, add_blend, add_coverage};
+use lines::{LineBuffer, Pair, Samples, add_blend, add_coverage};
 pub(super) use normal::Normal;
 use rays::{Landing, Point, Ray, middle, taps};
 
@@ -114,9 +114,9 @@ impl<'a> Projector<'a> {
 
     /// Where an upright column's rays cross a plane, given its first and last. Cells count from 0.
     #[inline(always)]
-    fn crossings(&self, [first, last]: &[Ray; 2], plane: f32) -> Comb {
+    fn crossings(&self, [first, last]: &[Ray; 2], plane: f32) -> Samples {
         let step = (last.at(1, plane) - first.at(1, plane)) / (self.rows - 1).max(1) as f32;
-        Comb { first: first.at(1, plane) + middle(self.counts[2]), step }
+        Samples { first: first.at(1, plane) + middle(self.counts[2]), step }
     }
 
     #[inline(always)]
@@ -125,7 +125,13 @@ impl<'a> Projector<'a> {
     }
 
     #[inline(always)]
-    fn forward(&self, view: &LoweredView, column: usize, sums: &mut [f32], window: &mut Window) {
+    fn forward(
+        &self,
+        view: &LoweredView,
+        column: usize,
+        sums: &mut [f32],
+        buffer: &mut LineBuffer,
+    ) {
         if let Family::General = self.family {
             return sums
                 .iter_mut()
@@ -145,7 +151,7 @@ impl<'a> Projector<'a> {
             );
             match self.family {
                 Family::Slicewise => add_blend(sums, pair),
-                _ => window.resample(sums, pair, self.crossings(&rays, plane)),
+                _ => buffer.resample(sums, pair, self.crossings(&rays, plane)),
             }
         }
         self.scale_by_lengths(view, column, &rays[0], sums);
@@ -193,7 +199,7 @@ impl<'a> Projector<'a> {
         slots: Range<usize>,
         sums: &mut [f32],
         coverage: &mut [f32],
-        window: &mut Window,
+        buffer: &mut LineBuffer,
     ) {
         let weighted = self.direction == Direction::WeightedBack;
         let weigh = |landing: &Landing| {
@@ -223,12 +229,12 @@ impl<'a> Projector<'a> {
                 add_blend(sums, pair);
                 coverage.iter_mut().for_each(|seen| *seen += total(columns));
             } else if total(columns) > 0.0 {
-                let comb = Comb {
+                let samples = Samples {
                     first: landing.v + middle(self.rows),
                     step: view.v[2] * landing.magnification,
                 };
-                window.resample(sums, pair, comb);
-                add_coverage(coverage, total(columns), comb, self.rows);
+                buffer.resample(sums, pair, samples);
+                add_coverage(coverage, total(columns), samples, self.rows);
             }
         }
     }
@@ -239,7 +245,7 @@ impl<'a> Projector<'a> {
         start: Point,
         slots: Range<usize>,
         sums: &mut [f32],
-        window: &mut Window,
+        buffer: &mut LineBuffer,
         scaled: &mut [f32],
     ) {
         for (slot, view) in slots.map(|slot| (slot, self.views[slot])) {
@@ -275,12 +281,12 @@ impl<'a> Projector<'a> {
                         .zip(pixels(column))
                         .for_each(|(scaled, pixel)| *scaled = weight * pixel);
                     self.scale_by_lengths(view, column, &rays[0], scaled);
-                    window.spread(scaled, self.crossings(&rays, start[rays[0].axes[0]]));
+                    buffer.spread(scaled, self.crossings(&rays, start[rays[0].axes[0]]));
                 }
             }
         }
         if let Family::Upright(_) = self.family {
-            window.drain(sums);
+            buffer.drain(sums);
         }
     }
 }
@@ -289,7 +295,7 @@ impl<'a> Projector<'a> {
 fn apply(projector: &Projector<'_>, tile: Tile, results: &mut [f32], coverage: &mut [f32]) {
     let [nx, ny, nz] = projector.counts;
     let reads_rows = matches!(projector.direction, Direction::Back | Direction::WeightedBack);
-    let mut window = Window::new(if reads_rows { projector.rows } else { nz });
+    let mut buffer = LineBuffer::new(if reads_rows { projector.rows } else { nz });
     let (mut scaled, views) = (vec![0.0; projector.rows], projector.views.len());
     let end = if projector.direction == Direction::Forward { 1 } else { views };
     for first in (0..end).step_by(VIEWS_AT_ONCE) {
@@ -301,18 +307,18 @@ fn apply(projector: &Projector<'_>, tile: Tile, results: &mut [f32], coverage: &
             let slots = first..views.min(first + VIEWS_AT_ONCE);
             match (projector.direction, projector.views.get(outer)) {
                 (Direction::Forward, Some(view)) => {
-                    projector.forward(view, inner, line, &mut window)
+                    projector.forward(view, inner, line, &mut buffer)
                 }
                 (Direction::Forward, None) => {}
                 (Direction::Adjoint, _) => {
-                    projector.adjoint(start, slots, line, &mut window, &mut scaled)
+                    projector.adjoint(start, slots, line, &mut buffer, &mut scaled)
                 }
                 _ => projector.back(
                     start,
                     slots,
                     line,
                     coverage.next().unwrap_or_default(),
-                    &mut window,
+                    &mut buffer,
                 ),
             }
         }

@@ -73,7 +73,11 @@ impl<'a> Call<'a> {
         let others = usize::from(dense.routine.updates())..count;
         Self {
             dense,
-            columns: if dense.deal.is_some() { dense.shape[1] } else { step.kernel().domain[0] },
+            columns: if dense.distribution.is_some() {
+                dense.shape[1]
+            } else {
+                step.kernel().domain[0]
+            },
             result: pointers(&results, 0),
             second: pointers(&results, 1),
             operands: others.map(|index| pointers(&dense.operands, index)).collect(),
@@ -115,7 +119,7 @@ impl Libraries {
             let (call, stream) =
                 (Call::new(plan, step, dense, cards), cards[step.device].streams.get(step.stream));
             stream.context().bind_to_thread().during("selecting the device")?;
-            if dense.deal.is_some() {
+            if dense.distribution.is_some() {
                 let multi = match &mut libraries.multi {
                     Some(multi) => multi,
                     none => none.insert(Multi::new(
@@ -145,7 +149,7 @@ impl Libraries {
             )?;
         }
         let (failed, eigenvalues) = match (&self.multi, &dense.routine) {
-            (Some(multi), _) if dense.deal.is_some() => multi.run(&call)?,
+            (Some(multi), _) if dense.distribution.is_some() => multi.run(&call)?,
             (_, Routine::Product { .. }) => {
                 let inner = plan.layout(dense.operands[1]).shape[1];
                 return self.blas[&step.lane()].multiply(&call, inner);
@@ -155,7 +159,9 @@ impl Libraries {
         let Routine::Factor(factorization) = dense.routine else { return Ok(()) };
 
         let words = match (factorization, eigenvalues) {
-            (_, Some(words)) => deal_eigenvalues(plan, step, dense, cards, &words).map(|()| words),
+            (_, Some(words)) => {
+                scatter_eigenvalues(plan, step, dense, cards, &words).map(|()| words)
+            }
             (Factorization::Eigen { .. }, None) => {
                 let mut words = vec![0.0; dense.shape[0] * dense.precision.words()];
                 card.arena.read(plan.offset(results[1]), &mut words).map(|()| words)
@@ -172,7 +178,7 @@ impl Libraries {
 }
 
 /// cusolverMg leaves them on the host.
-fn deal_eigenvalues(
+fn scatter_eigenvalues(
     plan: &Plan,
     step: &Step,
     dense: &Dense,
@@ -182,7 +188,7 @@ fn deal_eigenvalues(
     let (words, results) = (dense.precision.words(), step.action.results());
     for device in 0..dense.devices() {
         let own = plan.address(dense.on(device, &results)[1]);
-        for (start, columns) in dense.deal_or_whole().blocks(device, dense.shape[0]) {
+        for (start, columns) in dense.distribution_or_whole().blocks(device, dense.shape[0]) {
             let offset = own.offset + (start * dense.precision.bytes()) as u64;
             card_at(cards, own)
                 .arena
@@ -200,7 +206,7 @@ fn gather_diagonal(plan: &Plan, step: &Step, dense: &Dense, cards: &[Card]) -> R
         let [matrix, workspace] =
             [dense.on(device, &results)[0], dense.workspaces[device]].map(|own| plan.address(own));
         let Card { arena, streams, .. } = card_at(cards, workspace);
-        for (start, columns) in dense.deal_or_whole().blocks(device, order) {
+        for (start, columns) in dense.distribution_or_whole().blocks(device, order) {
             let corner = matrix.plus((start * order + columns.start) as u64 * size);
             let (from, count) = ((corner, (order as u64 + 1) * size), columns.len() as u64);
             arena.send(

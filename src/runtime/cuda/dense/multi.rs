@@ -80,7 +80,7 @@ impl Multi {
     /// as words.
     pub fn run(&self, call: &Call<'_>) -> Result<(Option<usize>, Option<Vec<f32>>)> {
         let mut values = vec![0f64; call.dense.shape[0]];
-        self.meet()?;
+        self.barrier()?;
         let info = self.call_in_batches(call, Some(&mut values))?;
         let words = &bytemuck::cast_slice(&values)[..values.len() * call.dense.precision.words()];
         let is_eigen = matches!(call.dense.routine, Routine::Factor(Factorization::Eigen { .. }));
@@ -88,7 +88,7 @@ impl Multi {
     }
 
     /// It works on streams of its own.
-    fn meet(&self) -> Result<()> {
+    fn barrier(&self) -> Result<()> {
         self.contexts
             .iter()
             .rev()
@@ -102,7 +102,7 @@ impl Multi {
         if let Routine::Factor(_) = dense.routine {
             return self.call(call, &call.result, columns, values);
         }
-        dense.deal_or_whole().batches(columns).try_fold(0, |info, (first, count)| {
+        dense.distribution_or_whole().batches(columns).try_fold(0, |info, (first, count)| {
             let skipped = first * order * dense.precision.bytes();
             let sides =
                 Vec::from_iter(call.result.iter().map(|own| own.wrapping_byte_add(skipped)));
@@ -136,7 +136,7 @@ impl Multi {
                     // SAFETY: see `Call`; each list has a pointer for each device, and is only read.
                     // The workspaces are as large as was asked, and this waits for the end.
                     let status = unsafe { sys::$run(handle, $($argument),+, real, work, entries, &mut info) };
-                    self.meet()?;
+                    self.barrier()?;
                     // It calls a bad pivot an internal error.
                     if info <= 0 {
                         checked(status)?;
@@ -226,7 +226,8 @@ impl Multi {
         columns: i32,
         real: sys::cudaDataType,
     ) -> Result<Description> {
-        let (rows, block) = (call.dense.shape[0] as i64, call.dense.deal_or_whole().block as i64);
+        let (rows, block) =
+            (call.dense.shape[0] as i64, call.dense.distribution_or_whole().block as i64);
         let mut description = null_mut();
         // SAFETY: the grid is live, and the pointer is valid for writes.
         checked(unsafe {

@@ -5,12 +5,12 @@ use std::ops::Range;
 use crate::plan::ALIGNMENT;
 
 #[derive(Clone, Default)]
-pub(super) struct Shelf {
+pub(super) struct Allocator {
     /// In the order of their offsets, each with its first and last step.
     taken: Vec<(Range<u64>, [usize; 2])>,
 }
 
-impl Shelf {
+impl Allocator {
     /// Takes the lowest free place, if that ends within `room`.
     pub fn take(&mut self, bytes: u64, life: [usize; 2], room: u64) -> Option<u64> {
         let (bytes, mut offset) = (bytes.next_multiple_of(ALIGNMENT), 0);

@@ -11,7 +11,7 @@ use crate::disk::{Disk, DiskArray};
 use crate::error::Result;
 
 /// Any thread can use it.
-pub(super) struct Ends<'a> {
+pub(super) struct HostIo<'a> {
     sources: Vec<(&'a str, &'a dyn Source)>,
     sinks: Vec<(&'a str, Mutex<&'a mut dyn Sink>)>,
     pub scratch: Option<Arc<Disk>>,
@@ -19,13 +19,13 @@ pub(super) struct Ends<'a> {
     timings: Mutex<Timings>,
 }
 
-pub(super) enum End<'a> {
+pub(super) enum Endpoint<'a> {
     /// An input or an output, by its name.
     Bound(&'a str),
     Scratch(DiskArray),
 }
 
-impl<'a> Ends<'a> {
+impl<'a> HostIo<'a> {
     pub fn new(
         bindings: &mut Bindings<'a>,
         scratch: Option<Arc<Disk>>,
@@ -41,10 +41,15 @@ impl<'a> Ends<'a> {
         }
     }
 
-    pub fn read(&self, end: &End<'_>, region: Region, into: ArrayViewMut3<'_, f32>) -> Result<()> {
+    pub fn read(
+        &self,
+        end: &Endpoint<'_>,
+        region: Region,
+        into: ArrayViewMut3<'_, f32>,
+    ) -> Result<()> {
         match end {
-            End::Scratch(array) => array.read(region, into),
-            End::Bound(name) => self.timed(
+            Endpoint::Scratch(array) => array.read(region, into),
+            Endpoint::Bound(name) => self.timed(
                 region,
                 |spent| &mut spent.read,
                 || bound(&self.sources, name).read(region, into),
@@ -52,11 +57,16 @@ impl<'a> Ends<'a> {
         }
     }
 
-    pub fn write(&self, end: &End<'_>, region: Region, from: ArrayView3<'_, f32>) -> Result<()> {
+    pub fn write(
+        &self,
+        end: &Endpoint<'_>,
+        region: Region,
+        from: ArrayView3<'_, f32>,
+    ) -> Result<()> {
         match end {
-            End::Scratch(array) => array.write(region, from),
-            End::Bound(name) => {
-                let mut sink = bound(&self.sinks, name).lock().expect("a panic ends the run");
+            Endpoint::Scratch(array) => array.write(region, from),
+            Endpoint::Bound(name) => {
+                let mut sink = bound(&self.sinks, name).lock().expect("a panic io the run");
                 self.timed(region, |spent| &mut spent.write, || sink.write(region, from))
             }
         }
