@@ -58,7 +58,7 @@ INLINE void transform(float2* signal, const float2* twiddles) {
 
 INLINE void run(const Fused& f) {
     __shared__ float2 signal[SIZE + SIZE / 16];
-    const float2* twiddles = reinterpret_cast<const float2*>(f.spectra);
+    const float2* twiddles = reinterpret_cast<const float2*>(f.table);
     unsigned block = blockIdx.x;
     const int row = 2 * take_digit(block, tiles(ROWS, 2)), target = take_digit(block, SEGMENTS),
               plane = block;

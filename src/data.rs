@@ -40,6 +40,46 @@ pub(crate) fn check_shape(shape: Shape) -> Result<(), String> {
     }
 }
 
+/// The type of an array's elements. Tensors hold `f32`; the others serve matrices and sums.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Element {
+    F32,
+    F64,
+    /// The pivots of an LU factorization.
+    I64,
+}
+
+impl Element {
+    pub fn bytes(self) -> usize {
+        match self {
+            Element::F32 => 4,
+            Element::F64 | Element::I64 => 8,
+        }
+    }
+}
+
+/// The order of an array's axes in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Order {
+    /// As users see it.
+    RowMajor,
+    /// `(y, x, z)`: the projectors work on lines of voxels along z.
+    ZFastest,
+    /// `(view, column, row)`: and on detector columns.
+    RowsFastest,
+}
+
+impl Order {
+    /// The axes from slowest to fastest.
+    pub fn axes(self) -> [usize; 3] {
+        match self {
+            Order::RowMajor => [0, 1, 2],
+            Order::ZFastest => [1, 2, 0],
+            Order::RowsFastest => [0, 2, 1],
+        }
+    }
+}
+
 /// A box within an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -29,11 +29,11 @@ impl<'a> Fused<'a> {
     pub fn new(plan: &'a Plan, kernel: &'a Kernel, depth: usize) -> Self {
         let mut named = Vec::new();
         match &kernel.core {
-            Core::Map | Core::Custom { .. } | Core::Dense(_) => {}
+            Core::Map | Core::Dense(_) => {}
             Core::Reduce { partials, .. } => {
                 named.extend(partials.map(|partials| ("partials", partials, true)))
             }
-            Core::Filter { spectra, .. } => named.push(("spectra", *spectra, false)),
+            Core::Primitive(call) => named.extend(call.table.map(|table| ("table", table, false))),
             Core::Project(project) => {
                 named.extend([("source", project.source, false), ("views", project.views, false)])
             }

@@ -13,7 +13,7 @@ mod templates;
 use std::fmt::{Display, Write};
 
 use crate::data::{Shape, elements};
-use crate::graph::{Statement, Value};
+use crate::graph::{Primitive, Statement, Value};
 use crate::plan::{Core, Kernel, Plan, Step};
 
 /// The text of a file in `kernels/`.
@@ -141,9 +141,11 @@ fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
     let instance = match &kernel.core {
         Core::Map => templates::map(plan, kernel),
         &Core::Reduce { shape, parts, .. } => templates::reduce(plan, kernel, shape, parts),
-        Core::Filter { .. } => templates::filter(kernel),
         Core::Project(project) => projectors::choose(project, kernel.uses_coverage()),
-        Core::Custom { kernel: own, operands } => return custom::code(own, kernel, operands),
+        Core::Primitive(call) => match &call.primitive {
+            Primitive::Filter(_) => templates::filter(kernel),
+            Primitive::Custom(own) => return custom::code(own, kernel, &call.operands),
+        },
         Core::Dense(own) => return dense::code(kernel, own),
     };
     let fused = fused::Fused::new(plan, kernel, depth);

@@ -3,7 +3,8 @@
 use super::{Instance, kernel_file};
 use crate::data::{Shape, elements};
 use crate::graph::Reduction;
-use crate::plan::{Kernel, Layout, Output, Plan, spectra};
+use crate::graph::spectra;
+use crate::plan::{Kernel, Layout, Output, Plan};
 
 const THREADS: usize = 256;
 

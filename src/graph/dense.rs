@@ -1,12 +1,12 @@
 //! Dense linear algebra.
 //!
-//! To the passes a matrix is an array like any other, of the shape `[columns, rows, words]`: its
-//! columns are its planes, and an `f64` is two words. So only these operations know of precision.
+//! A matrix is an array of the shape `[columns, rows, 1]`, so its columns are its planes. Copies,
+//! tiles and the planning of memory treat it like any other array.
 
 use std::fmt;
 
 use super::Shared;
-use crate::data::Shape;
+use crate::data::{Element, SCALAR, Shape};
 use crate::error::{Error, Result};
 use crate::geometry::System;
 
@@ -21,20 +21,15 @@ pub enum Precision {
 }
 
 impl Precision {
-    pub(crate) fn words(self) -> usize {
-        self.bytes() / 4
-    }
-
-    pub(crate) fn bytes(self) -> usize {
+    pub(crate) fn element(self) -> Element {
         match self {
-            Precision::F32 => 4,
-            Precision::F64 => 8,
+            Precision::F32 => Element::F32,
+            Precision::F64 => Element::F64,
         }
     }
 
-    /// The array that holds a matrix.
-    pub(crate) fn storage(self, [rows, columns]: [usize; 2]) -> Shape {
-        [columns, rows, self.words()]
+    pub(crate) fn bytes(self) -> usize {
+        self.element().bytes()
     }
 }
 
@@ -117,16 +112,6 @@ impl Routine {
         }
     }
 
-    /// Whether a column of its result needs only the same column of an operand.
-    pub fn reads_by_column(&self, operand: usize) -> bool {
-        match self {
-            Routine::Entries(Entries::Transpose) | Routine::Normal(_) | Routine::Factor(_) => false,
-            Routine::Entries(Entries::AddScaled) => operand < 2,
-            Routine::Product { .. } => operand == 1,
-            _ => operand == 0,
-        }
-    }
-
     /// Whether its result starts as its first operand, and so may take that one's place.
     pub fn updates(&self) -> bool {
         use Entries::{AddDiagonal, AddScaled, Lower};
@@ -143,39 +128,45 @@ impl Routine {
         !matches!(self, Routine::Entries(_) | Routine::Normal(_))
     }
 
-    /// The shape of its second result, if it has one, for a matrix of this order.
-    pub fn second(&self, order: usize, precision: Precision) -> Option<Shape> {
+    /// The type of its second result, if it has one. That has a number for each column.
+    pub fn second(&self, precision: Precision) -> Option<Element> {
         match self {
-            // cuSOLVER's pivots are 64-bit.
-            Routine::Factor(Factorization::Lu) => Some([order, 1, 2]),
-            Routine::Factor(Factorization::Eigen { .. }) => Some(precision.storage([1, order])),
+            Routine::Factor(Factorization::Lu) => Some(Element::I64),
+            Routine::Factor(Factorization::Eigen { .. }) => Some(precision.element()),
             _ => None,
         }
     }
 
     /// Whether it can make an array of this shape from such operands.
-    pub fn accepts(&self, operands: &[Shape], result: Shape, precision: Precision) -> bool {
+    pub fn accepts(
+        &self,
+        operands: &[(Shape, Element)],
+        result: Shape,
+        precision: Precision,
+    ) -> bool {
         use Entries::*;
-        let ([columns, rows, _], scalar) = (result, crate::data::SCALAR);
-        let matrix = |rows, columns| precision.storage([rows, columns]);
+        let ([columns, rows, _], scalar) = (result, (SCALAR, Element::F32));
+        let matrix = |rows, columns| ([columns, rows, 1], precision.element());
         let (own, square) = (matrix(rows, columns), matrix(rows, rows));
         match (self, operands) {
             (Routine::Entries(ToPlanes), &[a]) => a == matrix(rows * result[2], columns),
-            _ if result != own => false,
-            (Routine::Entries(FromPlanes), &[[planes, a, b]]) => [planes, a * b] == [columns, rows],
+            _ if result != own.0 => false,
+            (Routine::Entries(FromPlanes), &[([planes, a, b], Element::F32)]) => {
+                [planes, a * b] == [columns, rows]
+            }
             (Routine::Entries(Identity) | Routine::Normal(_), []) => own == square,
             (Routine::Entries(Transpose), &[a]) => a == matrix(columns, rows),
             (Routine::Entries(Lower) | Routine::Factor(_), &[a]) => [a, own] == [square; 2],
             (Routine::Entries(Diagonal), &[a]) => rows == 1 && a == matrix(columns, columns),
             (Routine::Entries(AddDiagonal), &[a, b]) => [a, own, b] == [square, square, scalar],
             (Routine::Entries(AddScaled), &[a, b, c]) => [a, b, c] == [own, own, scalar],
-            (&Routine::Product { transposed }, &[a, b @ [_, inner, _]]) => {
+            (&Routine::Product { transposed }, &[a, b @ ([_, inner, _], _)]) => {
                 let first = if transposed { matrix(inner, rows) } else { matrix(rows, inner) };
                 [a, b] == [first, matrix(inner, columns)]
             }
             (Routine::CholeskySolve, &[b, a]) => [b, a] == [own, square],
             (Routine::LuSolve { .. }, &[b, a, pivots]) => {
-                [b, a, pivots] == [own, square, [rows, 1, 2]]
+                [b, a, pivots] == [own, square, ([rows, 1, 1], Element::I64)]
             }
             _ => false,
         }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use slotmap::{SlotMap, new_key_type};
 
-use super::{Block, Carry, Loop, Op};
+use super::{Block, Carry, Description, Loop, Op};
 use crate::data::Shape;
 
 new_key_type! {
@@ -61,6 +61,10 @@ impl Program {
 impl Node {
     pub fn leaf(op: Op, shape: Shape) -> Self {
         Self { op, operands: Vec::new(), shape }
+    }
+
+    pub fn describe(&self) -> Description {
+        self.op.describe(self.shape)
     }
 
     /// The number that it holds everywhere, if it is a constant.

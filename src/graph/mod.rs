@@ -4,12 +4,14 @@
 mod block;
 mod custom;
 mod dense;
+mod describe;
 mod dsl;
 mod ir;
 mod op;
 mod print;
 mod reference;
 mod shift;
+pub(crate) mod spectra;
 mod verify;
 mod watch;
 
@@ -17,12 +19,13 @@ pub(crate) use block::{Block, Carry, Level, Loop, Statement, loops, map_steps, s
 pub use custom::CustomKernel;
 pub use dense::Precision;
 pub(crate) use dense::{Entries, Factorization, Routine};
+pub(crate) use describe::{Access, Cuts, Description, Fusion, Layouts};
 pub use dsl::{
     Carried, Cholesky, Eigen, Graph, Iteration, Lu, Matrix, Operand, OrderedSubsets, Projector,
     Tensor,
 };
 pub(crate) use ir::{Node, Program, Value};
-pub(crate) use op::{Access, Arithmetic, Bits, Direction, Op, Projection, Reduction, Shared};
+pub(crate) use op::{Arithmetic, Bits, Direction, Op, Primitive, Projection, Reduction, Shared};
 pub use shift::Boundary;
 pub(crate) use shift::Shift;
 pub(crate) use verify::{check_scopes, verify};

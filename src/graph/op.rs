@@ -1,11 +1,11 @@
-//! The operations, and how each reads its operands.
+//! The operations. `describe` has what the compiler knows of each.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
 use super::{CustomKernel, Precision, Routine, Shift};
-use crate::data::Shape;
+use crate::data::{Element, Order, Shape};
 use crate::geometry::{Subsets, System};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,56 +24,24 @@ pub(crate) enum Op {
     /// Elementwise, with axes of extent one broadcast to the result's shape.
     Map(Arithmetic),
     Shift(Shift),
-    /// Reduces the axes on which the result has extent one.
-    Reduce(Reduction),
+    /// Reduces an operand of this shape along the axes on which the result has extent one.
+    Reduce(Reduction, Shape),
     /// The current subset's views of an array; zero in an empty slot.
     Select(Shared<Subsets>),
+    Project(Projection),
+    Primitive(Primitive),
+    Dense(Routine, Precision),
+    /// A factorization's other result: its pivots or its eigenvalues.
+    Second(Element),
+}
+
+/// An operation that no pass knows by name: they handle it by its description alone. A new
+/// operation goes here.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Primitive {
     /// Convolves along the last axis with `2 * columns - 1` taps, centered.
     Filter(Shared<[f32]>),
-    Project(Projection),
     Custom(Shared<CustomKernel>),
-    Dense(Routine, Precision),
-    /// A factorization's other result.
-    Second,
-}
-
-/// Which part of an operand a tile of the result needs along one axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Access {
-    /// The same indices, or the only one if the axis is broadcast: the axis is parallel.
-    Same,
-    /// The same indices and a halo beside them.
-    Shifted,
-    /// All of it: the axis is reduced.
-    Whole,
-    /// Other indices, which the geometry or the subset names.
-    Gathered,
-}
-
-impl Op {
-    /// How a result of `shape` reads its array operands, by the operands' axes.
-    pub fn access(&self, shape: Shape) -> [Access; 3] {
-        use Access::{Gathered, Same, Shifted, Whole};
-        match self {
-            Op::Reduce(_) => shape.map(|extent| if extent == 1 { Whole } else { Same }),
-            Op::Shift(shift) => {
-                [0, 1, 2].map(|axis| if axis == shift.axis { Shifted } else { Same })
-            }
-            Op::Custom(_) => [Shifted; 3],
-            Op::Select(_) => [Gathered, Same, Same],
-            Op::Filter(_) => [Same, Same, Whole],
-            Op::Project(Projection { direction: Direction::Forward, .. }) => [Gathered; 3],
-            Op::Project(_) => [Whole, Gathered, Gathered],
-            // Each routine says which operands it reads by column.
-            Op::Dense(..) | Op::Second => [Gathered, Whole, Whole],
-            _ => [Same; 3],
-        }
-    }
-
-    /// Whether any kernel can compute it for free, with no array to read.
-    pub fn is_generated(&self) -> bool {
-        matches!(self, Op::Constant(_) | Op::Coordinate(_))
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -119,6 +87,16 @@ impl Direction {
             Direction::Adjoint => "adjoint",
             Direction::Back => "back",
             Direction::WeightedBack => "weighted_back",
+        }
+    }
+
+    /// The axis orders of the projector's source and result.
+    pub fn orders(self) -> [Order; 2] {
+        match self {
+            Direction::Forward => [Order::ZFastest, Order::RowsFastest],
+            Direction::Adjoint | Direction::Back | Direction::WeightedBack => {
+                [Order::RowsFastest, Order::ZFastest]
+            }
         }
     }
 }

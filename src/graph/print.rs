@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::{Block, Op, Program, Statement, Value};
+use super::{Block, Program, Statement, Value};
 
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -38,7 +38,7 @@ impl Printer<'_> {
             match statement {
                 &Statement::Step(value) => {
                     let node = &self.program.nodes[value];
-                    write!(f, "{indent}{} = {}", self.name(value), describe(&node.op))?;
+                    write!(f, "{indent}{} = {}", self.name(value), node.op)?;
                     for &operand in &node.operands {
                         write!(f, " {}", self.name(operand))?;
                     }
@@ -77,27 +77,5 @@ impl Printer<'_> {
             }
         }
         Ok(())
-    }
-}
-
-fn describe(op: &Op) -> String {
-    match op {
-        Op::Input(name) => format!("input {name:?}"),
-        Op::Constant(bits) => format!("constant {}", bits.get()),
-        Op::Table(_) => "table".into(),
-        Op::Coordinate(axis) => format!("coordinate {axis}"),
-        Op::Counter => "counter".into(),
-        Op::Carried => "carried".into(),
-        Op::Map(arithmetic) => arithmetic.name().into(),
-        Op::Reduce(reduction) => reduction.name().into(),
-        Op::Shift(shift) => {
-            format!("shift {}{} by {} {:?}", shift.axis, shift.times(), shift.by, shift.boundary)
-        }
-        Op::Select(_) => "select".into(),
-        Op::Filter(_) => "filter".into(),
-        Op::Custom(kernel) => format!("custom {}", kernel.name),
-        Op::Dense(routine, precision) => format!("{} {precision}", routine.name()),
-        Op::Second => "second".into(),
-        Op::Project(projection) => projection.direction.name().into(),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Block, Op, Program, Statement, Value, steps};
-use crate::data::{SCALAR, Shape};
+use crate::data::Shape;
 
 pub(crate) fn verify(program: &Program) -> Result<(), String> {
     let shape_of = |value: Value| program.nodes[value].shape;
@@ -25,40 +25,9 @@ fn is_well_formed(program: &Program, value: Value) -> bool {
     let is_counter = |operand: &&Value| program.nodes[**operand].op == Op::Counter;
     let counters = node.operands.iter().filter(is_counter).count();
     let arrays = &node.operands[..node.operands.len() - counters];
-    let shapes: Vec<Shape> = arrays.iter().map(|&operand| program.nodes[operand].shape).collect();
-    let broadcasts =
-        |from: Shape, to: Shape| (0..3).all(|axis| from[axis] == to[axis] || from[axis] == 1);
-    match (&node.op, &shapes[..], counters) {
-        (Op::Input(_) | Op::Constant(_) | Op::Coordinate(_), [], 0) => true,
-        (Op::Table(numbers), [], 0) => numbers.len() == crate::data::elements(node.shape),
-        (Op::Map(arithmetic), _, 0) => {
-            shapes.len() == arithmetic.arity()
-                && shapes.iter().all(|&from| broadcasts(from, node.shape))
-        }
-        (Op::Shift(shift), &[from], 0) => {
-            let mut source = node.shape;
-            source[shift.axis] = shift.extent;
-            from == source
-        }
-        (Op::Custom(_), &[first, ..], 0) => {
-            first == node.shape && shapes.iter().all(|&from| from == first || from == SCALAR)
-        }
-        (Op::Reduce(_), &[terms], 0) => broadcasts(node.shape, terms),
-        (Op::Select(subsets), &[[_, rows, columns]], 1) => {
-            node.shape == [subsets.slots(), rows, columns]
-        }
-        (Op::Filter(taps), &[rows], 0) => rows == node.shape && taps.len() == 2 * rows[2] - 1,
-        (Op::Project(projection), &[source], _) => {
-            projection.shapes() == (source, node.shape)
-                && counters == usize::from(projection.subsets.is_some())
-        }
-        (Op::Dense(routine, precision), _, 0) => routine.accepts(&shapes, node.shape, *precision),
-        (Op::Second, &[[order, ..]], 0) => matches!(
-            &program.nodes[arrays[0]].op,
-            Op::Dense(routine, precision) if routine.second(order, *precision) == Some(node.shape)
-        ),
-        _ => false,
-    }
+    let type_of =
+        |&operand: &Value| (program.nodes[operand].shape, program.nodes[operand].op.element());
+    node.op.accepts(&Vec::from_iter(arrays.iter().map(type_of)), counters, node.shape)
 }
 
 /// Checks that each value is defined once and read only where it is visible, and that carries

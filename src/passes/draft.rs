@@ -4,7 +4,7 @@ use std::fmt;
 
 use slotmap::{SecondaryMap, SlotMap};
 
-use crate::data::{Shape, elements};
+use crate::data::{Element, Shape, elements};
 use crate::graph::{Block, Statement, Value, check_scopes};
 use crate::plan::{Action, Core, Kernel, Layout, Stored};
 
@@ -83,9 +83,8 @@ pub(super) fn reduction(
 ) -> Core {
     let results = elements(shape);
     let parts = (elements(domain) / results / 4096).min(1024 / results).max(1);
-    // A partial result is an f64.
-    let partials =
-        (parts > 1).then(|| layouts.insert(Layout::row_major([parts, results, 2 * totals])));
+    let partials = Layout::row_major([parts, results, totals]).of(Element::F64);
+    let partials = (parts > 1).then(|| layouts.insert(partials));
     Core::Reduce { shape, parts, partials }
 }
 

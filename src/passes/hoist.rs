@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use slotmap::SlotMap;
 
 use crate::data::elements;
-use crate::graph::{Block, Direction, Node, Op, Program, Projection, Statement, Value};
+use crate::graph::{Block, Direction, Fusion, Node, Op, Program, Projection, Statement, Value};
 
 pub(super) fn run(program: &mut Program) {
     let mut hoister = Hoister {
@@ -80,7 +80,7 @@ impl Hoister<'_> {
     fn is_cheaper_to_recompute(&self, node: &Node) -> bool {
         let is_smaller = |operand: &Value| {
             let read = &self.nodes[*operand];
-            read.op.is_generated()
+            read.describe().fusion == Fusion::Repeated && read.operands.is_empty()
                 || self.free.contains_key(operand)
                 || elements(read.shape) < elements(node.shape)
         };

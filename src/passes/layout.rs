@@ -12,12 +12,13 @@ use petgraph::unionfind::UnionFind;
 use slotmap::SecondaryMap;
 
 use super::draft::{Draft, reads, results};
-use crate::graph::{Block, Direction, Statement, Value, loops, steps};
-use crate::plan::{Action, Core, Dense, Expr, Kernel, Layout, Order, Stored};
+use crate::data::Order;
+use crate::graph::{Block, Layouts, Statement, Value, loops, steps};
+use crate::plan::{Action, Expr, Kernel, Layout, Stored};
 
 pub(super) fn run(mut draft: Draft) -> Draft {
     let preferred = preferred_orders(&draft);
-    let row_major = &host_arrays(&draft.body) | &unfused_results(&draft.body);
+    let row_major = &host_arrays(&draft.body) | &row_major_results(&draft.body);
     for (value, layout) in &mut draft.layouts {
         if !row_major.contains(&value) {
             layout.order = preferred[value];
@@ -28,14 +29,6 @@ pub(super) fn run(mut draft: Draft) -> Draft {
     converter.redirect(&mut body, false);
     let body = converter.insert(body);
     Draft { body, ..converter.draft }
-}
-
-/// The orders of a projector's source and result.
-pub(super) fn native_orders(direction: Direction) -> [Order; 2] {
-    match direction {
-        Direction::Forward => [Order::ZFastest, Order::RowsFastest],
-        _ => [Order::RowsFastest, Order::ZFastest],
-    }
 }
 
 /// What is uploaded, and what a kernel makes only to be downloaded.
@@ -55,10 +48,10 @@ fn host_arrays(body: &Block<Action>) -> HashSet<Value> {
     body.iter().flat_map(host).collect()
 }
 
-fn unfused_results(body: &Block<Action>) -> HashSet<Value> {
+fn row_major_results(body: &Block<Action>) -> HashSet<Value> {
     let kernels = steps(body).into_iter().filter_map(Action::kernel);
     kernels
-        .filter(|kernel| matches!(kernel.core, Core::Custom { .. } | Core::Dense(_)))
+        .filter(|kernel| kernel.describe().layouts == Layouts::RowMajor)
         .flat_map(Kernel::results)
         .collect()
 }
@@ -72,8 +65,11 @@ fn companions(kernel: &Kernel, draft: &Draft) -> Vec<Value> {
         }
         _ => None,
     };
-    let stored =
-        kernel.split_outputs().1.iter().filter(|_| !matches!(kernel.core, Core::Filter { .. }));
+    let stored = kernel
+        .split_outputs()
+        .1
+        .iter()
+        .filter(|_| kernel.describe().layouts != Layouts::Independent);
     kernel.exprs.iter().filter_map(spans_domain).chain(stored.map(|output| output.value)).collect()
 }
 
@@ -91,10 +87,9 @@ pub(super) fn preferred_orders(draft: &Draft) -> SecondaryMap<Value, Order> {
 
     let mut orders = HashMap::new();
     for kernel in kernels {
-        if let Core::Project(project) = &kernel.core {
-            for (value, order) in [project.source, kernel.outputs[0].value]
-                .into_iter()
-                .zip(native_orders(project.projection.direction))
+        if let Layouts::Native(native) = kernel.describe().layouts {
+            for (value, order) in
+                [kernel.core.operands()[0], kernel.outputs[0].value].into_iter().zip(native)
             {
                 orders.entry(classes.find_mut(index[value])).or_insert(order);
             }
@@ -135,17 +130,17 @@ impl Converter {
                 Statement::Step(Action::Upload { .. } | Action::Fetch(_) | Action::Store(_)) => {}
                 Statement::Step(Action::Download { from, .. }) => self.want(from, Order::RowMajor),
                 Statement::Step(Action::Launch(kernel)) => {
-                    match &mut kernel.core {
-                        Core::Project(project) => self.want(
-                            &mut project.source,
-                            native_orders(project.projection.direction)[0],
-                        ),
-                        Core::Custom { operands, .. } | Core::Dense(Dense { operands, .. }) => {
-                            operands
-                                .iter_mut()
-                                .for_each(|operand| self.want(operand, Order::RowMajor))
-                        }
-                        _ => {}
+                    let required = match kernel.describe().layouts {
+                        Layouts::Native([source, _]) => Some(source),
+                        Layouts::RowMajor => Some(Order::RowMajor),
+                        Layouts::Agreeing | Layouts::Independent => None,
+                    };
+                    if let Some(order) = required {
+                        kernel
+                            .core
+                            .operands_mut()
+                            .iter_mut()
+                            .for_each(|operand| self.want(operand, order));
                     }
                     // Reading against the grain is as cheap as a conversion, but only once.
                     for expr in kernel.exprs.iter_mut().filter(|_| in_loop) {

@@ -140,8 +140,8 @@ impl<'a> Compiler<'a> {
             let step = if budgets.len() > 1 { format!("{step} on device {device}") } else { step };
             let (needed, own) = (needed.min(least), self.target.budgets()[device]);
             return Err(match matrix {
-                Some(Layout { shape: shape @ [columns, rows, _], .. }) => {
-                    let (bytes, available) = (Layout::row_major(shape).bytes(), budgets[device]);
+                Some(matrix @ Layout { shape: [columns, rows, _], .. }) => {
+                    let (bytes, available) = (matrix.bytes(), budgets[device]);
                     Error::MatrixTooLarge { step, rows, columns, bytes, needed, available }
                 }
                 None if needed > own => Error::Budget { step, needed, available: own, host: false },

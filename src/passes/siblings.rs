@@ -147,7 +147,7 @@ fn merge(mut first: Kernel, second: Kernel, layouts: &mut SlotMap<Value, Layout>
         first.core = second.core;
     }
     if let &[partials] = first.scratch() {
-        layouts[partials].shape[2] = 2 * first.split_outputs().0.len();
+        layouts[partials].shape[2] = first.split_outputs().0.len();
     }
     first
 }

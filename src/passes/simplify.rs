@@ -92,7 +92,7 @@ impl Simplifier<'_> {
             Op::Table(numbers) => {
                 numbers.iter().all(|&number| number == numbers[0]).then(|| numbers[0])
             }
-            Op::Shift(_) | Op::Select(_) | Op::Filter(_) | Op::Project(_) => {
+            _ if node.describe().keeps_zero => {
                 constant(&node.operands[0]).filter(|&number| number == 0.0)
             }
             _ => None,
@@ -104,7 +104,7 @@ impl Simplifier<'_> {
         use Arithmetic::{Add, Choose, Copy, Div, DivOrZero, Max, Min, Mul, Neg, Sub};
         let is = |value: Value, number: f32| self.nodes[value].constant() == Some(number);
         let same = match (&node.op, &node.operands[..]) {
-            (Op::Map(Copy) | Op::Reduce(_), &[a]) => a,
+            (Op::Map(Copy) | Op::Reduce(..), &[a]) => a,
             (Op::Map(Add | Sub), &[a, b]) | (Op::Map(Add), &[b, a]) if is(b, 0.0) => a,
             (Op::Map(Mul | Div | DivOrZero), &[a, b]) | (Op::Map(Mul), &[b, a]) if is(b, 1.0) => a,
             (Op::Shift(shift), &[a]) if shift.by == 0 => a,

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use crate::data::Element;
 use crate::graph::{Entries, Factorization, Node, Op, Program, Routine, Value, map_steps};
 
 pub(super) fn run(program: &mut Program) {
@@ -24,7 +25,7 @@ pub(super) fn run(program: &mut Program) {
             let dense = |routine| Op::Dense(routine, precision);
             let transposed = like(lu, dense(Routine::Entries(Entries::Transpose)), matrix);
             let factors = like(lu, dense(Routine::Factor(Factorization::Lu)), transposed);
-            let pivots = like(pivots, Op::Second, factors);
+            let pivots = like(pivots, Op::Second(Element::I64), factors);
             [transposed, factors, pivots]
         });
         nodes[solve].op = Op::Dense(Routine::LuSolve { transposed: false }, precision);

@@ -1,6 +1,6 @@
 //! A step as one line of text.
 
-use super::{Action, Core, Dense, Expr, Host, Kernel, Output, Site, Transfer, Whole};
+use super::{Action, Call, Core, Dense, Expr, Host, Kernel, Output, Site, Transfer, Whole};
 use crate::graph::{Arithmetic, Value};
 
 /// Gives an array its name.
@@ -56,7 +56,9 @@ fn formula(kernel: &Kernel, name: Namer<'_>) -> String {
         let (result, element) = (name(output.value), unbracket(&texts[output.expr]));
         match (output.reduction, &kernel.core) {
             (Some(reduction), _) => format!("{result} = {}({element})", reduction.name()),
-            (None, Core::Filter { .. }) => format!("{result} = filter({element})"),
+            (None, Core::Primitive(call)) if call.operands.is_empty() => {
+                format!("{result} = {}({element})", kernel.name())
+            }
             (None, _) => format!("{result} = {element}"),
         }
     };
@@ -98,7 +100,7 @@ fn expression(kernel: &Kernel, expr: &Expr, earlier: &[String], name: Namer<'_>)
         Expr::Inside(shift, _) if shift.moved.is_some() => "own".into(),
         Expr::Inside(shift, site) => format!("inside{}", at(&[&site[..], &[*shift]].concat())),
         Expr::Projected => match &kernel.core {
-            Core::Custom { operands, .. } => {
+            Core::Primitive(Call { operands, .. }) => {
                 let operands: Vec<String> = operands.iter().map(|&operand| name(operand)).collect();
                 format!("{}({})", kernel.name(), operands.join(", "))
             }

@@ -7,8 +7,7 @@ use super::Dense;
 use crate::data::{Shape, elements};
 use crate::geometry::Subsets;
 use crate::graph::{
-    Arithmetic, CustomKernel, Direction, Factorization, Projection, Reduction, Routine, Shared,
-    Shift, Value,
+    Arithmetic, Description, Fusion, Op, Primitive, Projection, Reduction, Shared, Shift, Value,
 };
 
 /// Elementwise arithmetic around at most one heavier operation.
@@ -19,7 +18,7 @@ pub(crate) struct Kernel {
     /// Each value once for each site, after its operands.
     pub exprs: Vec<Expr>,
     pub core: Core,
-    /// The reduced ones first. A filter or projector has exactly one.
+    /// The reduced ones first. A projector or a primitive has exactly one.
     pub outputs: Vec<Output>,
     /// Distances that its shifts add, each with a number for every tile. They take an index from
     /// the tile to the whole domain, and from a whole operand to the part that was fetched.
@@ -43,15 +42,48 @@ pub(crate) enum Core {
     Map,
     /// Stores some outputs and reduces others to `shape`, through `parts` partial results each in
     /// the scratch array `partials`.
-    Reduce { shape: Shape, parts: usize, partials: Option<Value> },
-    /// Convolves the elements along the last axis.
-    Filter { taps: Shared<[f32]>, spectra: Value },
+    Reduce {
+        shape: Shape,
+        parts: usize,
+        partials: Option<Value>,
+    },
     /// Projects first; the elements are its epilogue.
     Project(Project),
-    /// A user's kernel over row-major arrays. Nothing is fused into it.
-    Custom { kernel: Shared<CustomKernel>, operands: Vec<Value> },
-    /// Linear algebra, likewise.
+    Primitive(Call),
+    /// Linear algebra. Nothing is fused into it.
     Dense(Dense),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub primitive: Primitive,
+    /// Those that it reads from memory. One that takes a prologue has none, and gets the elements.
+    pub operands: Vec<Value>,
+    /// The array that holds its [constants](Primitive::table).
+    pub table: Option<Value>,
+}
+
+impl Core {
+    /// The operands that it reads from memory itself, and not through the elementwise arithmetic.
+    pub fn operands(&self) -> &[Value] {
+        match self {
+            Core::Map | Core::Reduce { .. } => &[],
+            Core::Project(project) => std::slice::from_ref(&project.source),
+            Core::Primitive(Call { operands, .. }) | Core::Dense(Dense { operands, .. }) => {
+                operands
+            }
+        }
+    }
+
+    pub fn operands_mut(&mut self) -> &mut [Value] {
+        match self {
+            Core::Map | Core::Reduce { .. } => &mut [],
+            Core::Project(project) => std::slice::from_mut(&mut project.source),
+            Core::Primitive(Call { operands, .. }) | Core::Dense(Dense { operands, .. }) => {
+                operands
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -81,7 +113,7 @@ pub(crate) enum Expr {
     Select(Value, Subset, Site),
     /// 1 where a shift from this site stays inside its axis, else 0.
     Inside(Shift, Site),
-    /// The result of the projector, the user's kernel or the dense routine.
+    /// The result of a core that reads its operands from memory.
     Projected,
     /// What a backprojection would give for ones, computed beside it.
     Coverage,
@@ -111,8 +143,8 @@ pub(crate) enum Stored {
     Broadcast,
     Recomputed,
     NotElementwise,
-    Custom,
-    Dense,
+    /// An operation that has a kernel to itself makes or reads it. It gives the reason.
+    Unfused(&'static str),
     CoreTaken,
     Junction,
     TooLarge,
@@ -132,8 +164,7 @@ impl Stored {
             Stored::Broadcast => "its reader would compute each element many times",
             Stored::Recomputed => "a stencil would compute it too often",
             Stored::NotElementwise => "a reduction or filter ends its kernel",
-            Stored::Custom => "a custom kernel makes or reads it",
-            Stored::Dense => "dense linear algebra makes or reads it",
+            Stored::Unfused(reason) => reason,
             Stored::CoreTaken => "its reader already has a projector, reduction or filter",
             Stored::Junction => "its reader joins projectors that can run side by side",
             Stored::TooLarge => "its reader has reached the size limit",
@@ -208,8 +239,9 @@ impl Kernel {
         let mut reads = Vec::new();
         match &self.core {
             Core::Map | Core::Reduce { .. } => {}
-            Core::Filter { spectra, .. } => reads.push(gathered(*spectra)),
-            Core::Custom { operands, .. } => reads.extend(operands.iter().copied().map(gathered)),
+            Core::Primitive(call) => {
+                reads.extend(call.operands.iter().copied().chain(call.table).map(gathered))
+            }
             Core::Dense(dense) => {
                 let each = dense.operands.len() / dense.devices();
                 let read = |(index, &value): (usize, &Value)| Read {
@@ -223,11 +255,12 @@ impl Kernel {
                 reads.extend(project.subset.as_ref().map(|subset| gathered(subset.table)));
             }
         }
-        let filters = matches!(self.core, Core::Filter { .. });
+        let Description { fusion, in_place, .. } = self.describe();
+        let is_pointwise = in_place || fusion != Fusion::TakesPrologue;
         for expr in &self.exprs {
             match expr {
                 Expr::Load(value, site) => {
-                    reads.push(Read { value: *value, pointwise: site.is_empty() && !filters })
+                    reads.push(Read { value: *value, pointwise: site.is_empty() && is_pointwise })
                 }
                 Expr::Select(value, subset, _) => {
                     reads.extend([*value, subset.table].map(gathered))
@@ -254,49 +287,38 @@ impl Kernel {
         self.exprs.iter().any(|expr| matches!(expr, Expr::Coverage))
     }
 
+    /// The description of its core's operation.
+    pub fn describe(&self) -> Description {
+        match &self.core {
+            Core::Map => Op::Map(Arithmetic::Copy).describe(self.domain),
+            Core::Reduce { shape, .. } => Op::Reduce(Reduction::Sum, self.domain).describe(*shape),
+            Core::Project(project) => Op::Project(project.projection.clone()).describe(self.domain),
+            Core::Primitive(call) => Op::Primitive(call.primitive.clone()).describe(self.domain),
+            Core::Dense(dense) => {
+                Op::Dense(dense.routine.clone(), dense.precision).describe(self.domain)
+            }
+        }
+    }
+
     pub fn name(&self) -> &str {
         match &self.core {
-            Core::Custom { kernel, .. } => &kernel.name,
-            Core::Dense(dense) => dense.routine.name(),
             Core::Map => "map",
             Core::Reduce { .. } => "reduce",
-            Core::Filter { .. } => "filter",
             Core::Project(project) => project.projection.direction.name(),
+            Core::Primitive(call) => call.primitive.name(),
+            Core::Dense(dense) => dense.routine.name(),
         }
     }
 
     /// Whether it may be worth a stream of its own.
     pub fn is_heavy(&self) -> bool {
-        !matches!(
-            self.core,
-            Core::Map
-                | Core::Reduce { .. }
-                | Core::Dense(Dense { routine: Routine::Entries(_), .. })
-        )
+        self.describe().cost > 0.0
     }
 
     /// Its cost in voxel updates, roughly. Progress is counted in this.
     pub fn work(&self) -> f64 {
-        let per_element = match &self.core {
-            Core::Map | Core::Reduce { .. } => 0.0,
-            Core::Filter { .. } | Core::Custom { .. } => 16.0,
-            Core::Dense(dense) => {
-                // A column's updates for each word, as an H100 takes them.
-                let per_row = match dense.routine {
-                    Routine::Entries(_) => 0.0,
-                    Routine::Normal(_) => 0.001,
-                    Routine::Factor(Factorization::Eigen { .. }) => 0.7,
-                    Routine::Factor(_) => 0.01,
-                    _ => 0.04,
-                };
-                per_row * (dense.shape[0] * dense.devices()) as f64
-            }
-            Core::Project(Project { projection, .. }) => match projection.direction {
-                Direction::Forward => projection.system.grid.counts().truncate().max_element(),
-                Direction::Back | Direction::WeightedBack => projection.range()[0] as f64,
-                Direction::Adjoint => 2.0 * projection.range()[0] as f64,
-            },
-        };
-        elements(self.domain) as f64 * (1.0 + per_element)
+        // A step on several devices has one device's columns as its domain.
+        let devices = self.dense().map_or(1, Dense::devices) as f64;
+        elements(self.domain) as f64 * (1.0 + devices * self.describe().cost)
     }
 }

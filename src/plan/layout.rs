@@ -2,33 +2,13 @@
 
 use std::fmt;
 
-use crate::data::Shape;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Order {
-    /// As users see it.
-    RowMajor,
-    /// `(y, x, z)`: the projectors work on lines of voxels along z.
-    ZFastest,
-    /// `(view, column, row)`: and on detector columns.
-    RowsFastest,
-}
-
-impl Order {
-    /// The axes from slowest to fastest.
-    pub fn axes(self) -> [usize; 3] {
-        match self {
-            Order::RowMajor => [0, 1, 2],
-            Order::ZFastest => [1, 2, 0],
-            Order::RowsFastest => [0, 2, 1],
-        }
-    }
-}
+use crate::data::{Element, Order, SCALAR, Shape};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
     pub shape: Shape,
     pub order: Order,
+    pub element: Element,
 }
 
 impl fmt::Display for Layout {
@@ -38,13 +18,36 @@ impl fmt::Display for Layout {
             Order::ZFastest => ", z fastest",
             Order::RowsFastest => ", rows fastest",
         };
-        write!(f, "{:?}{order}", self.shape)
+        let element = match self.element {
+            Element::F32 => "",
+            Element::F64 => " of f64",
+            Element::I64 => " of i64",
+        };
+        write!(f, "{:?}{element}{order}", self.shape)
     }
 }
 
 impl Layout {
+    /// A row-major array of `f32`.
     pub fn row_major(shape: Shape) -> Self {
-        Self { shape, order: Order::RowMajor }
+        Self { shape, order: Order::RowMajor, element: Element::F32 }
+    }
+
+    /// The same with another type of element.
+    pub fn of(self, element: Element) -> Self {
+        Self { element, ..self }
+    }
+
+    /// Whether it is a single `f32`. A matrix of one `f64` is not.
+    pub fn is_scalar(&self) -> bool {
+        (self.shape, self.element) == (SCALAR, Element::F32)
+    }
+
+    /// The shape of the `f32` array that has this row-major array's bytes. The host's buffers hold
+    /// `f32`, and copies through them do not look at the numbers.
+    pub fn as_floats(&self) -> Shape {
+        let [planes, rows, columns] = self.shape;
+        [planes, rows, columns * self.element.bytes() / 4]
     }
 
     /// The extents from slowest to fastest.
@@ -67,7 +70,7 @@ impl Layout {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.span() as u64 * 4
+        (self.span() * self.element.bytes()) as u64
     }
 
     /// Each axis's stride in elements. That of an axis of extent one is zero, which broadcasts it.
@@ -83,6 +86,7 @@ impl Layout {
 
     /// Whether each element has the same address in both.
     pub fn matches(&self, other: &Layout) -> bool {
-        (self.shape, self.strides(), self.span()) == (other.shape, other.strides(), other.span())
+        (self.shape, self.element, self.strides(), self.span())
+            == (other.shape, other.element, other.strides(), other.span())
     }
 }

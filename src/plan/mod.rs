@@ -7,7 +7,6 @@ mod formula;
 mod kernel;
 mod layout;
 mod memory;
-pub(crate) mod spectra;
 mod target;
 mod tiles;
 mod traffic;
@@ -16,8 +15,8 @@ mod workspace;
 use slotmap::SecondaryMap;
 
 pub(crate) use dense::{BlockCyclic, Dense};
-pub(crate) use kernel::{Core, Expr, Kernel, Output, Project, Site, Stored, Subset};
-pub(crate) use layout::{Layout, Order};
+pub(crate) use kernel::{Call, Core, Expr, Kernel, Output, Project, Site, Stored, Subset};
+pub(crate) use layout::Layout;
 pub(crate) use memory::{ALIGNMENT, Address, Array, Buffer, Chunk, Kind, Space, most_alive};
 pub(crate) use target::Slopes;
 pub use target::{DeviceKind, Target};
@@ -25,7 +24,7 @@ pub(crate) use tiles::{Place, Selection, TileRegion, Transfer, Trip, Whole, unro
 pub(crate) use traffic::Traffic;
 pub(crate) use workspace::MOST_FAER_THREADS;
 
-use crate::data::{Region, SLAB, SMALL_SLAB, Shape, elements};
+use crate::data::{Order, Region, SLAB, SMALL_SLAB, Shape, elements};
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
 
 /// The pinned buffers through which a GPU reads inputs and files, or writes them.
@@ -213,7 +212,8 @@ impl Plan {
     /// The elements of the largest slab that a copy may pass through the host's hands.
     pub(crate) fn slab_length(&self) -> usize {
         let copied = steps(&self.body).into_iter().filter_map(|step| step.action.copied());
-        let slabs = copied.flat_map(|value| Region::slabs(self.layout(value).shape, SLAB).next());
+        let slabs =
+            copied.flat_map(|value| Region::slabs(self.layout(value).as_floats(), SLAB).next());
         slabs.map(|slab| elements(slab.shape)).max().unwrap_or(1)
     }
 

@@ -11,7 +11,7 @@
 use std::sync::Arc;
 
 use super::{Plan, Step};
-use crate::data::{Region, Shape};
+use crate::data::{Element, Region, Shape};
 use crate::geometry::Subsets;
 use crate::graph::{Loop, Shared, Statement, Value};
 
@@ -25,6 +25,7 @@ pub(crate) struct Transfer {
     pub whole: Whole,
     /// The whole array's.
     pub shape: Shape,
+    pub element: Element,
     /// With one, a window's planes count the slots of the current subset.
     pub selection: Option<Selection>,
     /// One for each tile.
@@ -79,8 +80,12 @@ impl Transfer {
         if let Whole::Array(value) = self.whole { Some(value) } else { None }
     }
 
+    pub fn row_bytes(&self) -> u64 {
+        (self.shape[2] * self.element.bytes()) as u64
+    }
+
     pub fn plane_bytes(&self) -> u64 {
-        4 * (self.shape[1] * self.shape[2]) as u64
+        self.shape[1] as u64 * self.row_bytes()
     }
 
     /// What it copies for one tile, when the selection's loop is on `trip`.

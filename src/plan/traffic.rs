@@ -69,7 +69,8 @@ impl Plan {
                         step,
                         chunk,
                         copies,
-                        bytes: copies * 4.0 * elements(piece.region.shape) as f64,
+                        bytes: copies
+                            * (elements(piece.region.shape) * transfer.element.bytes()) as f64,
                     });
                 }
             }

@@ -124,13 +124,14 @@ impl<'a> Walk<'a, '_> {
     ) -> Result<Vec<Staged<'a>>> {
         let (plan, mut staged) = (self.plan, Vec::new());
         let ([_, rows, columns], start) =
-            (plan.layout(transfer.tile).shape, plan.address(transfer.tile));
+            (plan.layout(transfer.tile).as_floats(), plan.address(transfer.tile));
         let (row_bytes, trip) = (
-            4 * columns as u64,
+            transfer.row_bytes(),
             transfer.selection.as_ref().map_or(0, |selection| self.counters[selection.depth]),
         );
         for piece in transfer.pieces(plan, tile, trip) {
-            let (region, pitch) = (piece.region, rows as u64 * row_bytes);
+            let (mut region, pitch) = (piece.region, rows as u64 * row_bytes);
+            region.shape[2] = columns;
             let first = start.plus(piece.within[0] as u64 * pitch);
             let planes = (first.offset, [region.shape[0], rows, columns]);
             let mut stage = |end| staged.push(Staged { end, region, planes, row: piece.within[1] });
@@ -142,7 +143,7 @@ impl<'a> Walk<'a, '_> {
                         stage(Endpoint::Scratch(DiskArray {
                             disk,
                             offset: at.offset,
-                            shape: transfer.shape,
+                            shape: plan.layout(value).as_floats(),
                         }));
                         continue;
                     }

@@ -5,9 +5,10 @@ mod slicewise;
 mod upright;
 
 use super::{Instance, kernel_file};
+use crate::data::Order;
 use crate::geometry::{Beam, Family, System, TIE};
 use crate::graph::Direction;
-use crate::plan::{Layout, Order, Project};
+use crate::plan::{Layout, Project};
 
 const THREADS: usize = 256;
 const RAYS: &str = kernel_file!("rays.cuh");
@@ -48,8 +49,8 @@ pub(super) fn choose(project: &Project, coverage: bool) -> Instance {
         _ => patches(),
     };
     let source = match forward {
-        true => Layout { shape: sizes.domain, order: Order::ZFastest },
-        false => Layout { shape: sizes.range, order: Order::RowsFastest },
+        true => Layout { order: Order::ZFastest, ..Layout::row_major(sizes.domain) },
+        false => Layout { order: Order::RowsFastest, ..Layout::row_major(sizes.range) },
     };
     let rows_rise = system.views.first().is_none_or(|view| view.v[2] >= 0.0);
     let instance = tuned.unwrap_or_else(|| {

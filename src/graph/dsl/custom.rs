@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Graph, Tensor};
 use crate::data::{SCALAR, Shape};
-use crate::graph::{CustomKernel, Op, Shared};
+use crate::graph::{CustomKernel, Op, Primitive, Shared};
 
 /// CUDA's limits.
 const MOST_THREADS: usize = 1024;
@@ -19,7 +19,11 @@ impl Graph {
         let shapes: Vec<Shape> = operands.iter().map(|operand| operand.shape()).collect();
         match fault(kernel, &shapes) {
             Some(fault) => self.mistake(format!("the kernel {:?} {fault}", kernel.name)),
-            None => self.define(Op::Custom(Shared(Arc::new(kernel.clone()))), operands, shapes[0]),
+            None => self.define(
+                Op::Primitive(Primitive::Custom(Shared(Arc::new(kernel.clone())))),
+                operands,
+                shapes[0],
+            ),
         }
     }
 }

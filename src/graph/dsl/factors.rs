@@ -68,8 +68,9 @@ impl<'g> Matrix<'g> {
     #[track_caller]
     fn factor_in_two(self, factorization: Factorization) -> (Self, Tensor<'g>) {
         let first = self.factor(factorization);
-        let shape = Routine::Factor(factorization).second(first.shape()[0], self.precision());
-        (first, self.storage.graph.define(Op::Second, &[first.storage], shape.expect("it has two")))
+        let element = Routine::Factor(factorization).second(self.precision()).expect("it has two");
+        let shape = [first.shape()[0], 1, 1];
+        (first, self.storage.graph.define(Op::Second(element), &[first.storage], shape))
     }
 
     #[track_caller]

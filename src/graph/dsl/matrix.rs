@@ -47,9 +47,9 @@ impl Graph {
         routine: Routine,
         precision: Precision,
         operands: &[Tensor<'_>],
-        shape @ [rows, columns]: [usize; 2],
+        [rows, columns]: [usize; 2],
     ) -> Matrix<'_> {
-        let storage = precision.storage(shape);
+        let storage = [columns, rows, 1];
         let (bytes, limit) =
             (rows as f64 * columns as f64 * precision.bytes() as f64, 4 * MOST_ELEMENTS as u64);
         if bytes > limit as f64 {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Graph;
 use crate::data::{SCALAR, Shape};
-use crate::graph::{Arithmetic, Boundary, Op, Reduction, Shared, Shift, Value};
+use crate::graph::{Arithmetic, Boundary, Op, Primitive, Reduction, Shared, Shift, Value};
 
 /// An array of `f32` that a graph will compute.
 ///
@@ -161,7 +161,7 @@ impl<'g> Tensor<'g> {
     /// The sum of all elements, accumulated in `f64` in a fixed order.
     #[track_caller]
     pub fn sum(self) -> Self {
-        self.graph.define(Op::Reduce(Reduction::Sum), &[self], SCALAR)
+        self.graph.define(Op::Reduce(Reduction::Sum, self.shape()), &[self], SCALAR)
     }
 
     /// The sums along one axis, which is left with extent one.
@@ -170,13 +170,13 @@ impl<'g> Tensor<'g> {
         let mut shape = self.shape();
         let Some(extent) = shape.get_mut(axis) else { return self.graph.no_such_axis(axis) };
         *extent = 1;
-        self.graph.define(Op::Reduce(Reduction::Sum), &[self], shape)
+        self.graph.define(Op::Reduce(Reduction::Sum, self.shape()), &[self], shape)
     }
 
     /// The greatest element, or NaN if any is.
     #[track_caller]
     pub fn maximum(self) -> Self {
-        self.graph.define(Op::Reduce(Reduction::Maximum), &[self], SCALAR)
+        self.graph.define(Op::Reduce(Reduction::Maximum, self.shape()), &[self], SCALAR)
     }
 
     /// The inner product.
@@ -197,7 +197,7 @@ impl<'g> Tensor<'g> {
     pub fn convolve_rows(self, tap: impl Fn(isize) -> f32) -> Self {
         let columns = self.shape()[2] as isize;
         let taps = Shared((1 - columns..columns).map(tap).collect());
-        self.graph.define(Op::Filter(taps), &[self], self.shape())
+        self.graph.define(Op::Primitive(Primitive::Filter(taps)), &[self], self.shape())
     }
 
     #[track_caller]

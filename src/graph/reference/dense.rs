@@ -1,4 +1,4 @@
-//! Dense linear algebra as the textbooks have it. A matrix's array is `[columns, rows, 1]`.
+//! Dense linear algebra as the textbooks have it.
 
 use ndarray::{Array2, Array3, ArrayView2, Axis, s};
 

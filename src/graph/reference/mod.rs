@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use ndarray::{Array3, Axis};
 use slotmap::SecondaryMap;
 
-use super::{Arithmetic, Block, Boundary, Graph, Op, Program, Statement, Value};
+use super::{Arithmetic, Block, Boundary, Graph, Op, Primitive, Program, Statement, Value};
 use crate::data::{Region, Source, check_bindings};
 use crate::error::Result;
 
@@ -104,7 +104,7 @@ impl Evaluator<'_> {
                 let operands: Vec<_> = (0..node.operands.len()).map(spread).collect();
                 tabulate(&|index| apply(*arithmetic, |which| operands[which][index]))
             }
-            Op::Reduce(reduction) => (0..3).filter(|&axis| node.shape[axis] == 1).fold(
+            Op::Reduce(reduction, _) => (0..3).filter(|&axis| node.shape[axis] == 1).fold(
                 operand(0).clone(),
                 |terms, axis| {
                     let total = terms.fold_axis(Axis(axis), reduction.identity(), |&a, &b| {
@@ -133,14 +133,14 @@ impl Evaluator<'_> {
             Op::Select(subsets) => tabulate(&|[slot, row, column]| {
                 subsets.view(trip(), slot).map_or(0.0, |view| operand(0)[[view, row, column]])
             }),
-            Op::Filter(taps) => tabulate(&|[view, row, column]| {
+            Op::Primitive(Primitive::Filter(taps)) => tabulate(&|[view, row, column]| {
                 let columns = node.shape[2];
                 let term = |from| {
                     operand(0)[[view, row, from]] * f64::from(taps[columns - 1 + column - from])
                 };
                 (0..columns).map(term).sum()
             }),
-            Op::Custom(kernel) => {
+            Op::Primitive(Primitive::Custom(kernel)) => {
                 let narrow = |index| operand(index).mapv(|number| number as f32);
                 let operands: Vec<_> = (0..node.operands.len()).map(narrow).collect();
                 let views: Vec<_> = operands.iter().map(|operand| operand.view()).collect();
@@ -162,7 +162,7 @@ impl Evaluator<'_> {
                 self.seconds.extend(second.map(|second| (value, second)));
                 result
             }
-            Op::Second => self.seconds[node.operands[0]].clone(),
+            Op::Second(_) => self.seconds[node.operands[0]].clone(),
         })
     }
 }

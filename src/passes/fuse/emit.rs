@@ -2,17 +2,17 @@
 
 use std::collections::HashMap;
 
-use super::groups::{Group, Groups, is_repeated};
-use crate::data::Shape;
+use super::groups::{Group, Groups};
+use crate::data::{Element, Shape};
 use crate::geometry::{Subsets, System};
 use crate::graph::{
-    Arithmetic, Block, Boundary, Carry, Entries, Loop, Op, Program, Routine, Shared, Statement,
-    Value,
+    Arithmetic, Block, Boundary, Carry, Fusion, Loop, Node, Op, Primitive, Program, Routine,
+    Shared, Statement, Value,
 };
 use crate::passes::draft::{Draft, reduction};
 use crate::plan::{
-    Action, Core, Dense, DeviceKind, Expr, Host, Kernel, Layout, Output, Project, Site, Stored,
-    Subset, spectra,
+    Action, Call, Core, Dense, DeviceKind, Expr, Host, Kernel, Layout, Output, Project, Site,
+    Stored, Subset,
 };
 
 pub(super) fn emit(program: &Program, groups: &Groups, kind: DeviceKind) -> Draft {
@@ -40,7 +40,7 @@ pub(super) fn emit(program: &Program, groups: &Groups, kind: DeviceKind) -> Draf
 enum Table {
     Views(Shared<System>),
     Subsets(Shared<Subsets>),
-    Spectra(Shared<[f32]>),
+    Primitive(Primitive),
 }
 
 struct Emitter<'a> {
@@ -74,12 +74,13 @@ impl Exprs {
 }
 
 impl Emitter<'_> {
-    fn new_array(&mut self, shape: Shape) -> Value {
-        self.draft.layouts.insert(Layout::row_major(shape))
+    fn new_array(&mut self, shape: Shape, element: Element) -> Value {
+        self.draft.layouts.insert(Layout::row_major(shape).of(element))
     }
 
     fn define(&mut self, value: Value) -> Value {
-        let array = self.new_array(self.program.nodes[value].shape);
+        let node = &self.program.nodes[value];
+        let array = self.new_array(node.shape, node.op.element());
         self.arrays.insert(value, array);
         array
     }
@@ -108,9 +109,9 @@ impl Emitter<'_> {
         let mut starts = Vec::new();
         for carry in &inner.carries {
             // The loop overwrites its state, so a constant is better made afresh than copied.
-            let initial = match is_repeated(&self.program.nodes[carry.initial].op) {
-                true => self.fill(carry.initial, depth, Stored::Leaves),
-                false => self.array(carry.initial, Stored::Leaves),
+            let initial = match self.program.nodes[carry.initial].describe().fusion {
+                Fusion::Repeated => self.fill(carry.initial, depth, Stored::Leaves),
+                _ => self.array(carry.initial, Stored::Leaves),
             };
             starts.push((initial, self.define(carry.current)));
         }
@@ -141,7 +142,7 @@ impl Emitter<'_> {
         let array = match &node.op {
             Op::Input(name) => self.upload(Host::Input(name.clone()), node.shape),
             Op::Table(numbers) => self.upload(Host::Table("table", numbers.clone()), node.shape),
-            Op::Second => self.seconds[&node.operands[0]],
+            Op::Second(_) => self.seconds[&node.operands[0]],
             _ => self.fill(value, self.depths[&value], why),
         };
         self.arrays.insert(value, array);
@@ -149,7 +150,7 @@ impl Emitter<'_> {
     }
 
     fn upload(&mut self, from: Host, shape: Shape) -> Value {
-        let to = self.new_array(shape);
+        let to = self.new_array(shape, Element::F32);
         self.open[0].push(Statement::Step(Action::Upload { from, to }));
         to
     }
@@ -159,20 +160,21 @@ impl Emitter<'_> {
         let mut exprs = Exprs::default();
         let expr = self.expr(value, Site::new(), value, &mut exprs);
         let domain = self.program.nodes[value].shape;
-        let result = self.new_array(domain);
+        let result = self.new_array(domain, Element::F32);
         let outputs = vec![Output { value: result, expr, reduction: None, stored }];
         let kernel = Kernel::new(domain, exprs.list, Core::Map, outputs);
         self.open[depth].push(Statement::Step(Action::Launch(kernel)));
         result
     }
 
-    fn table(&mut self, table: Table) -> Value {
+    /// None for a primitive that has no constants.
+    fn table(&mut self, table: Table) -> Option<Value> {
         if let Some(&array) = self.tables.get(&table) {
-            return array;
+            return Some(array);
         }
         let (name, numbers) = match &table {
             Table::Views(system) => ("views", bytemuck::cast_slice(&system.views).to_vec()),
-            Table::Spectra(taps) => ("spectra", spectra::table(taps)),
+            Table::Primitive(primitive) => primitive.table()?,
             Table::Subsets(subsets) => {
                 let slots = (0..subsets.count())
                     .flat_map(|trip| (0..subsets.slots()).map(move |slot| (trip, slot)));
@@ -189,13 +191,17 @@ impl Emitter<'_> {
         let shape = [1, 1, numbers.len()];
         let array = self.upload(Host::Table(name, Shared(numbers.into())), shape);
         self.tables.insert(table, array);
-        array
+        Some(array)
+    }
+
+    fn views(&mut self, system: &Shared<System>) -> Value {
+        self.table(Table::Views(system.clone())).expect("a system has views")
     }
 
     fn subset(&mut self, subsets: &Shared<Subsets>, counter: Value) -> Subset {
         Subset {
             subsets: subsets.clone(),
-            table: self.table(Table::Subsets(subsets.clone())),
+            table: self.table(Table::Subsets(subsets.clone())).expect("subsets have a table"),
             depth: self.depths[&counter],
         }
     }
@@ -203,17 +209,17 @@ impl Emitter<'_> {
     fn kernel(&mut self, root: Value, group: &Group) -> Kernel {
         let node = &self.program.nodes[root];
         let element =
-            if matches!(node.op, Op::Reduce(_) | Op::Filter(_)) { node.operands[0] } else { root };
+            if node.describe().fusion == Fusion::TakesPrologue { node.operands[0] } else { root };
         let mut exprs = Exprs::default();
         let expr = self.expr(element, Site::new(), root, &mut exprs);
         let core = group.core.map_or(Core::Map, |core| self.core(core, group.domain));
-        let reduction = if let Op::Reduce(reduction) = node.op { Some(reduction) } else { None };
+        let reduction = if let Op::Reduce(reduction, _) = node.op { Some(reduction) } else { None };
         let mut outputs =
             vec![Output { value: self.define(root), expr, reduction, stored: group.stored }];
         if let Op::Dense(routine, precision) = &node.op
-            && let Some(shape) = routine.second(node.shape[0], *precision)
+            && let Some(element) = routine.second(*precision)
         {
-            let value = self.new_array(shape);
+            let value = self.new_array([node.shape[0], 1, 1], element);
             self.seconds.insert(root, value);
             outputs.push(Output { value, ..outputs[0] });
         }
@@ -223,37 +229,27 @@ impl Emitter<'_> {
     fn core(&mut self, value: Value, domain: Shape) -> Core {
         let node = &self.program.nodes[value];
         match &node.op {
-            Op::Reduce(_) => reduction(domain, node.shape, 1, &mut self.draft.layouts),
-            Op::Filter(taps) => Core::Filter {
-                taps: taps.clone(),
-                spectra: self.table(Table::Spectra(taps.clone())),
-            },
+            Op::Reduce(..) => reduction(domain, node.shape, 1, &mut self.draft.layouts),
             Op::Project(projection) => Core::Project(Project {
                 projection: projection.clone(),
                 source: self.array(node.operands[0], Stored::Gathered),
-                views: self.table(Table::Views(projection.system.clone())),
+                views: self.views(&projection.system),
                 subset: projection
                     .subsets
                     .as_ref()
                     .map(|subsets| self.subset(subsets, node.operands[1])),
             }),
-            Op::Custom(kernel) => Core::Custom {
-                kernel: kernel.clone(),
-                operands: node
-                    .operands
-                    .iter()
-                    .map(|&operand| self.array(operand, Stored::Custom))
-                    .collect(),
-            },
+            Op::Primitive(primitive) => Core::Primitive(Call {
+                primitive: primitive.clone(),
+                operands: self.operands_in_memory(node),
+                table: self.table(Table::Primitive(primitive.clone())),
+            }),
             &Op::Dense(ref routine, precision) => {
                 let operands = match routine {
-                    Routine::Normal(system) => vec![self.table(Table::Views(system.clone()))],
-                    _ => node.operands.iter().map(|&own| self.array(own, Stored::Dense)).collect(),
+                    Routine::Normal(system) => vec![self.views(system)],
+                    _ => self.operands_in_memory(node),
                 };
-                // A tensor's entries are one word each.
-                let is_tensor = *routine == Routine::Entries(Entries::ToPlanes);
-                let rows = domain[1] * if is_tensor { domain[2] } else { 1 };
-                let (routine, shape) = (routine.clone(), [rows, domain[0]]);
+                let (routine, shape) = (routine.clone(), [domain[1] * domain[2], domain[0]]);
                 let mut dense = Dense {
                     routine,
                     precision,
@@ -263,11 +259,16 @@ impl Emitter<'_> {
                     distribution: None,
                 };
                 let workspace = dense.workspace(self.kind);
-                dense.workspaces.extend(workspace.map(|shape| self.new_array(shape)));
+                dense.workspaces.extend(workspace.map(|shape| self.new_array(shape, Element::F32)));
                 Core::Dense(dense)
             }
             _ => unreachable!("no other operation is a core"),
         }
+    }
+
+    fn operands_in_memory(&mut self, node: &Node) -> Vec<Value> {
+        let Fusion::Alone(reason) = node.describe().fusion else { return Vec::new() };
+        node.operands.iter().map(|&operand| self.array(operand, Stored::Unfused(reason))).collect()
     }
 
     /// Adds a value to `root`'s kernel, after its operands. The size limit bounds the recursion.
@@ -307,7 +308,7 @@ impl Emitter<'_> {
             Op::Project(_) if is_member && self.groups.groups[root].coverage == Some(value) => {
                 Expr::Coverage
             }
-            Op::Project(_) | Op::Custom(_) | Op::Dense(..) if is_member => Expr::Projected,
+            Op::Project(_) | Op::Primitive(_) | Op::Dense(..) if is_member => Expr::Projected,
             _ => Expr::Load(self.array(value, Stored::Gathered), site),
         };
         let index = exprs.push(expr);

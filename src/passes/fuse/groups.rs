@@ -10,7 +10,7 @@
 use slotmap::SecondaryMap;
 
 use crate::data::{SCALAR, Shape};
-use crate::graph::{Access, Arithmetic, Block, Direction, Op, Program, Statement, Value};
+use crate::graph::{Block, Direction, Fusion, Op, Program, Statement, Value};
 use crate::passes::draft::MOST_OPERATIONS;
 use crate::plan::{Site, Stored};
 
@@ -34,11 +34,6 @@ pub(super) struct Group {
     is_junction: bool,
     depth: usize,
     operations: usize,
-}
-
-/// Whether a kernel computes the value itself wherever it reads it elementwise.
-pub(super) fn is_repeated(op: &Op) -> bool {
-    op.is_generated() || matches!(op, Op::Select(_))
 }
 
 impl Groups {
@@ -99,14 +94,13 @@ impl Grouper<'_> {
     fn step(&mut self, value: Value, depth: usize) {
         let node = &self.program.nodes[value];
         let mut sites = self.sites.remove(value).unwrap_or_default();
-        let root = match node.op {
-            Op::Map(_)
-            | Op::Shift(_)
-            | Op::Reduce(_)
-            | Op::Filter(_)
-            | Op::Project(_)
-            | Op::Custom(_)
-            | Op::Dense(..) => {
+        let fusion = node.describe().fusion;
+        let root = match fusion {
+            Fusion::Given | Fusion::Repeated | Fusion::ByProduct(_) => None,
+            Fusion::Elementwise { .. }
+            | Fusion::TakesPrologue
+            | Fusion::TakesEpilogue
+            | Fusion::Alone(_) => {
                 let root = self.join_reader(value, depth, &sites).unwrap_or_else(|stored| {
                     sites = vec![Site::new()];
                     self.start(value, depth, stored)
@@ -114,16 +108,16 @@ impl Grouper<'_> {
                 self.groups.roots.insert(value, root);
                 Some(root)
             }
-            _ => None,
         };
         if let Op::Shift(shift) = node.op {
             sites.iter_mut().for_each(|site| site.push(shift));
         }
-        let gathers = node.op.access(node.shape).contains(&Access::Gathered);
-        let demand = match node.op {
-            Op::Custom(_) => Err(Stored::Custom),
-            Op::Dense(..) | Op::Second => Err(Stored::Dense),
-            _ => root.filter(|_| !gathers).ok_or(Stored::Gathered),
+        let demand = match fusion {
+            Fusion::Elementwise { .. } | Fusion::TakesPrologue => {
+                Ok(root.expect("it has a kernel"))
+            }
+            Fusion::Alone(reason) | Fusion::ByProduct(reason) => Err(Stored::Unfused(reason)),
+            Fusion::Given | Fusion::Repeated | Fusion::TakesEpilogue => Err(Stored::Gathered),
         };
         for &operand in &node.operands {
             self.demand(operand, demand);
@@ -138,11 +132,10 @@ impl Grouper<'_> {
 
     fn start(&mut self, value: Value, depth: usize, stored: Stored) -> Value {
         let node = &self.program.nodes[value];
-        let domain = match node.op {
-            Op::Reduce(_) => self.program.nodes[node.operands[0]].shape,
-            _ => node.shape,
-        };
-        let core = (!matches!(node.op, Op::Map(_) | Op::Shift(_))).then_some(value);
+        let fusion = node.describe().fusion;
+        let element = if fusion == Fusion::TakesPrologue { node.operands[0] } else { value };
+        let domain = self.program.nodes[element].shape;
+        let core = (!matches!(fusion, Fusion::Elementwise { .. })).then_some(value);
         self.groups.groups.insert(
             value,
             Group {
@@ -164,18 +157,18 @@ impl Grouper<'_> {
         let group = &mut self.groups.groups[root];
         // Arithmetic on scalars is cheaper to repeat than to launch.
         let is_scalar_map = node.shape == SCALAR && matches!(node.op, Op::Map(_));
-        let is_recomputed = match node.op {
-            Op::Project(_) => sites.iter().any(|site| !site.is_empty()),
-            Op::Map(Arithmetic::Exp | Arithmetic::Ln | Arithmetic::Sin | Arithmetic::Atan) => {
-                sites.len() > 1
+        let fusion = node.describe().fusion;
+        let is_recomputed = match fusion {
+            _ if !self.merge => return Err(Stored::FusionOff),
+            Fusion::Elementwise { is_cheap } => sites.len() > if is_cheap { MOST_SITES } else { 1 },
+            Fusion::TakesEpilogue => sites.iter().any(|site| !site.is_empty()),
+            Fusion::TakesPrologue => return Err(Stored::NotElementwise),
+            Fusion::Alone(reason) => return Err(Stored::Unfused(reason)),
+            Fusion::Given | Fusion::Repeated | Fusion::ByProduct(_) => {
+                unreachable!("these get no kernel")
             }
-            _ => sites.len() > MOST_SITES,
         };
         let refusals = [
-            (!self.merge, Stored::FusionOff),
-            (matches!(node.op, Op::Reduce(_) | Op::Filter(_)), Stored::NotElementwise),
-            (matches!(node.op, Op::Custom(_)), Stored::Custom),
-            (matches!(node.op, Op::Dense(..)), Stored::Dense),
             (group.depth != depth, Stored::ReadInLoop),
             (node.shape != group.domain && !is_scalar_map, Stored::Broadcast),
             (is_recomputed, Stored::Recomputed),
@@ -184,7 +177,7 @@ impl Grouper<'_> {
         if let Some(&(_, reason)) = refusals.iter().find(|(applies, _)| *applies) {
             return Err(reason);
         }
-        if matches!(node.op, Op::Project(_)) {
+        if fusion == Fusion::TakesEpilogue {
             let rides =
                 |ones, core| group.coverage.is_none() && is_coverage_of(self.program, ones, core);
             (group.core, group.coverage) = match group.core {

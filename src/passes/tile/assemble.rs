@@ -8,9 +8,9 @@ use super::dense::WholeMatrixStep;
 use super::group::Group;
 use super::nest::{self, Nest, Partials, Section};
 use super::{Arrays, Share, Unit, Work, overlap};
-use crate::data::SCALAR;
+use crate::data::Order;
 use crate::graph::{Block, Level, Loop, Statement, Value};
-use crate::plan::{Action, Address, Array, Buffer, Chunk, Kind, Order, Plan, Space, Step};
+use crate::plan::{Action, Address, Array, Buffer, Chunk, Kind, Plan, Space, Step};
 
 /// An array is cut into at least this many chunks for each device, so that the caches fill closely,
 /// and into more if they would pass this size.
@@ -253,13 +253,15 @@ impl Assembler<'_> {
         if buffer < fresh {
             return;
         }
-        let shape @ [planes, rows, columns] = self.arrays.shape(value);
-        if shape == SCALAR && draft.is_some() {
+        let layout = self.arrays.layouts[value];
+        if layout.is_scalar() && draft.is_some() {
             self.plan.buffers.push(Buffer::whole(0, self.next_scalar, 4, [0; 2]));
             self.next_scalar += 4;
             return;
         }
-        let (plane, is_large) = (4 * rows * columns, draft.is_some() && rows * columns > 1);
+        let [planes, rows, columns] = layout.shape;
+        let plane = rows * columns * layout.element.bytes();
+        let is_large = draft.is_some() && rows * columns > 1;
         let each = if is_large { planes.div_ceil(CHUNKS * self.plan.arenas.len()) } else { planes }
             .min(LARGEST_CHUNK / plane)
             .max(1);

@@ -9,7 +9,7 @@ use super::Arrays;
 use super::nest::Section;
 use crate::graph::Value;
 use crate::passes::allocator::Allocator;
-use crate::plan::{Core, Kernel, Step};
+use crate::plan::{Kernel, Step};
 
 /// A buffer within a nest's memory.
 pub(super) struct Slot {
@@ -87,7 +87,7 @@ fn update_in_place(
 ) {
     let (totals, outputs) = kernel.split_outputs();
     // A total may be written while other threads still read.
-    if !matches!(kernel.core, Core::Map | Core::Reduce { .. } | Core::Dense(_))
+    if !kernel.describe().in_place
         || totals.iter().any(|total| arrays.shape(total.value) == kernel.domain)
     {
         return;

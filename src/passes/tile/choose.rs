@@ -8,11 +8,11 @@ use std::rc::Rc;
 
 use super::Arrays;
 use super::cuts::{Cut, Source, Tiling, longest};
-use super::group::{Axes, Group};
+use super::group::Group;
 use super::nest::{self, Nest, Section};
 use crate::data::elements;
 use crate::geometry::{Family, hull};
-use crate::graph::{Direction, Projection};
+use crate::graph::{Cuts, Direction, Fusion, Projection};
 use crate::plan::{Action, Core, Kernel, Step, Transfer};
 
 // Costs are in bytes over the bus. The figures are an H100's.
@@ -58,7 +58,7 @@ pub(super) fn tiling(
     // A tiling that has room for several streams beats any that has not.
     let mut best: Option<((bool, f64), Tiling)> = None;
     let (mut least, mut patience) = (u64::MAX, 0);
-    for size in sizes(spans[usize::from(group.axes != Axes::Planes)].len()) {
+    for size in sizes(spans[usize::from(group.cuts != Cuts::Planes)].len()) {
         let mut candidates = candidates(group, &spans, size);
         candidates.retain(|tiling| is_small_to_describe(group, tiling));
         if candidates.is_empty() {
@@ -104,7 +104,7 @@ fn is_small_to_describe(group: &Group, tiling: &Tiling) -> bool {
 
 /// The room that adding up a group's totals takes, if each of its tiles is as small as can be.
 pub(super) fn most_to_combine(group: &Group, arrays: &mut Arrays) -> u64 {
-    let tiles = group.domain[0] * if group.axes == Axes::Both { group.domain[1] } else { 1 };
+    let tiles = group.domain[0] * if group.cuts == Cuts::Both { group.domain[1] } else { 1 };
     let totals: Vec<_> = group.totals(arrays).collect();
     let room = |total| {
         let (_, group, tiling) = nest::combination(total, tiles, arrays);
@@ -129,13 +129,16 @@ fn sizes(length: usize) -> Vec<usize> {
 fn candidates(group: &Group, spans: &[Range<usize>; 2], size: usize) -> Vec<Tiling> {
     let cut = |axis: usize, size| Cut::new(spans[axis].clone(), size);
     let whole = |axis: usize| cut(axis, spans[axis].len());
-    let cuts = match group.axes {
-        Axes::Planes => [cut(0, size).with_halo(group.halo(), group.domain[0]), whole(1)],
-        Axes::Rows | Axes::Both => [whole(0), cut(1, size)],
+    let cuts = match group.cuts {
+        Cuts::Never => [whole(0), whole(1)],
+        Cuts::Any | Cuts::Planes => {
+            [cut(0, size).with_halo(group.halo(), group.domain[0]), whole(1)]
+        }
+        Cuts::Rows | Cuts::Both => [whole(0), cut(1, size)],
     };
     match group.projector().map(|project| &project.projection) {
         None => vec![Tiling { cuts, source: None }],
-        Some(projection) if group.axes == Axes::Both => forward(projection, &spans[0], &cuts[1]),
+        Some(projection) if group.cuts == Cuts::Both => forward(projection, &spans[0], &cuts[1]),
         Some(projection) => backward(projection, cuts),
     }
 }
@@ -209,8 +212,14 @@ fn cost(nest: &Nest, group: &Group, tiling: &Tiling, arrays: &Arrays) -> f64 {
         .zip(tiling.source.as_ref().map(Source::share));
     let bytes = |value| arrays.layouts[value].bytes() as f64;
     let of_kernel = |kernel: &Kernel| {
-        let matrices = kernel.dense().into_iter().flat_map(|dense| dense.operands.iter().copied());
-        let touched: f64 = kernel.loads().chain(matrices).chain(kernel.results()).map(bytes).sum();
+        // Reading a projector's source is part of its updates.
+        let whole = kernel
+            .core
+            .operands()
+            .iter()
+            .filter(|_| kernel.describe().fusion != Fusion::TakesEpilogue);
+        let touched: f64 =
+            kernel.loads().chain(whole.copied()).chain(kernel.results()).map(bytes).sum();
         PER_DEVICE_BYTE * touched + PER_VOXEL_UPDATE * updates(kernel)
     };
     let of_copy = |transfer: &Transfer| {

@@ -8,10 +8,11 @@ use super::Arrays;
 use super::cuts::along;
 use super::nest::{Builder, Section};
 use crate::data::Shape;
-use crate::graph::{Routine, Value};
+use crate::graph::{Cuts, Value};
 use crate::passes::allocator::Allocator;
 use crate::plan::{
-    Action, BlockCyclic, Core, Dense, DeviceKind, Kernel, Output, Step, TileRegion, Transfer, Whole,
+    Action, BlockCyclic, Core, Dense, DeviceKind, Kernel, Layout, Output, Step, TileRegion,
+    Transfer, Whole,
 };
 
 impl Builder<'_> {
@@ -19,21 +20,9 @@ impl Builder<'_> {
     pub fn dense(&mut self, whole: &Kernel, dense: &Dense) {
         let tiling = self.tiling;
         let first = |trip| tiling.cuts[0].tile(along(0, trip)).start;
-        let mut operands = Vec::new();
-        for (index, &operand) in dense.operands.iter().enumerate() {
-            let (array, shape) = (Whole::Array(operand), self.arrays.shape(operand));
-            let (section, transfer) = if dense.routine.reads_by_column(index) {
-                let tile = [tiling.cuts[0].length(), shape[1], shape[2]];
-                let origin = |trip| [first(trip), 0];
-                (Section::After, self.transfer(Section::After, array, shape, tile, origin))
-            } else {
-                (Section::Band, self.transfer(Section::Band, array, shape, shape, |_| [0; 2]))
-            };
-            operands.push(transfer.tile);
-            self.push(section, Action::Fetch(transfer));
-        }
+        let operands = self.fetch_core_operands(whole);
         let (domain, result) = (tiling.shape(whole.domain), whole.outputs[0]);
-        let tile = self.tile(crate::plan::Layout::row_major(domain));
+        let tile = self.tile(Layout { shape: domain, ..self.arrays.layouts[result.value] });
         self.made.insert(result.value, tile);
         let kernel = Kernel {
             domain,
@@ -68,22 +57,21 @@ impl WholeMatrixStep {
     ) -> Option<Self> {
         let (whole, dense) = step.action.kernel().and_then(|own| Some((own, own.dense()?)))?;
         let is_distributed = distribution.is_some() && dense.routine.is_solver();
-        if !is_distributed && !matches!(dense.routine, Routine::Factor(_)) {
+        if !is_distributed && whole.describe().cuts != Cuts::Never {
             return None;
         }
         let mut own =
             Dense { operands: Vec::new(), workspaces: Vec::new(), distribution, ..dense.clone() };
         let (cyclic, workspace) = (own.distribution_or_whole(), own.workspace(kind));
-        let local_shape = |[columns, rows, words]: Shape| [cyclic.room(columns), rows, words];
+        let local_shape = |[columns, rows, _]: Shape| [cyclic.room(columns), rows, 1];
         let (mut fetches, mut stores, mut slots) = (Vec::new(), Vec::new(), Vec::new());
         let (mut outputs, mut bytes) = (Vec::new(), 0);
         for device in 0..cyclic.devices {
             let mut transfer = |value: Value| {
-                let shape = arrays.shape(value);
-                let (tile, regions) =
-                    (arrays.row_major(local_shape(shape)), regions(cyclic, device, shape));
-                let (whole, regions) = (Whole::Array(value), regions.into());
-                Transfer { tile, whole, shape, selection: None, regions }
+                let layout @ Layout { shape, element, .. } = arrays.layouts[value];
+                let tile = arrays.layouts.insert(Layout { shape: local_shape(shape), ..layout });
+                let (whole, regions) = (Whole::Array(value), regions(cyclic, device, shape).into());
+                Transfer { tile, whole, shape, element, selection: None, regions }
             };
             let taken = Vec::from_iter(dense.operands.iter().copied().map(&mut transfer));
             let made = Vec::from_iter(whole.results().map(&mut transfer));

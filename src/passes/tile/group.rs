@@ -7,32 +7,26 @@ use std::ops::Range;
 
 use super::{Arrays, TooLarge};
 use crate::data::{SCALAR, Shape};
-use crate::graph::{Direction, Value};
+use crate::graph::{Access, Cuts, Description, Fusion, Value};
 use crate::plan::{Action, Core, Expr, Kernel, Layout, Output, Project, Step};
 
 /// More members need more tiles at once, and save little more.
 const MOST_MEMBERS: usize = 8;
 
-/// The axes that tiles divide. They always hold whole rows.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Axes {
-    Planes,
-    /// For totals over the planes.
-    Rows,
-    /// For a forward projection, whose bands of rows each need only a slab.
-    Both,
-}
-
 pub(super) struct Group {
-    /// Only the first can be an upload, a projector or a custom kernel. A dense step is alone.
+    /// Only the first can be an upload, or a kernel whose core reads its operands from memory.
     pub members: Vec<Step>,
     /// The planes and the rows that all run over.
     pub domain: [usize; 2],
-    pub axes: Axes,
+    pub cuts: Cuts,
 }
 
 pub(super) fn is_plain(action: &Action, arrays: &Arrays) -> bool {
-    action.reads().into_iter().chain(action.results()).all(|value| arrays.shape(value) == SCALAR)
+    action
+        .reads()
+        .into_iter()
+        .chain(action.results())
+        .all(|value| arrays.layouts[value].is_scalar())
         && action.kernel().is_none_or(|kernel| kernel.domain == SCALAR)
 }
 
@@ -42,15 +36,9 @@ fn domain(action: &Action, arrays: &Arrays) -> Shape {
         .map_or_else(|| arrays.shape(action.copied().expect("a copy")), |kernel| kernel.domain)
 }
 
-/// Of the planes and the rows, which a kernel adds up while it keeps the other.
-fn adds_up(kernel: &Kernel) -> [bool; 2] {
-    let Core::Reduce { shape, .. } = kernel.core else { return [false; 2] };
-    [0, 1].map(|axis| shape[axis] < kernel.domain[axis] && shape[1 - axis] > 1)
-}
-
 /// The arrays of which a step needs more than its own tile.
-fn gathered(action: &Action, axes: Axes, arrays: &Arrays) -> Vec<Value> {
-    let is_whole = |axis| axis == 2 || axis == 1 && axes == Axes::Planes;
+fn gathered(action: &Action, cuts: Cuts, arrays: &Arrays) -> Vec<Value> {
+    let is_whole = |axis| axis == 2 || axis == 1 && cuts == Cuts::Planes;
     let Some(kernel) = action.kernel() else { return Vec::new() };
     let loads = kernel.exprs.iter().filter_map(|expr| match expr {
         Expr::Load(value, site)
@@ -62,27 +50,17 @@ fn gathered(action: &Action, axes: Axes, arrays: &Arrays) -> Vec<Value> {
         Expr::Load(value, _) | Expr::Select(value, ..) => Some(*value),
         _ => None,
     });
-    let others = match &kernel.core {
-        Core::Project(project) => vec![project.source],
-        Core::Custom { operands, .. } => operands.clone(),
-        _ => Vec::new(),
-    };
-    loads.chain(others).collect()
+    loads.chain(kernel.core.operands().iter().copied()).collect()
 }
 
 impl Group {
     pub fn new(first: Step, arrays: &Arrays) -> Self {
         let [planes, rows, _] = domain(&first.action, arrays);
-        let axes = match first.action.kernel() {
-            Some(Kernel { core: Core::Project(project), .. })
-                if project.projection.direction == Direction::Forward =>
-            {
-                Axes::Both
-            }
-            Some(kernel) if adds_up(kernel)[0] => Axes::Rows,
-            _ => Axes::Planes,
+        let cuts = match first.action.kernel().map(|kernel| kernel.describe().cuts) {
+            None | Some(Cuts::Any) => Cuts::Planes,
+            Some(own) => own,
         };
-        Self { members: vec![first], domain: [planes, rows], axes }
+        Self { members: vec![first], domain: [planes, rows], cuts }
     }
 
     pub fn actions(&self) -> impl Iterator<Item = &Action> {
@@ -101,13 +79,14 @@ impl Group {
         if let Some(Core::Project(project)) = self.core() { Some(project) } else { None }
     }
 
-    /// The planes that a custom kernel needs on either side of its own.
+    /// The planes that the first member needs on either side of its own.
     pub fn halo(&self) -> usize {
-        if let Some(Core::Custom { kernel, .. }) = self.core() {
-            kernel.halo.min(self.domain[0])
-        } else {
-            0
-        }
+        let Some(kernel) = self.members[0].action.kernel() else { return 0 };
+        let halo = |operand| match kernel.describe().access(operand)[0] {
+            Access::Halo(planes) => planes.min(self.domain[0]),
+            Access::Along(_) | Access::Whole | Access::Computed => 0,
+        };
+        (0..kernel.core.operands().len()).map(halo).max().unwrap_or(0)
     }
 
     /// The totals to which every tile adds.
@@ -121,37 +100,36 @@ impl Group {
 
     pub fn takes(&self, action: &Action, arrays: &Arrays, devices: usize) -> bool {
         let made: Vec<Value> = self.actions().flat_map(Action::results).collect();
-        let suits = match (action, self.axes) {
-            (_, Axes::Rows) => false,
+        let suits = match (action, self.cuts) {
+            (_, Cuts::Rows | Cuts::Never) => false,
             // A lone download's tile must not grow a halo.
             _ if made.is_empty() => false,
             // An output takes whole planes in order.
-            (Action::Download { from, .. }, axes) => {
-                axes == Axes::Planes && devices == 1 && made.contains(from)
+            (Action::Download { from, .. }, cuts) => {
+                cuts == Cuts::Planes && devices == 1 && made.contains(from)
             }
-            (Action::Launch(kernel), axes) => match kernel.core {
-                Core::Map => true,
-                Core::Reduce { shape, .. } if axes == Axes::Both => shape == SCALAR,
-                Core::Reduce { .. } => !adds_up(kernel)[0],
-                // A GPU filters rows in pairs, so one that is not the tile's own could spoil another.
-                Core::Filter { .. } => axes == Axes::Planes,
-                Core::Project(_) | Core::Custom { .. } | Core::Dense(_) => false,
-            },
-            _ => false,
+            (Action::Launch(kernel), cuts) => {
+                let Description { fusion, cuts: own, .. } = kernel.describe();
+                // Only elementwise arithmetic can read an earlier member's tile.
+                matches!(fusion, Fusion::Elementwise { .. } | Fusion::TakesPrologue)
+                    && [Cuts::Any, cuts].contains(&own)
+            }
+            (Action::Upload { .. } | Action::Fetch(_) | Action::Store(_), _) => false,
         };
+        let is_alone = |kernel: &Kernel| matches!(kernel.describe().fusion, Fusion::Alone(_));
         if !suits
             || domain(action, arrays)[..2] != self.domain
             || self.members.len() >= MOST_MEMBERS
-            || matches!(self.core(), Some(Core::Custom { .. }))
+            || self.members[0].action.kernel().is_some_and(is_alone)
         {
             return false;
         }
         let is_too_early =
-            gathered(action, self.axes, arrays).iter().any(|value| made.contains(value));
+            gathered(action, self.cuts, arrays).iter().any(|value| made.contains(value));
         // In place, its first tiles would overwrite what an earlier member's later ones still need.
         let buffer = |value: Value| arrays.buffers.get(value).map(|array| array.buffer);
         // Only the rows that are read get fetched, so a shift along them counts too.
-        let needed = self.actions().flat_map(|member| gathered(member, Axes::Both, arrays));
+        let needed = self.actions().flat_map(|member| gathered(member, Cuts::Both, arrays));
         let mut needed = needed.filter(|value| !made.contains(value)).map(buffer);
         let written: Vec<_> = action
             .results()
@@ -165,10 +143,11 @@ impl Group {
     /// The planes and the rows of each device that has any.
     pub fn shares(&self, devices: usize) -> Vec<(usize, [Range<usize>; 2])> {
         let downloads = self.actions().any(|action| matches!(action, Action::Download { .. }));
-        let axis = match self.axes {
-            Axes::Planes => 0,
-            Axes::Rows => 1,
-            Axes::Both => usize::from(self.domain[1] >= devices),
+        let axis = match self.cuts {
+            Cuts::Any | Cuts::Planes => 0,
+            Cuts::Rows => 1,
+            Cuts::Never => return vec![(0, self.domain.map(|extent| 0..extent))],
+            Cuts::Both => usize::from(self.domain[1] >= devices),
         };
         let (length, devices) = (self.domain[axis], if downloads { 1 } else { devices });
         let share = |device: usize| {
@@ -185,7 +164,7 @@ impl Group {
         let ((kind, name), shape) = (action.title(), domain(action, arrays));
         let operands = action.library_call().map(|_| action.reads());
         let matrices = operands.into_iter().flatten().map(|value| arrays.layouts[value]);
-        let matrix = matrices.max_by_key(Layout::span);
+        let matrix = matrices.max_by_key(Layout::bytes);
         let step = match matrix {
             Some(_) => format!("the step {name:?}"),
             None => format!("the {kind} {name:?} over {shape:?}"),

@@ -22,7 +22,7 @@ use std::collections::HashMap;
 use slotmap::{SecondaryMap, SlotMap};
 
 use super::{Draft, Options, layout, place, streams};
-use crate::data::{SCALAR, Shape};
+use crate::data::Shape;
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
 use crate::plan::{
     ALIGNMENT, Action, Array, BlockCyclic, DeviceKind, Host, Kernel, Layout, Plan, Step, Stored,
@@ -109,7 +109,7 @@ pub(super) fn run(
     let mut layouts = HashMap::new();
     layouts.extend(buffers.values().map(|array| (array.buffer, array.layout)));
     // Each scalar has four bytes of its own, after the loops' counters.
-    let scalars = layouts.values().filter(|layout| layout.shape == SCALAR).count();
+    let scalars = layouts.values().filter(|layout| layout.is_scalar()).count();
     let counters = loops(&body).len();
     let reserved = (4 * (counters + scalars).max(1) as u64).next_multiple_of(ALIGNMENT);
     let cacheable = layouts.values().map(Layout::bytes).sum::<u64>() / budgets.len() as u64;

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use super::Arrays;
 use super::buffers::{self, Slot};
 use super::cuts::{Cut, Tiling, along};
-use super::group::{Axes, Group};
+use super::group::Group;
 use super::operands::Operand;
 use crate::data::Shape;
-use crate::graph::{Arithmetic, Boundary, Level, Shift, Value};
+use crate::graph::{Arithmetic, Boundary, Cuts, Level, Shift, Value};
 use crate::passes::draft::reduction;
 use crate::plan::{
-    Action, Core, Expr, Host, Kernel, Layout, Output, Site, Step, TileRegion, Transfer, Trip, Whole,
+    Action, Call, Core, Expr, Host, Kernel, Layout, Output, Site, Step, TileRegion, Transfer, Trip,
+    Whole,
 };
 
 /// Where a step stands among the loops: `Band { Before, { Part }, After }`.
@@ -97,7 +98,7 @@ pub(super) fn combination(
     let group = Group {
         members: vec![Step::new(0, Action::Launch(kernel))],
         domain: [tiles, 1],
-        axes: Axes::Planes,
+        cuts: Cuts::Planes,
     };
     (partials, group, Tiling { cuts: [Cut::new(0..tiles, tiles), Cut::new(0..1, 1)], source: None })
 }
@@ -139,21 +140,20 @@ impl<'a> Builder<'a> {
                 }
                 Action::Launch(kernel) => self.kernel(kernel, projected),
                 &Action::Upload { from: Host::Input(ref name), to } => {
-                    let (shape, tiling) = (self.arrays.shape(to), self.tiling);
-                    let origin = |trip| tiling.own(shape, trip).origin;
+                    let (layout, tiling) = (self.arrays.layouts[to], self.tiling);
+                    let origin = |trip| tiling.own(layout.shape, trip).origin;
                     let transfer = self.transfer(
                         Section::After,
                         Whole::Input(name.clone()),
-                        shape,
-                        tiling.shape(shape),
+                        layout,
+                        tiling.shape(layout.shape),
                         origin,
                     );
                     self.made.insert(to, transfer.tile);
                     self.push(Section::After, Action::Fetch(transfer));
                 }
                 Action::Download { from, output } => {
-                    let (tile, shape) = (self.tile_of(*from), self.arrays.shape(*from));
-                    self.store(tile, Whole::Output(output.clone()), shape);
+                    self.store(self.tile_of(*from), Whole::Output(output.clone()), *from);
                 }
                 _ => unreachable!("a draft has no other steps but its tables"),
             }
@@ -166,7 +166,7 @@ impl<'a> Builder<'a> {
             match partials.arrays.get(&value) {
                 Some(&array) => self.store_partial(self.made[&value], array, partials.first),
                 None if is_read_later || is_total => {
-                    self.store(self.made[&value], Whole::Array(value), self.arrays.shape(value))
+                    self.store(self.made[&value], Whole::Array(value), value)
                 }
                 None => {}
             }
@@ -203,7 +203,7 @@ impl<'a> Builder<'a> {
         &mut self,
         section: Section,
         whole: Whole,
-        shape: Shape,
+        Layout { shape, element, .. }: Layout,
         tile: Shape,
         origin: impl Fn(Trip) -> [usize; 2],
     ) -> Transfer {
@@ -213,19 +213,22 @@ impl<'a> Builder<'a> {
             count: [tile[0], tile[1]],
         });
         Transfer {
-            tile: self.tile(Layout::row_major(tile)),
+            tile: self.tile(Layout::row_major(tile).of(element)),
             whole,
             shape,
+            element,
             selection: None,
             regions,
         }
     }
 
-    fn store(&mut self, tile: Value, whole: Whole, shape: Shape) {
+    /// Stores what each tile owns of an array like `of`.
+    fn store(&mut self, tile: Value, whole: Whole, of: Value) {
+        let Layout { shape, element, .. } = self.arrays.layouts[of];
         let regions = self.per_tile(Section::After, |trip| self.tiling.own(shape, trip));
         self.push(
             Section::After,
-            Action::Store(Transfer { tile, whole, shape, selection: None, regions }),
+            Action::Store(Transfer { tile, whole, shape, element, selection: None, regions }),
         );
     }
 
@@ -236,10 +239,11 @@ impl<'a> Builder<'a> {
             skip: [0; 2],
             count: [1; 2],
         });
-        let (whole, shape) = (Whole::Array(array), self.arrays.shape(array));
+        let (whole, Layout { shape, element, .. }) =
+            (Whole::Array(array), self.arrays.layouts[array]);
         self.push(
             Section::After,
-            Action::Store(Transfer { tile, whole, shape, selection: None, regions }),
+            Action::Store(Transfer { tile, whole, shape, element, selection: None, regions }),
         );
     }
 
@@ -273,13 +277,11 @@ impl<'a> Builder<'a> {
                 }
                 core
             }
-            Core::Filter { taps, spectra } => {
-                Core::Filter { taps: taps.clone(), spectra: self.tile_of(*spectra) }
-            }
-            Core::Custom { kernel, operands } => Core::Custom {
-                kernel: kernel.clone(),
-                operands: operands.iter().map(|&operand| self.tile_of(operand)).collect(),
-            },
+            Core::Primitive(call) => Core::Primitive(Call {
+                primitive: call.primitive.clone(),
+                operands: self.fetch_core_operands(whole),
+                table: call.table.map(|table| self.tile_of(table)),
+            }),
             Core::Dense(_) => unreachable!("it is cut into columns instead"),
         };
         for output in &mut kernel.outputs {

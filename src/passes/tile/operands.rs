@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::cuts::{Cut, along};
 use super::nest::{Builder, Section, moved};
-use crate::graph::{Boundary, Level, Value};
-use crate::plan::{Action, Core, Expr, Selection, Site, Transfer, Whole};
+use crate::graph::{Access, Boundary, Level, Value};
+use crate::plan::{Action, Core, Expr, Kernel, Selection, Site, Transfer, Whole};
 
 /// Reads this far from a tile get a fetch of their own, not one long halo.
 const WIDEST_HALO: isize = 8;
@@ -87,9 +87,11 @@ impl Builder<'_> {
         let mut wanted: Vec<(Key, Vec<Site>)> = Vec::new();
         for action in self.group.actions() {
             let whole = match action.kernel().map(|kernel| &kernel.core) {
-                None | Some(Core::Custom { .. }) => action.reads(),
-                Some(Core::Filter { spectra, .. }) => vec![*spectra],
-                Some(_) => Vec::new(),
+                None => action.reads(),
+                Some(Core::Primitive(call)) => Vec::from_iter(call.table),
+                Some(Core::Map | Core::Reduce { .. } | Core::Project(_) | Core::Dense(_)) => {
+                    Vec::new()
+                }
             };
             let exprs = action.kernel().into_iter().flat_map(|kernel| &kernel.exprs);
             let reads = exprs.filter_map(Key::of).map(|(key, site)| (key, site.clone()));
@@ -136,10 +138,45 @@ impl Builder<'_> {
         };
         let transfer = Transfer {
             selection: key.selection.clone(),
-            ..self.transfer(section, Whole::Array(key.value), shape, tile, origin)
+            ..self.transfer(
+                section,
+                Whole::Array(key.value),
+                self.arrays.layouts[key.value],
+                tile,
+                origin,
+            )
         };
         self.operands.push(Operand { key, tile: transfer.tile, extents, origins });
         self.push(section, Action::Fetch(transfer));
+    }
+
+    /// Fetches the parts of a core's own operands that its description asks for, and returns their tiles.
+    pub fn fetch_core_operands(&mut self, kernel: &Kernel) -> Vec<Value> {
+        let (description, cuts) = (kernel.describe(), &self.tiling.cuts);
+        let fetch = |(index, &operand): (usize, &Value)| {
+            let (layout, access) = (self.arrays.layouts[operand], description.access(index));
+            // For its planes and its rows, the axis of the result whose cut they follow.
+            let followed = [0, 1].map(|axis| match access[axis] {
+                Access::Along(followed) => {
+                    Some(followed).filter(|&own| own < 2 && layout.shape[axis] > 1)
+                }
+                Access::Halo(_) => Some(axis).filter(|_| layout.shape[axis] > 1),
+                Access::Whole => None,
+                Access::Computed => unreachable!("a projector fetches its own source"),
+            });
+            let [planes, rows] = [0, 1]
+                .map(|axis| followed[axis].map_or(layout.shape[axis], |own| cuts[own].length()));
+            let origin = |trip| {
+                followed.map(|own| own.map_or(0, |own| cuts[own].tile(along(own, trip)).start))
+            };
+            let section = if followed == [None; 2] { Section::Band } else { Section::After };
+            let shape = [planes, rows, layout.shape[2]];
+            let transfer = self.transfer(section, Whole::Array(operand), layout, shape, origin);
+            let tile = transfer.tile;
+            self.push(section, Action::Fetch(transfer));
+            tile
+        };
+        kernel.core.operands().iter().enumerate().map(fetch).collect()
     }
 
     fn operand(&self, key: &Key) -> &Operand {

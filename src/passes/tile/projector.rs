@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use super::nest::{Builder, Section, mask};
+use crate::data::Element;
 use crate::geometry::{LoweredView, Placement, SubsetOrder, Subsets};
 use crate::graph::{Arithmetic, Direction, Level, Projection, Shared, Value};
-use crate::passes::layout::native_orders;
 use crate::plan::{
     Action, Core, Expr, Kernel, Layout, Output, Project, Selection, Site, Stored, Subset,
     TileRegion, Transfer, Whole,
@@ -20,8 +20,8 @@ impl Builder<'_> {
         let Some(whole) = self.group.projector() else { return [None; 2] };
         let (kernel, source) = (self.group.members[0].kernel(), self.source(whole));
         let layout = Layout {
-            shape: self.tiling.shape(kernel.domain),
-            order: native_orders(whole.projection.direction)[1],
+            order: whole.projection.direction.orders()[1],
+            ..Layout::row_major(self.tiling.shape(kernel.domain))
         };
         let project = self.system(whole, source, layout);
         let mut sums = |term| self.add_up(term, &project, layout);
@@ -47,12 +47,13 @@ impl Builder<'_> {
             tile: fetched,
             whole: Whole::Array(whole.source),
             shape,
+            element: Element::F32,
             selection: None,
             regions: regions.clone(),
         };
         self.push(section, Action::Fetch(transfer));
 
-        let ordered = self.tile(Layout { shape: part, order: native_orders(direction)[0] });
+        let ordered = self.tile(Layout { order: direction.orders()[0], ..Layout::row_major(part) });
         let mut copy = Kernel::copy(fetched, ordered, part, Stored::Reordered);
         // What was not fetched may have a weight of zero, or belong to another part.
         let axis = usize::from(direction != Direction::Forward);
@@ -127,7 +128,13 @@ impl Builder<'_> {
             |[band, block, part]: [usize; 3]| [0, (band * counts[1] + block) * counts[2] + part];
         let transfer = Transfer {
             selection,
-            ..self.transfer(Section::Part, Whole::Array(table), shape, [1, 1, length], row)
+            ..self.transfer(
+                Section::Part,
+                Whole::Array(table),
+                Layout::row_major(shape),
+                [1, 1, length],
+                row,
+            )
         };
         let tile = transfer.tile;
         self.push(Section::Part, Action::Fetch(transfer));

@@ -10,7 +10,7 @@
 use std::collections::HashMap;
 
 use super::{Checker, Verdict, overlap};
-use crate::graph::{Loop, Shift, Value, steps};
+use crate::graph::{Access, Loop, Shift, Value, steps};
 use crate::plan::{Action, Core, Expr, Kernel, Plan, Step, TileRegion, Transfer, Whole, unroll};
 
 /// A tile's first plane and row in its array. None is on an axis that is broadcast or unknown.
@@ -143,9 +143,9 @@ fn follow(plan: &Plan, step: &Step, tile: usize, origins: &mut HashMap<Value, Or
             }
         }
         Action::Launch(kernel @ Kernel { core: Core::Dense(dense), .. }) => {
-            let first = kernel.moves[0][tile] as usize;
+            let (first, description) = (kernel.moves[0][tile] as usize, kernel.describe());
             for (index, &operand) in dense.operands.iter().enumerate() {
-                let wanted = if dense.routine.reads_by_column(index) { first } else { 0 };
+                let wanted = if description.access(index)[0] == Access::Whole { 0 } else { first };
                 if origins[&operand][0].unwrap_or(0) != wanted {
                     return Err(format!("finds other columns in b{}", plan.arrays[operand].buffer));
                 }
@@ -175,16 +175,30 @@ fn origin_of(
     kernel: &Kernel,
     origins: &HashMap<Value, Origin>,
 ) -> Result<Origin, String> {
-    let (mut agreed, here) = ([None; 2], Vec::new());
-    let operands =
-        if let Core::Custom { operands, .. } = &kernel.core { &operands[..] } else { &[] };
+    let mut agreed = [None; 2];
+    let mut agree = |value: Value, axis: usize, origin: Option<usize>| match origin
+        .is_some_and(|origin| *agreed[axis].get_or_insert(origin) != origin)
+    {
+        true => Err(format!("finds another tile's part in b{}", plan.arrays[value].buffer)),
+        false => Ok(()),
+    };
+    for (index, &value) in kernel.core.operands().iter().enumerate() {
+        for (axis, access) in kernel.describe().access(index).into_iter().enumerate().take(2) {
+            let held = origins[&value][axis];
+            match access {
+                Access::Along(followed @ 0..2) => agree(value, followed, held)?,
+                Access::Halo(_) => agree(value, axis, held)?,
+                Access::Along(_) | Access::Whole if held.unwrap_or(0) > 0 => {
+                    return Err(format!("finds only a part of b{}", plan.arrays[value].buffer));
+                }
+                Access::Along(_) | Access::Whole | Access::Computed => {}
+            }
+        }
+    }
     let loads = kernel.exprs.iter().filter_map(|expr| {
         if let Expr::Load(value, site) = expr { Some((value, site)) } else { None }
     });
-    for ((&value, site), axis) in loads
-        .chain(operands.iter().map(|value| (value, &here)))
-        .flat_map(|load| [(load, 0), (load, 1)])
-    {
+    for ((&value, site), axis) in loads.flat_map(|load| [(load, 0), (load, 1)]) {
         let (shifts, held) =
             (Vec::from_iter(site.iter().filter(|shift| shift.axis == axis)), origins[&value][axis]);
         let wanted = match shifts[..] {
@@ -205,9 +219,7 @@ fn origin_of(
                 Some(if first.by > 0 { moved(first) } else { 0 })
             }
         };
-        if wanted.is_some_and(|wanted| *agreed[axis].get_or_insert(wanted) != wanted) {
-            return Err(format!("finds another tile's part in b{}", plan.arrays[value].buffer));
-        }
+        agree(value, axis, wanted)?;
     }
     Ok(agreed)
 }

@@ -6,9 +6,9 @@ use std::cell::RefCell;
 use multiversion::multiversion;
 use ndarray::{ArrayView3, ArrayViewMut3, ShapeBuilder};
 
-use crate::data::{Shape, elements};
+use crate::data::{Element, Shape, elements};
 use crate::graph::{Arithmetic, Value};
-use crate::plan::{Expr, Kernel, Output, Plan, Site, Subset};
+use crate::plan::{Expr, Kernel, Layout, Output, Plan, Site, Subset};
 
 thread_local! {
     /// Spent registers. Freed, a large kernel's would go back to the system after each tile.
@@ -61,6 +61,8 @@ impl<'a> Operands<'a> {
         let (mut pieces, mut outputs, mut reached) = (Vec::new(), Vec::new(), 0);
         for (index, value) in by_address {
             let (start, layout) = (plan.offset(value) as usize / 4, plan.layout(value));
+            // A matrix's routine casts these floats to its own type.
+            let layout = Layout { shape: layout.as_floats(), ..layout.of(Element::F32) };
             let (before, floats) = arena
                 .split_off_mut(..start - reached + layout.span())
                 .expect("inside the arena")
@@ -77,7 +79,8 @@ impl<'a> Operands<'a> {
 
     /// An array's memory, unless it is an output's.
     pub fn floats(&self, value: Value) -> Option<&'a [f32]> {
-        let (start, span) = (self.plan.offset(value) as usize / 4, self.plan.layout(value).span());
+        let (start, span) =
+            (self.plan.offset(value) as usize / 4, self.plan.layout(value).bytes() as usize / 4);
         self.pieces
             .iter()
             .find_map(|&(first, piece)| piece.get(start.checked_sub(first)?..)?.get(..span))

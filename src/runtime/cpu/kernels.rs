@@ -9,9 +9,9 @@ use realfft::num_complex::Complex32;
 use super::custom;
 use super::elements::{Given, Operands, Tile};
 use super::projector::Projector;
-use crate::data::{Shape, elements};
-use crate::graph::{Direction, Reduction};
-use crate::plan::{Core, Kernel, Order, Project, spectra};
+use crate::data::{Order, Shape, elements};
+use crate::graph::{Primitive, Reduction, spectra};
+use crate::plan::{Core, Kernel, Project};
 use crate::runtime::Progress;
 
 /// A tile's registers should stay in the first two levels of cache.
@@ -35,10 +35,20 @@ pub(super) fn run(
     let elementwise: &Compute<'_> =
         &|tile, old| operands.evaluate(kernel, tile, Given { old, ..Given::default() });
     match &kernel.core {
-        Core::Custom { kernel: own, operands: arrays } => {
-            custom::run(own, arrays, operands, outputs.into_iter().next().expect("it has one"));
-            progress.add(kernel.work());
-        }
+        Core::Primitive(call) => match &call.primitive {
+            Primitive::Filter(taps) => sweep(
+                outputs,
+                Order::RowMajor,
+                true,
+                kernel.domain,
+                &filter(kernel, taps, operands),
+            ),
+            Primitive::Custom(own) => {
+                let result = outputs.into_iter().next().expect("it has one");
+                custom::run(own, &call.operands, operands, result);
+                progress.add(kernel.work());
+            }
+        },
         Core::Dense(_) => unreachable!("`dense` runs these"),
         Core::Map => sweep(
             outputs,
@@ -50,12 +60,8 @@ pub(super) fn run(
         &Core::Reduce { shape, .. } => {
             sweep(outputs, operands.plan.walking_order(kernel), false, shape, elementwise)
         }
-        Core::Filter { taps, .. } => {
-            sweep(outputs, Order::RowMajor, true, kernel.domain, &filter(kernel, taps, operands))
-        }
         Core::Project(projector) => {
-            let forward = projector.projection.direction == Direction::Forward;
-            let order = if forward { Order::RowsFastest } else { Order::ZFastest };
+            let [_, order] = projector.projection.direction.orders();
             sweep(outputs, order, true, kernel.domain, &project(kernel, projector, operands));
         }
     }

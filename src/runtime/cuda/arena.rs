@@ -5,6 +5,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use bytemuck::Pod;
 use cudarc::driver::sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_UNIFIED};
 use cudarc::driver::{CudaContext, CudaStream, result, sys};
 
@@ -98,19 +99,19 @@ impl Arena {
     }
 
     /// Copies from the arena, and waits for that.
-    pub fn read(&self, offset: u64, floats: &mut [f32]) -> Result<()> {
-        let bytes = size_of_val(floats);
+    pub fn read(&self, offset: u64, numbers: &mut [impl Pod]) -> Result<()> {
+        let bytes = size_of_val(numbers);
         // SAFETY: the range lies in the arena, and the slice is borrowed until the copy has ended.
         unsafe {
-            self.copy_now(floats.as_mut_ptr() as u64, self.address(offset, bytes as u64), bytes)
+            self.copy_now(numbers.as_mut_ptr() as u64, self.address(offset, bytes as u64), bytes)
         }
     }
 
     /// Copies into the arena, and waits for that.
-    pub fn write(&self, offset: u64, floats: &[f32]) -> Result<()> {
-        let bytes = size_of_val(floats);
+    pub fn write(&self, offset: u64, numbers: &[impl Pod]) -> Result<()> {
+        let bytes = size_of_val(numbers);
         // SAFETY: as in `read`.
-        unsafe { self.copy_now(self.address(offset, bytes as u64), floats.as_ptr() as u64, bytes) }
+        unsafe { self.copy_now(self.address(offset, bytes as u64), numbers.as_ptr() as u64, bytes) }
     }
 
     /// # Safety

@@ -51,8 +51,12 @@ pub(super) fn run<T: Real>(dense: &Dense, first: usize, arrays: Arrays<'_>) {
     }
 }
 
-fn by_column<T: Pod + Send>(words: &mut [f32], rows: usize, fill: impl Fn(usize, &mut [T]) + Sync) {
-    cast_slice_mut(words)
+fn by_column<T: Pod + Send>(
+    memory: &mut [f32],
+    rows: usize,
+    fill: impl Fn(usize, &mut [T]) + Sync,
+) {
+    cast_slice_mut(memory)
         .par_chunks_mut(rows)
         .enumerate()
         .for_each(|(own, column)| fill(own, column));
@@ -60,11 +64,11 @@ fn by_column<T: Pod + Send>(words: &mut [f32], rows: usize, fill: impl Fn(usize,
 
 /// `entry` gets a row, a column and what was there.
 fn by_entry<T: Pod + Send>(
-    words: &mut [f32],
+    memory: &mut [f32],
     rows: usize,
     entry: impl Fn(usize, usize, T) -> T + Sync,
 ) {
-    by_column(words, rows, |own, column: &mut [T]| {
+    by_column(memory, rows, |own, column: &mut [T]| {
         column.iter_mut().enumerate().for_each(|(row, old)| *old = entry(row, own, *old));
     });
 }

@@ -27,7 +27,7 @@ pub(super) fn run<T: Real>(dense: &Dense, arrays: Arrays<'_>) -> Result<()> {
     };
     match dense.routine {
         Routine::Product { transposed } => {
-            let inner = operands[0].len() / dense.precision.words() / rows;
+            let inner = size_of_val(operands[0]) / size_of::<T>() / rows;
             let first = if transposed { operand(0, inner).transpose() } else { operand(0, rows) };
             let (into, one) = (matrix(result, rows), T::from(1.0));
             matmul(into, Accum::Replace, first, operand(1, inner), one, threads);

@@ -29,7 +29,7 @@ impl Real for f64 {
     }
 }
 
-/// A step's memory, as words.
+/// A step's memory. Each routine casts it to the type that it holds.
 struct Arrays<'a> {
     /// It holds the first operand, if the routine updates that.
     result: &'a mut [f32],
@@ -96,15 +96,15 @@ impl Cpu {
         let all = if is_solve { &dense.operands } else { &results };
         let counts = [columns, order, order].into_iter();
         let parts = Vec::from_iter(dense.on(0, all).iter().zip(counts).map(|(&value, count)| {
-            let [_, rows, words] = plan.layout(value).shape;
-            (count, rows * words)
+            let layout = plan.layout(value);
+            (count, layout.shape[1] * layout.element.bytes())
         }));
-        let lengths = Vec::from_iter(parts.iter().map(|(count, words)| count * words));
+        let lengths = Vec::from_iter(parts.iter().map(|(count, column)| count * column / 4));
         let exchange = |cpu: &mut Self, values: &[Value], gathers: bool| {
             for device in 0..distribution.devices {
                 let mut whole = plan.address(workspace);
-                for (&value, &(count, words)) in dense.on(device, values).iter().zip(&parts) {
-                    let bytes = |columns: usize| 4 * (columns * words) as u64;
+                for (&value, &(count, column)) in dense.on(device, values).iter().zip(&parts) {
+                    let bytes = |columns: usize| (columns * column) as u64;
                     for (start, own) in distribution.blocks(device, count) {
                         let ends =
                             [plan.address(value).plus(bytes(start)), whole.plus(bytes(own.start))];

@@ -158,20 +158,22 @@ impl Libraries {
         };
         let Routine::Factor(factorization) = dense.routine else { return Ok(()) };
 
-        let words = match (factorization, eigenvalues) {
-            (_, Some(words)) => {
-                scatter_eigenvalues(plan, step, dense, cards, &words).map(|()| words)
+        let bytes = match (factorization, eigenvalues) {
+            (_, Some(bytes)) => {
+                scatter_eigenvalues(plan, step, dense, cards, &bytes).map(|()| bytes)
             }
             (Factorization::Eigen { .. }, None) => {
-                let mut words = vec![0.0; dense.shape[0] * dense.precision.words()];
-                card.arena.read(plan.offset(results[1]), &mut words).map(|()| words)
+                let mut bytes = vec![0u8; dense.shape[0] * dense.precision.bytes()];
+                card.arena.read(plan.offset(results[1]), &mut bytes).map(|()| bytes)
             }
             _ => gather_diagonal(plan, step, dense, cards),
         }?;
         stream.context().bind_to_thread().during("selecting the device")?;
         let numbers: Vec<f64> = match dense.precision {
-            Precision::F32 => words.into_iter().map(f64::from).collect(),
-            Precision::F64 => bytemuck::pod_collect_to_vec(&words),
+            Precision::F32 => {
+                bytemuck::pod_collect_to_vec::<_, f32>(&bytes).into_iter().map(f64::from).collect()
+            }
+            Precision::F64 => bytemuck::pod_collect_to_vec(&bytes),
         };
         factorization.check(&numbers, failed, dense.precision)
     }
@@ -183,25 +185,25 @@ fn scatter_eigenvalues(
     step: &Step,
     dense: &Dense,
     cards: &[Card],
-    all: &[f32],
+    all: &[u8],
 ) -> Result<()> {
-    let (words, results) = (dense.precision.words(), step.action.results());
+    let (size, results) = (dense.precision.bytes(), step.action.results());
     for device in 0..dense.devices() {
         let own = plan.address(dense.on(device, &results)[1]);
         for (start, columns) in dense.distribution_or_whole().blocks(device, dense.shape[0]) {
-            let offset = own.offset + (start * dense.precision.bytes()) as u64;
+            let offset = own.offset + (start * size) as u64;
             card_at(cards, own)
                 .arena
-                .write(offset, &all[columns.start * words..columns.end * words])?;
+                .write(offset, &all[columns.start * size..columns.end * size])?;
         }
     }
     Ok(())
 }
 
-/// The result's diagonal as words. Each block's goes through the workspace, which is free again.
-fn gather_diagonal(plan: &Plan, step: &Step, dense: &Dense, cards: &[Card]) -> Result<Vec<f32>> {
-    let (order, words, results) = (dense.shape[0], dense.precision.words(), step.action.results());
-    let (size, mut all) = (dense.precision.bytes() as u64, vec![0.0; order * words]);
+/// The result's diagonal as bytes. Each block's goes through the workspace, which is free again.
+fn gather_diagonal(plan: &Plan, step: &Step, dense: &Dense, cards: &[Card]) -> Result<Vec<u8>> {
+    let (order, each, results) = (dense.shape[0], dense.precision.bytes(), step.action.results());
+    let (size, mut all) = (each as u64, vec![0; order * each]);
     for device in 0..dense.devices() {
         let [matrix, workspace] =
             [dense.on(device, &results)[0], dense.workspaces[device]].map(|own| plan.address(own));
@@ -214,7 +216,7 @@ fn gather_diagonal(plan: &Plan, step: &Step, dense: &Dense, cards: &[Card]) -> R
                 streams.get(0),
                 Runs { count, bytes: size, from, to: (workspace, size) },
             )?;
-            arena.read(workspace.offset, &mut all[columns.start * words..columns.end * words])?;
+            arena.read(workspace.offset, &mut all[columns.start * each..columns.end * each])?;
         }
     }
     Ok(all)

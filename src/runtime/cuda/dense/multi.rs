@@ -77,14 +77,14 @@ impl Multi {
     }
 
     /// Waits for the step. Returns the index at which a factorization gave up, and any eigenvalues
-    /// as words.
-    pub fn run(&self, call: &Call<'_>) -> Result<(Option<usize>, Option<Vec<f32>>)> {
+    /// as bytes.
+    pub fn run(&self, call: &Call<'_>) -> Result<(Option<usize>, Option<Vec<u8>>)> {
         let mut values = vec![0f64; call.dense.shape[0]];
         self.barrier()?;
         let info = self.call_in_batches(call, Some(&mut values))?;
-        let words = &bytemuck::cast_slice(&values)[..values.len() * call.dense.precision.words()];
+        let bytes = &bytemuck::cast_slice(&values)[..values.len() * call.dense.precision.bytes()];
         let is_eigen = matches!(call.dense.routine, Routine::Factor(Factorization::Eigen { .. }));
-        Ok((blamed(info)?, is_eigen.then(|| words.into())))
+        Ok((blamed(info)?, is_eigen.then(|| bytes.into())))
     }
 
     /// It works on streams of its own.

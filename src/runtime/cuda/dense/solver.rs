@@ -47,7 +47,7 @@ fn failure(error: CusolverError) -> Error {
 
 pub(super) struct Solver {
     handle: sys::cusolverDnHandle_t,
-    /// The one word in which a routine reports. It waits for the stream when it is dropped.
+    /// The `int` in which a routine reports. It waits for the stream when it is dropped.
     info: Arena,
     stream: Arc<CudaStream>,
 }
@@ -204,12 +204,12 @@ impl Solver {
                 _ => unreachable!("it has no others"),
             }
         };
-        let mut word = [0.0];
+        let mut info = [0];
         if let Routine::Factor(_) = call.dense.routine {
-            self.info.read(0, &mut word)?;
+            self.info.read(0, &mut info)?;
         }
         status.result().map_err(failure)?;
-        blamed(word[0].to_bits() as i32)
+        blamed(info[0])
     }
 
     /// What all calls take: the handle, the default options, the order, the result and its type.
