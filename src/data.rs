@@ -167,7 +167,7 @@ pub(crate) fn for_each_slab(
     mut take: impl FnMut(&[f32]) -> Result<()>,
 ) -> Result<()> {
     Region::slabs(source.shape(), most).try_for_each(|slab| {
-        let mut numbers = ndarray::Array3::zeros(slab.shape);
+        let mut numbers = crate::memory::zeros(slab.shape)?;
         source.read(slab, numbers.view_mut())?;
         take(numbers.as_slice().expect("just made"))
     })

@@ -37,24 +37,31 @@ impl Disk {
         };
         create().map_err(|error| {
             let mend = "free some space, choose another folder or raise the host budget";
-            Error::file(
-                folder,
-                format!("cannot make a scratch file of {} here ({error}); {mend}", Bytes(bytes)),
-            )
+            let message =
+                format!("cannot make a scratch file of {} here ({error}); {mend}", Bytes(bytes));
+            Error::file_with_source(folder, message, error)
         })
     }
 
     pub fn read(&self, offset: u64, floats: &mut [f32]) -> Result<()> {
         let read = self.file.read_exact_at(offset, bytemuck::cast_slice_mut(floats));
         read.map_err(|error| {
-            Error::file(&self.path, format!("cannot read ({error}); check the disk"))
+            Error::file_with_source(
+                &self.path,
+                format!("cannot read ({error}); check the disk"),
+                error,
+            )
         })
     }
 
     pub fn write(&self, offset: u64, floats: &[f32]) -> Result<()> {
         let written = (&self.file).write_all_at(offset, bytemuck::cast_slice(floats));
         written.map_err(|error| {
-            Error::file(&self.path, format!("cannot write ({error}); check the free space"))
+            Error::file_with_source(
+                &self.path,
+                format!("cannot write ({error}); check the free space"),
+                error,
+            )
         })
     }
 }

@@ -1,8 +1,10 @@
 //! The crate's one error type.
 
 use std::fmt::Display;
-use std::panic::Location;
+use std::ops::Deref;
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::data::Bytes;
 
@@ -10,12 +12,18 @@ use crate::data::Bytes;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, in words meant for the user.
+///
+/// A message names a [recipe](crate::Recipe)'s option as "the option `white_level`", or with a value as
+/// "the option `center=auto`", so that a front end can spell it its own way.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A geometry, option or binding that cannot be used.
     #[error("{0}")]
     Invalid(String),
+    /// A [`Job`](crate::Job)'s options are wrong, or do not go together.
+    #[error("{0}")]
+    Usage(String),
     /// A mistake made while building a graph.
     #[error("{location}: {message}")]
     #[non_exhaustive]
@@ -31,8 +39,17 @@ pub enum Error {
     File {
         /// The file.
         path: PathBuf,
-        /// The cause and the mend.
+        /// The cause and the remedy.
         message: String,
+        /// The error of the system or of a format's library, if there was one.
+        source: Option<Cause>,
+    },
+    /// A caller's own error, from its [`Source`](crate::Source), [`Sink`](crate::Sink) or callback.
+    #[error("{source}")]
+    #[non_exhaustive]
+    Other {
+        /// That error.
+        source: Cause,
     },
     /// A device or one of its libraries is missing or has failed.
     #[error("{0}")]
@@ -114,28 +131,76 @@ pub enum Error {
         /// The budget.
         available: u64,
     },
-    /// A device has refused a plan's memory.
+    /// There is not enough free memory for a plan, or for the arrays that a call returns.
     #[error(
-        "cannot allocate the plan's {} on a device that has {} free; stop other programs, or lower \
-         the memory budget",
+        "cannot allocate {} {}, which has {} free; stop other programs, or {}",
         Bytes(*needed),
-        Bytes(*available)
+        if *host { "for arrays on the host" } else { "for the plan on a device" },
+        Bytes(*available),
+        if *host { "write to a file instead" } else { "lower the memory budget" }
     )]
     #[non_exhaustive]
     Memory {
-        /// The plan's peak, in bytes.
+        /// The plan's peak or the arrays' size, in bytes.
         needed: u64,
-        /// The device's free memory, in bytes.
+        /// The free memory, in bytes.
         available: u64,
+        /// Whether it is for arrays on the host, and not for a plan.
+        host: bool,
     },
 }
+
+type Boxed = Box<dyn std::error::Error + Send + Sync>;
 
 impl Error {
     /// An [`Error::File`], for a [`Source`](crate::Source) or [`Sink`](crate::Sink) to return.
     pub fn file(path: impl AsRef<Path>, message: impl Display) -> Self {
-        Self::File { path: path.as_ref().to_owned(), message: message.to_string() }
+        Self::File { path: path.as_ref().to_owned(), message: message.to_string(), source: None }
+    }
+
+    /// The same, with the error behind it as its [`source`](std::error::Error::source).
+    pub fn file_with_source(
+        path: impl AsRef<Path>,
+        message: impl Display,
+        source: impl Into<Boxed>,
+    ) -> Self {
+        let (path, source) = (path.as_ref().to_owned(), Some(Cause(source.into().into())));
+        Self::File { path, message: message.to_string(), source }
+    }
+
+    /// Carries a caller's own error out of a run. [`source`](std::error::Error::source) returns it, ready
+    /// to be downcast.
+    pub fn other(source: impl Into<Boxed>) -> Self {
+        Self::Other { source: Cause(source.into().into()) }
+    }
+
+    /// For a call in which only a job's option can have been invalid.
+    pub(crate) fn blame_options(self) -> Self {
+        if let Self::Invalid(message) = self { Self::Usage(message) } else { self }
     }
 }
+
+/// The error behind an [`Error`], shared so that both can be cloned.
+#[derive(Clone, Debug)]
+pub struct Cause(Arc<dyn std::error::Error + Send + Sync>);
+
+impl Deref for Cause {
+    type Target = dyn std::error::Error + Send + Sync;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0
+    }
+}
+
+impl Display for Cause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        Display::fmt(&self.0, f)
+    }
+}
+
+// It is only read, and programs may rely on carrying an `Error` across `catch_unwind`.
+impl UnwindSafe for Cause {}
+impl RefUnwindSafe for Cause {}
 
 /// Returns an [`Error::Invalid`] unless the condition holds.
 macro_rules! require {

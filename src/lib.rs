@@ -41,13 +41,14 @@ mod geometry;
 mod graph;
 mod inspect;
 pub mod io;
+mod memory;
 mod passes;
 mod plan;
 mod runtime;
 mod state;
 
 pub use data::{Region, Shape, Sink, Source};
-pub use error::{Error, Result};
+pub use error::{Cause, Error, Result};
 pub use geometry::{Angle, Beam, Detector, Grid, Orbit, Scan, SubsetOrder, conventions};
 pub use graph::{
     Boundary, Carried, Cholesky, CustomKernel, Eigen, Graph, Iteration, Lu, Matrix, Operand,

@@ -7,7 +7,7 @@ use crate::plan::Kernel;
 /// The declaration makes any other list of parameters an error of the compiler's. The launch would
 /// read past its arguments.
 pub(super) fn code(own: &CustomKernel, kernel: &Kernel, operands: &[Value]) -> Code {
-    let CustomKernel { name, source, block, .. } = own;
+    let CustomKernel { name, source, .. } = own;
     let pointers = "const float*, ".repeat(operands.len());
     let arrays = kernel.results().chain(operands.iter().copied()).map(Argument::Array);
     Code {
@@ -19,7 +19,7 @@ pub(super) fn code(own: &CustomKernel, kernel: &Kernel, operands: &[Value]) -> C
         entries: vec![Entry {
             name: name.clone(),
             blocks: own.grid(kernel.domain),
-            threads: *block,
+            threads: own.threads(),
             shared: 0,
         }],
     }

@@ -19,7 +19,7 @@ pub(super) fn slopes(device: &Device, target: &Target) -> Option<Slopes> {
     if target.budgets()[0].min(target.host_budget()) < BUDGET {
         return None;
     }
-    let slopes = measure(device).inspect_err(|error| tracing::debug!("no slopes: {error}")).ok()?;
+    let slopes = measure(device).ok()?;
     slopes.iter().all(|slope| slope.is_normal() && *slope > 0.0).then_some(slopes)
 }
 

@@ -54,6 +54,12 @@ pub(crate) struct Subsets {
 }
 
 impl Subsets {
+    /// For each trip and slot, the view or -1, as kernels read it.
+    pub fn table(&self) -> Vec<f32> {
+        let slots = ndarray::indices((self.count(), self.slots())).into_iter();
+        slots.map(|(trip, slot)| self.view(trip, slot).map_or(-1.0, |view| view as f32)).collect()
+    }
+
     /// `ceil(views / size)` subsets.
     pub fn new(views: usize, size: usize, order: SubsetOrder) -> Self {
         let count = views.div_ceil(size);

@@ -58,6 +58,22 @@ pub(crate) struct System {
 }
 
 impl System {
+    /// Checkpoints store this. Lengths are rounded to `f32`, so that the last bit of another machine's sine does not count.
+    pub fn checksum(&self) -> u32 {
+        let Self { scan, grid, .. } = self;
+        let counts = [usize::from(scan.beam() == Beam::Cone)]
+            .into_iter()
+            .chain(scan.shape())
+            .chain(grid.shape());
+        let lengths =
+            scan.vectors().iter().flatten().copied().chain(grid.voxel_mm()).chain(grid.center_mm());
+        let mut hasher = crc32fast::Hasher::new();
+        for number in counts.map(|count| count as f64).chain(lengths) {
+            hasher.update(&(number as f32 + 0.0).to_le_bytes());
+        }
+        hasher.finalize()
+    }
+
     pub fn new(scan: &Scan, grid: &Grid) -> Result<Self> {
         let mut system =
             Self { scan: scan.clone(), grid: *grid, views: Vec::new(), family: Family::General };

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ndarray::{Array3, ArrayView3, ArrayViewMut3};
+use ndarray::{Array3, ArrayView3, ArrayViewMut3, s};
 
 use crate::data::Shape;
 
@@ -20,7 +20,12 @@ pub struct CustomKernel {
     pub(crate) name: String,
     pub(crate) halo: usize,
     pub(crate) source: String,
-    pub(crate) block: Shape,
+    /// The block that was fixed, and another that was asked for afterwards.
+    blocks: [Option<Shape>; 2],
+    /// The operands that it reads only as scalars, if that was promised.
+    pub(crate) scalars: Option<Vec<usize>>,
+    /// The operands that are scalars spread over a whole array, since no such promise was made.
+    pub(crate) spread: Vec<usize>,
     cpu: Arc<Closure>,
 }
 
@@ -39,7 +44,9 @@ impl CustomKernel {
     ///
     /// # Safety
     ///
-    /// The CUDA function must read only within its operands, and write only within its result.
+    /// The CUDA function must read only within its operands, and write only within its result. That
+    /// must hold for arrays of any shape, and for blocks of any size. If it relies on one size, as it does
+    /// with a tile in shared memory, fix that with [`block`](Self::block) before you pass the kernel on.
     pub unsafe fn new(
         name: &str,
         halo: usize,
@@ -50,26 +57,54 @@ impl CustomKernel {
             name: name.into(),
             halo,
             source: source.into(),
-            block: [1, 8, 32],
+            blocks: [None; 2],
+            scalars: None,
+            spread: Vec::new(),
             cpu: Arc::new(cpu),
         }
     }
 
-    /// A block's threads along each axis; `[1, 8, 32]` by default.
+    /// Fixes a block's threads along each axis; they are `[1, 8, 32]` by default. The CUDA function may
+    /// rely on them from now on, so a kernel whose block is changed again is refused.
     pub fn block(self, block: Shape) -> Self {
-        Self { block, ..self }
+        let fixed = self.blocks[0].unwrap_or(block);
+        Self { blocks: [Some(fixed), Some(block).filter(|&block| block != fixed)], ..self }
+    }
+
+    /// Promises that the operands at these places, counted from 0, are read only as scalars. A scalar
+    /// in any other place is then refused, and so is an array in one of these.
+    ///
+    /// Without this promise the CUDA function may index any operand, so each scalar is first spread
+    /// over a whole array, which costs that array's memory.
+    ///
+    /// # Safety
+    ///
+    /// The CUDA function must read nothing but the first element of these operands.
+    pub unsafe fn scalars(self, places: &[usize]) -> Self {
+        Self { scalars: Some(places.into()), ..self }
+    }
+
+    pub(crate) fn threads(&self) -> Shape {
+        self.blocks[0].unwrap_or([1, 8, 32])
+    }
+
+    /// The block that was asked for after another had been fixed.
+    pub(crate) fn changed_block(&self) -> Option<Shape> {
+        self.blocks[1]
     }
 
     /// The blocks along each axis.
     pub(crate) fn grid(&self, shape: Shape) -> Shape {
-        [0, 1, 2].map(|axis| shape[axis].div_ceil(self.block[axis]))
+        [0, 1, 2].map(|axis| shape[axis].div_ceil(self.threads()[axis]))
     }
 
-    /// Runs the closure.
+    /// Runs the closure. It gets every scalar as a scalar.
     pub(crate) fn apply(&self, operands: &[ArrayView3<'_, f32>]) -> Array3<f32> {
         // An element that the closure forgets must not pass for a result.
         let mut result = Array3::from_elem(operands[0].dim(), f32::NAN);
-        (self.cpu)(operands, result.view_mut());
+        let mut operands = Vec::from_iter(operands.iter().map(|operand| operand.view()));
+        self.spread.iter().for_each(|&place| operands[place].slice_collapse(s![..1, ..1, ..1]));
+        (self.cpu)(&operands, result.view_mut());
         result
     }
 }

@@ -6,6 +6,7 @@ mod custom;
 mod dense;
 mod describe;
 mod dsl;
+mod fingerprint;
 mod ir;
 mod op;
 mod print;

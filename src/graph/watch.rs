@@ -22,6 +22,7 @@ pub(crate) struct Watch {
     /// What the state depends on.
     pub inputs: BTreeSet<String>,
     pub systems: Vec<Shared<System>>,
+    pub fingerprint: u32,
 }
 
 impl Watch {

@@ -8,13 +8,15 @@ mod residency;
 mod text;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::codegen;
 use crate::error::{Error, Result};
 use crate::geometry::Family;
 use crate::graph::{Block, Level, Loop, Statement};
 use crate::plan::{Core, Plan, Step};
+
+const PLAN_FILES: [&str; 4] = ["plan.txt", "plan.json", "plan.dot", "plan.html"];
 
 impl Plan {
     /// Writes into a folder the graph after each pass (if [`keep_stages`](crate::Options::keep_stages)
@@ -27,37 +29,40 @@ impl Plan {
             .iter()
             .enumerate()
             .map(|(index, (pass, text))| (format!("pass-{index}-{pass}.txt"), text.clone()));
-        let formats = [
-            ("txt", format!("{self}\n")),
-            ("json", self.to_json()),
-            ("dot", self.to_dot()),
-            ("html", self.to_html()),
-        ];
-        let plans = formats.map(|(ending, text)| (format!("plan.{ending}"), text));
+        let formats = [format!("{self}\n"), self.to_json(), self.to_dot(), self.to_html()];
+        let plans = PLAN_FILES.map(String::from).into_iter().zip(formats);
         let kernels = codegen::generate(self)
             .into_iter()
             .map(|(step, code)| (format!("step-{step}.cu"), code.source));
 
         let write = || {
             fs::create_dir_all(folder)?;
-            for entry in folder.read_dir()? {
-                let entry = entry?;
-                if entry.file_name().to_str().is_some_and(is_numbered_dump) {
-                    fs::remove_file(entry.path())?;
-                }
-            }
+            // Writing to a link would change the file behind it.
+            let mut old =
+                dump_files(folder).into_iter().filter(|path| path.symlink_metadata().is_ok());
+            old.try_for_each(fs::remove_file)?;
             stages
                 .chain(plans)
                 .chain(kernels)
                 .try_for_each(|(name, text)| fs::write(folder.join(name), text))
         };
         write().map_err(|error| {
-            Error::file(folder, format!("cannot write the dump ({error}); choose another folder"))
+            Error::file_with_source(
+                folder,
+                format!("cannot write the dump ({error}); choose another folder"),
+                error,
+            )
         })
     }
 }
 
-/// Stale ones would pass for part of the new plan.
+/// The files that a dump into this folder replaces or removes. Stale ones would pass for part of the new plan.
+pub(crate) fn dump_files(folder: &Path) -> Vec<PathBuf> {
+    let names = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let numbered = names.filter(|name| name.to_str().is_some_and(is_numbered_dump));
+    numbered.chain(PLAN_FILES.map(Into::into)).map(|name| folder.join(name)).collect()
+}
+
 fn is_numbered_dump(name: &str) -> bool {
     let is_number = |text: &str| text.parse::<usize>().is_ok();
     match name.split(['-', '.']).collect::<Vec<_>>()[..] {

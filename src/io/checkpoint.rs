@@ -7,13 +7,14 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crc32fast::Hasher;
 
 use serde::{Deserialize, Serialize};
 
 use super::InFile;
-use super::staged::Staged;
+use super::staged::{Staged, unwritten};
 use crate::data::{SMALL_SLAB, Shape, Source, check_shape, elements, for_each_slab};
 use crate::disk::{Disk, DiskArray};
 use crate::error::{Error, Result};
@@ -38,6 +39,8 @@ struct Header {
 #[derive(Debug)]
 pub struct Checkpoint {
     path: PathBuf,
+    /// Whether a file of that name is this run's own, or may be overwritten.
+    may_replace: AtomicBool,
 }
 
 impl Checkpoint {
@@ -47,22 +50,24 @@ impl Checkpoint {
         let path = path.as_ref();
         if path.is_dir() {
             return Err(Error::file(path, "this is a folder; name a file"));
-        } else if path.exists() && !overwrite {
+        } else if path.symlink_metadata().is_ok() && !overwrite {
             return Err(Error::file(
                 path,
-                "this already exists; pass --resume to go on from it, or --overwrite",
+                "this already exists; give the option `resume` to go on from it, or the option `overwrite`",
             ));
         }
-        Ok(Self { path: Staged::probe(path)? })
+        Ok(Self { path: Staged::probe(path)?, may_replace: overwrite.into() })
     }
 
     /// Replaces the file.
     pub fn write(&self, state: &State) -> Result<()> {
         let staged = Staged::new(&self.path)?;
-        File::create(staged.path()).and_then(|file| write(file, state)).map_err(|error| {
-            Error::file(&self.path, format!("cannot write ({error}); check the free space"))
-        })?;
-        staged.commit()
+        File::create(staged.path())
+            .and_then(|file| write(file, state))
+            .map_err(|error| unwritten(&self.path, error))?;
+        staged.commit(self.may_replace.load(Ordering::Relaxed))?;
+        self.may_replace.store(true, Ordering::Relaxed);
+        Ok(())
     }
 
     /// Checks a file and returns its state, which keeps it open and reads the arrays when needed.
@@ -75,13 +80,18 @@ impl Checkpoint {
             Some(VERSION) => match read(file, path) {
                 Ok(state) => return Ok(state),
                 Err(error) => {
-                    format!("this checkpoint is damaged ({error}); copy it again, or start afresh")
+                    let message = format!(
+                        "this checkpoint is damaged ({error}); copy it again, or start afresh"
+                    );
+                    return Err(Error::file_with_source(path, message, error));
                 }
             },
             Some(version) => {
                 format!("this checkpoint has version {version:?}; update Sinograph to read it")
             }
-            None => "this is not a checkpoint; name the file that --checkpoint wrote".into(),
+            None => {
+                "this is not a checkpoint; name the file that the option `checkpoint` wrote".into()
+            }
         };
         Err(Error::file(path, message))
     }
@@ -105,8 +115,7 @@ fn write(mut file: File, state: &State) -> io::Result<()> {
     for array in &state.arrays {
         let copied = for_each_slab(&**array, SMALL_SLAB, |numbers| {
             hasher.update(bytemuck::cast_slice(numbers));
-            file.write_all(bytemuck::cast_slice(numbers))
-                .map_err(|error| Error::Invalid(error.to_string()))
+            file.write_all(bytemuck::cast_slice(numbers)).map_err(Error::other)
         });
         copied.map_err(io::Error::other)?;
     }

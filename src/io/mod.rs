@@ -5,32 +5,36 @@ mod checkpoint;
 mod hdf5;
 mod images;
 mod output;
+pub(crate) mod paths;
 mod scans;
-mod staged;
+pub(crate) mod staged;
+pub(crate) mod text;
 
-use std::fmt::Display;
 use std::path::Path;
 
 pub use checkpoint::Checkpoint;
 pub use images::Images;
+pub(crate) use output::slices;
 pub use output::{OutputFile, Preview, Sheet};
 pub use scans::{Datasets, ScanFile, Values};
+pub use staged::discard_unfinished;
 
 use crate::error::{Error, Result};
 
 /// Names the file in an error.
-trait InFile<T> {
+pub(crate) trait InFile<T> {
     fn in_file(self, path: &Path) -> Result<T>;
 }
 
-impl<T, E: Display> InFile<T> for std::result::Result<T, E> {
+impl<T, E: Into<Box<dyn std::error::Error + Send + Sync>>> InFile<T> for std::result::Result<T, E> {
     fn in_file(self, path: &Path) -> Result<T> {
-        self.map_err(|error| Error::file(path, error))
+        self.map_err(Into::into)
+            .map_err(|error| Error::file_with_source(path, error.to_string(), error))
     }
 }
 
 /// A file's ending, in lower case.
-fn ending(path: &Path) -> String {
+pub(crate) fn ending(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 

@@ -200,7 +200,8 @@ impl Plan {
         loops(&self.body).iter().any(|inner| inner.tiles.is_some())
     }
 
-    /// What the algorithms found doubtful about their problem, and why it was planned again if it was.
+    /// What the algorithms found doubtful about their problem. A [loaded](crate::LoadedPlan::plan) plan also
+    /// says if it had to be planned again, or if its kernels cannot be cached.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::host_io::bound;
 use super::progress::Listener;
 use crate::data::{Sink, Source, check_bindings};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::state::{Report, State};
 
@@ -23,6 +23,8 @@ pub struct Bindings<'a> {
     pub(super) progress: Option<Listener<'a>>,
     pub(super) reports: Option<Reader<'a>>,
     pub(super) checkpoints: Option<(Duration, Keeper<'a>)>,
+    /// With this, a state that cannot be copied or kept is passed here, and the run goes on.
+    pub(crate) unsaved: Option<&'a dyn Fn(Error)>,
     pub(super) resume: Option<&'a State>,
     pub(super) seed: Option<u64>,
 }
@@ -65,13 +67,14 @@ impl<'a> Bindings<'a> {
     }
 
     /// Goes on from a saved state, to the bits of an unbroken run on the same device. A state from
-    /// another solver, geometry or input is refused. All that comes before the loop runs again.
+    /// another solver, geometry, input or graph is refused. All that comes before the loop runs again.
     pub fn resume(self, state: &'a State) -> Self {
         Self { resume: Some(state), ..self }
     }
 
     /// For tests: takes the streams' steps in a random legal order, over memory full of NaN.
     /// The result must not change.
+    #[doc(hidden)]
     pub fn shuffled(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
     }

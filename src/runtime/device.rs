@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::{Backend, LoadedPlan, cpu, cuda, slopes};
 use crate::disk::Disk;
 use crate::error::{Error, Result, require};
+use crate::memory;
 use crate::plan::{DeviceKind, Plan, Slopes, Target};
 
 /// A GPU keeps this much free for its kernels' code and the driver, or a 64th of what it has.
@@ -84,6 +85,7 @@ impl Device {
 
     /// For tests: is asked before each allocation on a device, with that device's place in the list
     /// and the bytes. If it says no, the allocation fails.
+    #[doc(hidden)]
     pub fn allocator(self, grants: impl Fn(usize, u64) -> bool + Send + Sync + 'static) -> Self {
         Self { allocator: Arc::new(grants), ..self }
     }
@@ -126,13 +128,13 @@ impl Device {
 
     /// Its free and its total memory now, in bytes. Of several, the first's.
     pub fn memory(&self) -> Result<(u64, u64)> {
-        self.gpus.first().map_or_else(|| Ok(cpu::memory()), cuda::Gpu::memory)
+        self.gpus.first().map_or_else(|| Ok(memory::host()), cuda::Gpu::memory)
     }
 
     /// What to compile for: these devices and this host, with the memory that is free now less some
     /// headroom.
     pub fn target(&self) -> Result<Target> {
-        let host = cpu::memory().0 / 10 * 9;
+        let host = memory::host().0 / 10 * 9;
         let share = |gpu: &cuda::Gpu| {
             let (free, sharers) = (
                 gpu.memory()?.0,
@@ -167,18 +169,24 @@ impl Device {
         );
         for (device, &needed) in plan.arenas.iter().enumerate() {
             let (available, _) =
-                self.gpus.get(device).map_or_else(|| Ok(cpu::memory()), cuda::Gpu::memory)?;
+                self.gpus.get(device).map_or_else(|| Ok(memory::host()), cuda::Gpu::memory)?;
             if needed > available || !(self.allocator)(device, needed) {
-                return Err(Error::Memory { needed, available });
+                return Err(Error::Memory { needed, available, host: false });
             }
         }
         let scratch =
             (plan.scratch > 0).then(|| Disk::scratch(&self.scratch, plan.scratch)).transpose()?;
+        let mut warnings = plan.warnings.clone();
         let backend: Box<dyn Backend> = match kind {
-            DeviceKind::Cuda => Box::new(cuda::Cuda::load(&self.gpus, plan)?),
+            DeviceKind::Cuda => Box::new(cuda::Cuda::load(&self.gpus, plan, &mut warnings)?),
             DeviceKind::Cpu => Box::new(cpu::Cpu::load(plan)?),
         };
-        Ok(LoadedPlan { plan: plan.clone(), backend, scratch, folder: self.scratch.clone() })
+        Ok(LoadedPlan {
+            plan: Plan { warnings, ..plan.clone() },
+            backend,
+            scratch,
+            folder: self.scratch.clone(),
+        })
     }
 }
 

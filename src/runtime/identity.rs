@@ -7,15 +7,13 @@ use crc32fast::Hasher;
 use super::Bindings;
 use crate::data::{Source, for_each_slab};
 use crate::error::{Error, Result};
-use crate::geometry::{Beam, System};
 use crate::graph::{Loop, Watch};
 use crate::plan::{Plan, Step};
 use crate::state::{Identity, State};
 
 /// It reads the inputs that the loop depends on.
 pub(super) fn identify(plan: &Plan, watch: &Watch, bindings: &Bindings<'_>) -> Result<Identity> {
-    let geometries: BTreeSet<u32> =
-        watch.systems.iter().map(|system| of_geometry(system)).collect();
+    let geometries: BTreeSet<u32> = watch.systems.iter().map(|system| system.checksum()).collect();
     let input =
         |name: &String| Ok((name.clone(), of_source(bindings.source(name), plan.spare_slab())?));
     Ok(Identity {
@@ -23,6 +21,7 @@ pub(super) fn identify(plan: &Plan, watch: &Watch, bindings: &Bindings<'_>) -> R
         number: watch.number,
         geometries: geometries.into_iter().collect(),
         inputs: watch.inputs.iter().map(input).collect::<Result<_>>()?,
+        graph: Some(watch.fingerprint),
     })
 }
 
@@ -38,6 +37,8 @@ pub(super) fn check(state: &State, own: &Identity, inner: &Loop<Step>, plan: &Pl
         "it is from another scan, or another grid of voxels".into()
     } else if let Some(name) = names.find(|&name| saved.inputs.get(name) != own.inputs.get(name)) {
         format!("it is from a run with other data in {name:?}")
+    } else if saved.graph.is_some_and(|graph| Some(graph) != own.graph) {
+        "it is from a run with other operations or constants, such as other cleaning".into()
     } else if !shapes.eq(state.arrays.iter().map(|array| array.shape())) {
         "its arrays have other shapes than this solver's".into()
     } else if state.iteration > inner.trips {
@@ -48,21 +49,6 @@ pub(super) fn check(state: &State, own: &Identity, inner: &Loop<Step>, plan: &Pl
     } else {
         return Ok(());
     }))
-}
-
-/// Lengths are rounded to `f32`, so that the last bit of another machine's sine does not count.
-fn of_geometry(System { scan, grid, .. }: &System) -> u32 {
-    let counts = [usize::from(scan.beam() == Beam::Cone)]
-        .into_iter()
-        .chain(scan.shape())
-        .chain(grid.shape());
-    let lengths =
-        scan.vectors().iter().flatten().copied().chain(grid.voxel_mm()).chain(grid.center_mm());
-    let mut hasher = Hasher::new();
-    for number in counts.map(|count| count as f64).chain(lengths) {
-        hasher.update(&(number as f32 + 0.0).to_le_bytes());
-    }
-    hasher.finalize()
 }
 
 fn of_source(source: &dyn Source, slab: usize) -> Result<u32> {

@@ -13,6 +13,7 @@ use super::{Backend, Bindings, Profile, Span};
 use crate::data::Source;
 use crate::disk::Disk;
 use crate::error::Result;
+use crate::memory;
 use crate::plan::Plan;
 
 /// A plan with its memory allocated and its kernels compiled. It can run any number of times.
@@ -45,18 +46,20 @@ impl LoadedPlan {
         &self.plan
     }
 
-    /// Runs the plan and returns its outputs as new arrays.
+    /// Runs the plan and returns its outputs as new arrays. It fails at once if they would not fit
+    /// the host's memory.
     pub fn run<'a, S: Source>(
         &mut self,
         inputs: impl IntoIterator<Item = (&'a str, S)>,
     ) -> Result<BTreeMap<String, Array3<f32>>> {
         let inputs: Vec<_> = inputs.into_iter().collect();
-        let mut outputs: BTreeMap<_, _> = self
+        memory::check_room(self.plan.outputs.iter().map(|&(_, shape)| shape))?;
+        let outputs = self
             .plan
             .outputs
             .iter()
-            .map(|(name, shape)| (name.clone(), Array3::zeros(*shape)))
-            .collect();
+            .map(|(name, shape)| Ok((name.clone(), memory::zeros(*shape)?)));
+        let mut outputs = outputs.collect::<Result<BTreeMap<_, _>>>()?;
         let bindings = inputs
             .iter()
             .fold(Bindings::new(), |bindings, (name, source)| bindings.input(name, source));

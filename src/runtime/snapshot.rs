@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{Array3, ArrayView3, ArrayViewMut3, ShapeBuilder};
+use ndarray::{ArrayView3, ArrayViewMut3, ShapeBuilder};
 
 use super::walk::Walk;
 use crate::data::{Region, Sink, Source, elements};
 use crate::disk::{Disk, DiskArray};
 use crate::error::Result;
 use crate::graph::Value;
+use crate::memory;
 use crate::plan::{Address, Layout, Plan, Space};
 
 /// An array's regions that each lie in one run of its memory, with that run.
@@ -57,7 +58,7 @@ impl Walk<'_, '_> {
                     Arc::new(array)
                 }
                 None => {
-                    let mut array = Array3::zeros(shape);
+                    let mut array = memory::zeros(shape)?;
                     self.take_out(value, |region, from| array.write(region, from))?;
                     Arc::new(array)
                 }

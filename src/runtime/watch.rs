@@ -94,7 +94,11 @@ impl<'a> Walk<'a, '_> {
                 return self.backend.barrier();
             } else if saves && (done == inner.trips || self.is_time_to_save()) {
                 self.receive(0)?;
-                self.save(watch, done, state)?;
+                match (self.save(watch, done, state), self.bindings.unsaved) {
+                    (Err(error), Some(tell)) => tell(error),
+                    (saved, _) => saved?,
+                }
+                self.watcher.saved_at = Instant::now();
                 self.io.progress.check()?;
             }
         }
@@ -144,9 +148,7 @@ impl<'a> Walk<'a, '_> {
             reports,
             arrays,
         };
-        self.bindings.checkpoints.iter().try_for_each(|(_, keep)| keep(&state))?;
-        self.watcher.saved_at = Instant::now();
-        Ok(())
+        self.bindings.checkpoints.iter().try_for_each(|(_, keep)| keep(&state))
     }
 
     fn restore(&mut self, state: &State, carries: &[Carry]) -> Result<()> {

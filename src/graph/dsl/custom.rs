@@ -13,24 +13,36 @@ const MOST_BLOCKS: usize = 65_535;
 
 impl Graph {
     /// Applies a user's own kernel. The result has the first operand's shape; the others have that
-    /// shape too, or are scalars.
+    /// shape too, or are [scalars](CustomKernel::scalars).
     #[track_caller]
     pub fn custom(&self, kernel: &CustomKernel, operands: &[Tensor<'_>]) -> Tensor<'_> {
         let shapes: Vec<Shape> = operands.iter().map(|operand| operand.shape()).collect();
-        match fault(kernel, &shapes) {
-            Some(fault) => self.mistake(format!("the kernel {:?} {fault}", kernel.name)),
-            None => self.define(
-                Op::Primitive(Primitive::Custom(Shared(Arc::new(kernel.clone())))),
-                operands,
-                shapes[0],
-            ),
+        if let Some(fault) = fault(kernel, &shapes) {
+            return self.mistake(format!("the kernel {:?} {fault}", kernel.name));
         }
+        let (mut kernel, mut operands) = (kernel.clone(), operands.to_vec());
+        for (place, operand) in operands.iter_mut().enumerate() {
+            if kernel.scalars.is_none() && shapes[place] != shapes[0] {
+                *operand = operand.broadcast(shapes[0]);
+                kernel.spread.push(place);
+            }
+        }
+        self.define(
+            Op::Primitive(Primitive::Custom(Shared(Arc::new(kernel)))),
+            &operands,
+            shapes[0],
+        )
     }
 }
 
 fn fault(kernel: &CustomKernel, shapes: &[Shape]) -> Option<String> {
     let Some(&shape) = shapes.first() else { return Some("needs an operand".into()) };
-    let CustomKernel { name, source, block, .. } = kernel;
+    let (CustomKernel { name, source, scalars, .. }, block) = (kernel, kernel.threads());
+    let promised = |place: usize| {
+        scalars.as_ref().map(|places| if places.contains(&place) { SCALAR } else { shape })
+    };
+    let broken =
+        (0..shapes.len()).find(|&place| promised(place).is_some_and(|own| own != shapes[place]));
     let is_word = name.starts_with(|letter: char| !letter.is_ascii_digit())
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
     let threads = block.iter().fold(1, |threads: usize, &extent| threads.saturating_mul(extent));
@@ -40,6 +52,11 @@ fn fault(kernel: &CustomKernel, shapes: &[Shape]) -> Option<String> {
         "has a NUL in its source".into()
     } else if let Some(other) = shapes.iter().find(|&&other| other != shape && other != SCALAR) {
         format!("cannot combine the shapes {shape:?} and {other:?}; broadcast first")
+    } else if let Some(place) = broken {
+        let kind = if shapes[place] == SCALAR { "an array" } else { "a scalar" };
+        format!("was promised {kind} as its operand {place}, not the shape {:?}", shapes[place])
+    } else if let Some(other) = kernel.changed_block() {
+        format!("was promised blocks of {block:?}, and may rely on that; it cannot take {other:?}")
     } else if !(1..=MOST_THREADS).contains(&threads) || block[0] > DEEPEST_BLOCK {
         format!(
             "needs a block of 1 to {MOST_THREADS} threads, up to {DEEPEST_BLOCK} of them along \

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::loops::tensors;
 use super::{Carried, Graph, Tensor};
 use crate::data::SCALAR;
+use crate::graph::fingerprint::Fingerprints;
 use crate::graph::{Op, Projection, Routine, Watch, loops};
 
 /// What the body of [`Graph::iterate`] can tell the host.
@@ -49,7 +50,8 @@ impl Graph {
     /// the loop early, a run fails as soon as the state is not finite, and outside other loops the
     /// state can be [saved](crate::Bindings::checkpoints) and [resumed](crate::Bindings::resume).
     ///
-    /// A state resumes only in a loop of the same `name`, so put the solver's parameters into that.
+    /// A state resumes only in a loop of the same `name`, with the same inputs, operations and constants.
+    /// Put the solver's parameters into the name, so that a refusal can say what differs.
     ///
     /// ```
     /// use sinograph::Graph;
@@ -81,7 +83,7 @@ impl Graph {
             let watch = Watch {
                 reports: names,
                 has_condition: iteration.condition.is_some(),
-                ..self.watch(name, &tensors(initial), &state)
+                ..self.watch(name, [&tensors(initial), &tensors(current), &state])
             };
             // Zero times infinity or NaN is NaN.
             let health = state
@@ -92,15 +94,21 @@ impl Graph {
         })
     }
 
-    /// Finds the inputs and the geometries that a state depends on.
-    fn watch(&self, name: &str, initial: &[Tensor<'_>], next: &[Tensor<'_>]) -> Watch {
+    /// Finds what the state of the innermost open loop depends on.
+    fn watch(&self, name: &str, [initial, current, next]: [&[Tensor<'_>]; 3]) -> Watch {
         let builder = &mut *self.builder.borrow_mut();
-        let blocks = builder.open.iter().map(|(_, body)| body).chain([&builder.program.body]);
+        let blocks =
+            [&builder.program.body].into_iter().chain(builder.open.iter().map(|(_, body)| body));
         let own = initial.iter().chain(next).filter(|tensor| std::ptr::eq(self, tensor.graph));
-        let needed = builder.program.needed_for(
-            own.map(|tensor| tensor.value),
-            &blocks.flat_map(loops).collect::<Vec<_>>(),
-        );
+        let own = own.map(|tensor| tensor.value);
+        let needed = builder
+            .program
+            .needed_for(own.clone(), &blocks.clone().flat_map(loops).collect::<Vec<_>>());
+        let mut fingerprints = Fingerprints::new(&builder.program, &needed);
+        fingerprints.name(builder.open.len(), current.iter().map(|tensor| tensor.value));
+        blocks.enumerate().for_each(|(depth, block)| fingerprints.visit(block, depth));
+        let fingerprint = fingerprints.of(own);
+
         let (mut inputs, mut systems) = (BTreeSet::new(), Vec::new());
         for value in needed {
             match &builder.program.nodes[value].op {
@@ -122,6 +130,7 @@ impl Graph {
             has_condition: false,
             inputs,
             systems,
+            fingerprint,
         }
     }
 }

@@ -12,6 +12,7 @@ use slotmap::SecondaryMap;
 use super::{Arithmetic, Block, Boundary, Graph, Op, Primitive, Program, Statement, Value};
 use crate::data::{Region, Source, check_bindings};
 use crate::error::Result;
+use crate::memory;
 
 impl Graph {
     /// Computes the outputs slowly and plainly, in `f64`: the truth to test a small problem
@@ -27,6 +28,8 @@ impl Graph {
             &program.inputs,
             given.iter().map(|(name, source)| (*name, source.shape())),
         )?;
+        // It keeps every value, in twice the bytes of an `f32`.
+        memory::check_room(program.nodes.values().flat_map(|node| [node.shape; 2]))?;
         let mut inputs = HashMap::new();
         for (name, source) in given {
             let mut array = Array3::zeros(source.shape());

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ndarray::Array3;
 use rust_hdf5::{DatatypeMessage, H5Dataset};
 
-use super::unreadable;
+use super::{IF_DAMAGED, unreadable};
 use crate::data::{Region, Shape};
 use crate::error::{Error, Result};
 use crate::geometry::LONGEST_AXIS;
@@ -71,7 +71,9 @@ impl Dataset {
             false => self.own.read_numeric_as(),
         };
         numbers.map_err(|error| {
-            self.fault(format!("cannot be read as numbers ({error}); name another"))
+            let message =
+                format!("{} cannot be read as numbers ({error}); name another", self.name);
+            Error::file_with_source(&self.path, message, error)
         })
     }
 
@@ -122,8 +124,11 @@ impl Stack for Dataset {
             (false, 8) => read_as!(f64),
             (false, _) => self.own.read_numeric_slice_as(origin, shape),
         };
-        let pixels =
-            pixels.map_err(|error| unreadable(&self.path, format!("in {}, {error}", self.name)))?;
+        let pixels = pixels.map_err(|error| {
+            let message =
+                format!("cannot read this as HDF5 (in {}, {error}); {IF_DAMAGED}", self.name);
+            Error::file_with_source(&self.path, message, error)
+        })?;
         Array3::from_shape_vec(region.shape, pixels).in_file(&self.path)
     }
 }

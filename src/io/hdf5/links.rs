@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rust_hdf5::{LinkClass, Selection, VirtualMapping};
 
-use super::{DEEPEST, Dataset, Hdf5, unreadable};
+use super::{DEEPEST, Dataset, ENDINGS, Hdf5, unreadable};
 use crate::error::{Error, Result};
 use crate::geometry::LONGEST_AXIS;
+use crate::io::ending;
 
 pub(super) fn follow(file: &Hdf5, name: &str, depth: usize) -> Result<Option<Dataset>> {
     if depth > DEEPEST {
@@ -64,10 +65,7 @@ fn target(file: &Hdf5, name: &str, other: &str, dataset: &str, depth: usize) -> 
     let found = match other {
         "." => follow(file, dataset, depth + 1)?,
         _ => {
-            let (folder, other) = (file.path.parent().unwrap_or(Path::new("")), Path::new(other));
-            // As the HDF5 library does, for a scan that has been moved.
-            let moved = other.file_name().filter(|_| other.is_absolute() && !other.is_file());
-            let path = folder.join(moved.map_or(other, Path::new));
+            let path = locate(&file.path, other);
             if !path.is_file() {
                 return Err(missing(format!("the file {}", path.display())));
             }
@@ -77,6 +75,47 @@ fn target(file: &Hdf5, name: &str, other: &str, dataset: &str, depth: usize) -> 
     found.ok_or_else(|| {
         missing(format!("{dataset} in {}", if other == "." { "this file" } else { other }))
     })
+}
+
+/// The file that a link in another one names.
+fn locate(from: &Path, name: &str) -> PathBuf {
+    let (folder, other) = (from.parent().unwrap_or(Path::new("")), Path::new(name));
+    // As the HDF5 library does, for a scan that has been moved.
+    let moved = other.file_name().filter(|_| other.is_absolute() && !other.is_file());
+    folder.join(moved.map_or(other, Path::new))
+}
+
+/// The files that an HDF5 file names: in external links, as the sources of virtual datasets, and as
+/// external storage. Any other kind of file names none.
+pub(in crate::io) fn linked_files(path: &Path) -> Vec<PathBuf> {
+    let opened = ENDINGS.contains(&&*ending(path)).then(|| Hdf5::open(path));
+    let Some(Ok(file)) = opened else { return Vec::new() };
+    let mut files = Vec::new();
+    for (name, class) in file.links() {
+        match class {
+            Some(LinkClass::External { file: other, .. }) => files.push(locate(path, &other)),
+            Some(LinkClass::Hard) => {
+                let Ok(dataset) = file.file.dataset(&name) else { continue };
+                for mapping in dataset.virtual_mappings().unwrap_or_default() {
+                    let pattern = mapping.source_file_name;
+                    let members = if pattern.contains("%b") { LONGEST_AXIS } else { 1 };
+                    let family = (0..members).map(|number| locate(path, &member(&pattern, number)));
+                    files.extend(family.take_while(|path| path.is_file()));
+                }
+                for segment in dataset.external_files().unwrap_or_default() {
+                    // The library seeks these in the current folder.
+                    files.extend([locate(path, &segment.name), segment.name.into()]);
+                }
+            }
+            _ => {}
+        }
+    }
+    files
+}
+
+/// A virtual dataset's source may be a numbered family of files or datasets.
+fn member(pattern: &str, number: usize) -> String {
+    pattern.replace("%b", &number.to_string()).replace("%%", "%")
 }
 
 fn check_sources(
@@ -93,7 +132,7 @@ fn check_sources(
     for mapping in mappings {
         let VirtualMapping { source_file_name: other, source_dset_name: dataset, .. } = mapping;
         // A numbered family ends at its first missing member, and so does the dataset.
-        let key = [other, dataset].map(|name| name.replace("%b", "0").replace("%%", "%"));
+        let key = [other, dataset].map(|name| member(name, 0));
         let extents = match sources.entry(key) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {

@@ -4,18 +4,20 @@ mod dataset;
 mod links;
 mod writer;
 
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use rust_hdf5::{H5File, H5Group, LinkClass};
+use rust_hdf5::{H5File, H5Group, Hdf5Error, LinkClass};
 
 pub(super) use dataset::Dataset;
+pub(super) use links::linked_files;
 pub(super) use writer::Writer;
 
 use super::ending;
 use crate::error::{Error, Result};
 
 pub(super) const ENDINGS: [&str; 5] = ["h5", "hdf5", "hdf", "nxs", "nx"];
+
+const IF_DAMAGED: &str = "if it is damaged or cut short, copy it again";
 
 /// Links may run in a circle.
 const DEEPEST: usize = 12;
@@ -30,10 +32,11 @@ pub(super) fn split(name: &str) -> (&str, Option<&str>) {
     }
 }
 
-fn unreadable(path: &Path, error: impl Display) -> Error {
-    Error::file(
+fn unreadable(path: &Path, error: Hdf5Error) -> Error {
+    Error::file_with_source(
         path,
-        format!("cannot read this as HDF5 ({error}); if it is damaged or cut short, copy it again"),
+        format!("cannot read this as HDF5 ({error}); {IF_DAMAGED}"),
+        error,
     )
 }
 
@@ -52,23 +55,26 @@ impl Hdf5 {
 
     /// The full name of all that is not a group of this file. Links are listed but not followed.
     pub fn names(&self) -> Vec<String> {
-        fn walk(group: &H5Group, prefix: &str, depth: usize, names: &mut Vec<String>) {
+        self.links().into_iter().map(|(name, _)| name).collect()
+    }
+
+    /// The same, each with its kind of link.
+    fn links(&self) -> Vec<(String, Option<LinkClass>)> {
+        type Links = Vec<(String, Option<LinkClass>)>;
+        fn walk(group: &H5Group, prefix: &str, depth: usize, links: &mut Links) {
             for name in group.link_names().unwrap_or_default() {
-                let (full, is_own) = (
-                    format!("{prefix}/{name}"),
-                    matches!(group.link_class(&name), Ok(LinkClass::Hard)),
-                );
-                match is_own.then(|| group.group(&name)) {
-                    Some(Ok(inner)) if depth < DEEPEST && names.len() < 1 << 20 => {
-                        walk(&inner, &full, depth + 1, names)
+                let (full, class) = (format!("{prefix}/{name}"), group.link_class(&name).ok());
+                match matches!(class, Some(LinkClass::Hard)).then(|| group.group(&name)) {
+                    Some(Ok(inner)) if depth < DEEPEST && links.len() < 1 << 20 => {
+                        walk(&inner, &full, depth + 1, links)
                     }
-                    _ => names.push(full),
+                    _ => links.push((full, class)),
                 }
             }
         }
-        let mut names = Vec::new();
-        walk(&self.file.root_group(), "", 0, &mut names);
-        names
+        let mut links = Vec::new();
+        walk(&self.file.root_group(), "", 0, &mut links);
+        links
     }
 
     /// None if there is no such name. A link that leads nowhere is an error.

@@ -60,6 +60,10 @@ impl File {
             }
             _ => return Err(Error::file(&path, "images must be .tif, .npy, .mrc or .h5 files")),
         };
+        Self::new(path, dataset, stack)
+    }
+
+    pub fn new(path: PathBuf, dataset: Option<&str>, stack: Box<dyn Stack>) -> Result<Self> {
         let shape = stack.shape();
         if shape.iter().any(|&extent| extent > LONGEST_AXIS) || shape[1] * shape[2] > LARGEST_IMAGE
         {
@@ -94,7 +98,7 @@ impl File {
     }
 
     pub fn check_like(&self, first: &File) -> Result<()> {
-        self.check_size(first.shape, &first.path.display())?;
+        self.check_size(self.shape, first.shape, &first.path.display())?;
         if self.has_integers() != first.has_integers() {
             let message = format!(
                 "of this file and {}, one holds integers and one floats; narrow the pattern to one \
@@ -106,8 +110,14 @@ impl File {
         Ok(())
     }
 
-    pub fn check_size(&self, [_, rows, columns]: Shape, owner: &dyn Display) -> Result<()> {
-        let [_, own_rows, own_columns] = self.shape;
+    /// `own` is the shape of its images after any crop.
+    pub fn check_size(
+        &self,
+        own: Shape,
+        [_, rows, columns]: Shape,
+        owner: &dyn Display,
+    ) -> Result<()> {
+        let [_, own_rows, own_columns] = own;
         if (own_rows, own_columns) != (rows, columns) {
             return Err(self.fault(format!(
                 "its images have {own_rows} rows and {own_columns} columns, but {owner} has {rows} \

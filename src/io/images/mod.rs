@@ -1,5 +1,6 @@
 //! A stack of images in one file or many. Each format is a [`Stack`].
 
+mod array;
 mod file;
 mod mrc;
 mod names;
@@ -59,8 +60,20 @@ impl Images {
         let alone = paths.len() == 1;
         let opened: Vec<Result<File>> =
             paths.into_par_iter().map(|path| File::open(path, dataset, alone)).collect();
-        let (files, mut frames) =
-            (opened.into_iter().collect::<Result<Arc<[File]>>>()?, Vec::new());
+        Self::new(opened.into_iter().collect::<Result<_>>()?)
+    }
+
+    /// Images that come from an array, or from a reader of your own. `name` stands for them in messages;
+    /// if it is a file's path, no job's output can replace that file.
+    pub fn from_source(
+        name: impl AsRef<Path>,
+        source: impl Source + Send + 'static,
+    ) -> Result<Self> {
+        Self::new([File::new(name.as_ref().into(), None, Box::new(array::Wrapped(source)))?].into())
+    }
+
+    fn new(files: Arc<[File]>) -> Result<Self> {
+        let mut frames = Vec::new();
         let [_, rows, columns] = files[0].shape;
         for (number, file) in files.iter().enumerate() {
             file.check_like(&files[0])?;
@@ -107,6 +120,19 @@ impl Images {
         Ok(Self { files: self.files.clone(), frames, rows, columns, ahead: Mutex::default() })
     }
 
+    /// Reads them all into an array, `(image, row, column)`.
+    pub fn to_array(&self) -> Result<Array3<f32>> {
+        let mut array = crate::memory::zeros(self.shape())?;
+        for slab in Region::slabs(self.shape(), SLAB) {
+            self.read(slab, array.slice_mut(s![slab.range(0), .., ..]))?;
+        }
+        Ok(array)
+    }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.files.iter().map(|file| file.path.clone())
+    }
+
     /// The most memory that reading takes besides the arrays that it fills, in bytes.
     pub fn buffer_bytes(&self) -> u64 {
         let ([images, rows, columns], [depth, band]) = (self.shape(), self.files[0].block);
@@ -129,7 +155,7 @@ impl Images {
 
     /// Checks the rows and columns against the detector's.
     pub(super) fn check_size(&self, scan: Shape) -> Result<()> {
-        self.files[0].check_size(scan, &"the detector")
+        self.files[0].check_size(self.shape(), scan, &"the detector")
     }
 
     /// A glob for projections easily catches the flats too, and would shift every angle.

@@ -15,7 +15,11 @@ use crate::io::InFile;
 pub(super) fn open(path: &Path) -> Result<Raw> {
     let mut file = BufReader::new(File::open(path).in_file(path)?);
     let header = NpyHeader::from_reader(&mut file).map_err(|error| {
-        Error::file(path, format!("this is not a .npy file ({error}); write it with numpy.save"))
+        Error::file_with_source(
+            path,
+            format!("this is not a .npy file ({error}); write it with numpy.save"),
+            error,
+        )
     })?;
     let Some(number) = number(&header.dtype()) else {
         let message = format!("it holds {}; save it as floats or integers", header.dtype().descr());

@@ -45,13 +45,14 @@ struct Page {
 }
 
 fn unreadable(path: &Path) -> impl Fn(TiffError) -> Error {
-    move |error| match error {
-        TiffError::UnsupportedError(feature) => {
-            Error::file(path, format!("{feature}; save it as a plain greyscale TIFF"))
-        }
-        error => {
-            Error::file(path, format!("this TIFF is damaged or cut short ({error}); copy it again"))
-        }
+    move |error| {
+        let message = match &error {
+            TiffError::UnsupportedError(feature) => {
+                format!("{feature}; save it as a plain greyscale TIFF")
+            }
+            _ => format!("this TIFF is damaged or cut short ({error}); copy it again"),
+        };
+        Error::file_with_source(path, message, error)
     }
 }
 

@@ -3,6 +3,7 @@
 mod picture;
 mod preview;
 mod sheet;
+pub(crate) mod slices;
 mod tiff;
 mod writer;
 
@@ -16,7 +17,7 @@ pub use preview::Preview;
 pub use sheet::Sheet;
 pub(super) use writer::Header;
 
-use super::staged::Staged;
+use super::staged::{self, Staged, unwritten};
 use super::{InFile, ending};
 use crate::data::{Region, SMALL_SLAB, Shape, Sink, check_shape, elements, for_each_slab};
 use crate::disk::{Disk, DiskArray};
@@ -24,10 +25,14 @@ use crate::error::{Error, Result, require};
 use writer::{Format, Writer};
 
 /// An array on its way to disk. It takes whole planes in order, and appears under its name only at
-/// [`finish`](Self::finish); dropped before that, it leaves nothing behind.
+/// [`finish`](Self::finish); dropped before that, it leaves nothing behind. In a folder it replaces
+/// only slices.
 pub struct OutputFile {
     path: PathBuf,
     format: Format,
+    overwrite: bool,
+    /// The slices that its folder held at the start.
+    earlier: Vec<PathBuf>,
     header: Header,
     notes: Option<Value>,
     /// Opened by the first write.
@@ -39,9 +44,19 @@ pub struct OutputFile {
 
 impl OutputFile {
     /// The path's ending picks the format: `.npy`, `.tif`, `.h5`, or `/` for a folder of TIFF slices.
-    /// An existing file is an error unless `overwrite` is set.
+    /// Unless `overwrite` is set, an existing file is an error, and so is one that appears before
+    /// [`finish`](Self::finish).
     pub fn create(path: impl AsRef<Path>, shape: Shape, overwrite: bool) -> Result<Self> {
-        let path = path.as_ref();
+        Self::create_among(path.as_ref(), shape, overwrite, &[])
+    }
+
+    /// The same, for a run whose `other` outputs may lie in this one's folder.
+    pub(crate) fn create_among(
+        path: &Path,
+        shape: Shape,
+        overwrite: bool,
+        other: &[PathBuf],
+    ) -> Result<Self> {
         check_shape(shape).in_file(path)?;
         let format = match ending(path).as_str() {
             _ if path.to_string_lossy().ends_with(is_separator) => Format::Slices,
@@ -54,9 +69,41 @@ impl OutputFile {
                 return Err(Error::Invalid(message));
             }
         };
-        check_free(path, format == Format::Slices, overwrite)?;
-        let (path, header) = (Staged::probe(path)?, Header::new(shape));
-        Ok(Self { path, format, header, notes: None, open: None, spool: None, written: 0 })
+        let (is_folder, plain) = (format == Format::Slices, path.components().as_path());
+        let mistaken = match plain.metadata() {
+            Ok(found) if found.is_dir() != is_folder => {
+                Some(if is_folder { "a file" } else { "a folder" })
+            }
+            Err(_) if is_folder && plain.is_symlink() => Some("a link that leads nowhere"),
+            _ => None,
+        };
+        if let Some(what) = mistaken {
+            return Err(Error::file(path, format!("this is {what}; choose another name")));
+        }
+        slices::check_dedicated(path, other)?;
+        let file = Self {
+            path: Staged::probe(path)?,
+            format,
+            overwrite,
+            earlier: slices::list(path)?,
+            header: Header::new(shape),
+            notes: None,
+            open: None,
+            spool: None,
+            written: 0,
+        };
+        if file.is_taken()? { Err(staged::exists(path)) } else { Ok(file) }
+    }
+
+    /// Whether there is an output under its name that it may not replace.
+    fn is_taken(&self) -> Result<bool> {
+        Ok(!self.overwrite
+            && match self.format {
+                Format::Slices => {
+                    !slices::outdated(&self.path, &self.earlier, self.header.shape[0])?.is_empty()
+                }
+                _ => self.path.symlink_metadata().is_ok(),
+            })
     }
 
     /// Records a voxel's size along `(z, y, x)`, where the format has a place for it.
@@ -77,9 +124,8 @@ impl OutputFile {
             );
             self.header.calibrate([low, high]);
         } else {
-            let (shape, whole) =
-                (self.header.shape, std::path::absolute(&self.path).in_file(&self.path)?);
-            let disk = Disk::scratch(whole.parent().unwrap_or(&whole), 4 * elements(shape) as u64)?;
+            let shape = self.header.shape;
+            let disk = Disk::scratch(staged::folder_for(&self.path), 4 * elements(shape) as u64)?;
             self.spool = Some((DiskArray { disk, offset: 0, shape }, [f32::MAX, f32::MIN]));
         }
         Ok(self)
@@ -97,12 +143,17 @@ impl OutputFile {
                 "this folder is where the notes go; choose another name",
             ));
         }
+        Staged::probe(&path)?;
         Ok(Self { notes, ..self })
     }
 
     /// The output's name with `.meta.json` added.
     pub fn notes_path(&self) -> PathBuf {
-        self.path.components().as_path().with_added_extension("meta.json")
+        Self::notes_path_for(&self.path)
+    }
+
+    pub(crate) fn notes_path_for(output: &Path) -> PathBuf {
+        output.components().as_path().with_added_extension("meta.json")
     }
 
     /// Gives the finished file its name.
@@ -119,29 +170,42 @@ impl OutputFile {
             for_each_slab(&spool, SMALL_SLAB, |planes| self.append(planes))?;
         }
         let (writer, staged) = self.open.take().expect("there was a plane");
-        writer.close().map_err(|error| unwritten(&self.path, &error))?;
-        let path = self.notes_path();
-        let Some(json) = self.header.json else { return staged.commit() };
-        let notes = Staged::new(&path)?;
-        std::fs::write(notes.path(), json + "\n").map_err(|error| unwritten(&path, &error))?;
-        staged.commit()?;
-        notes.commit()
+        writer.close().map_err(|error| unwritten(&self.path, error))?;
+        // Written first and named last, so that notes never describe an array which is not there.
+        let notes = self
+            .header
+            .json
+            .as_ref()
+            .map(|json| Staged::text(&self.notes_path(), json))
+            .transpose()?;
+        match self.format {
+            _ if self.is_taken()? => Err(staged::taken(&self.path)),
+            Format::Slices if self.overwrite => {
+                staged.commit_folder(&slices::outdated(&self.path, &self.earlier, planes)?)
+            }
+            Format::Slices => staged.commit_folder(&[]),
+            _ => staged.commit(self.overwrite),
+        }?;
+        notes.map_or(Ok(()), |notes| notes.commit(true))
     }
 
     fn append(&mut self, planes: &[f32]) -> Result<()> {
+        if self.open.is_none() && self.is_taken()? {
+            return Err(staged::taken(&self.path));
+        }
         let (writer, _) = match &mut self.open {
             Some(open) => open,
             None => {
                 self.header.json = self.notes.take().map(|notes| self.completed(notes));
                 let staged = Staged::new(&self.path)?;
                 let writer = Writer::new(self.format, staged.path(), &self.header);
-                self.open.insert((writer.map_err(|error| unwritten(&self.path, &error))?, staged))
+                self.open.insert((writer.map_err(|error| unwritten(&self.path, error))?, staged))
             }
         };
         let mut planes = planes.chunks(self.header.shape[1] * self.header.shape[2]);
         planes
             .try_for_each(|plane| writer.plane(plane, &self.header))
-            .map_err(|error| unwritten(&self.path, &error))
+            .map_err(|error| unwritten(&self.path, error))
     }
 
     fn completed(&self, mut notes: Value) -> String {
@@ -155,48 +219,6 @@ impl OutputFile {
             "scale": calibration.map_or(1.0, |[_, scale]| scale),
         });
         format!("{notes:#}")
-    }
-}
-
-fn unwritten(path: &Path, error: &dyn fmt::Display) -> Error {
-    Error::file(path, format!("cannot write ({error}); check the free space"))
-}
-
-/// A folder is replaced whole, so it may hold nothing but an earlier run's slices.
-fn check_free(path: &Path, is_folder: bool, overwrite: bool) -> Result<()> {
-    let Ok(found) = path.components().as_path().metadata() else { return Ok(()) };
-    if found.is_dir() != is_folder {
-        return Err(Error::file(
-            path,
-            format!("this is a {}; choose another name", if is_folder { "file" } else { "folder" }),
-        ));
-    }
-    let names: Vec<String> = match is_folder {
-        true => path
-            .read_dir()
-            .in_file(path)?
-            .map(|entry| Ok(entry?.file_name().to_string_lossy().into()))
-            .collect::<std::io::Result<_>>()
-            .in_file(path)?,
-        false => Vec::new(),
-    };
-    let is_slice = |name: &str| {
-        name.strip_prefix("slice_")
-            .and_then(|name| name.strip_suffix(".tif"))
-            .is_some_and(|number| number.parse::<usize>().is_ok())
-    };
-    if let Some(name) = names.iter().find(|name| !is_slice(name)) {
-        Err(Error::file(
-            path,
-            format!(
-                "this folder holds {name:?}, which is not an earlier slice; choose a new or empty \
-                 folder"
-            ),
-        ))
-    } else if overwrite || is_folder && names.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::file(path, "this already exists; choose another name, or pass --overwrite"))
     }
 }
 

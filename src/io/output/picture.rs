@@ -18,16 +18,16 @@ pub(super) const GAP: usize = 8;
 #[derive(Debug)]
 pub(super) struct Picture {
     path: PathBuf,
+    overwrite: bool,
 }
 
 impl Picture {
     pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
-        if path.is_dir() || path.exists() && !overwrite && !is_ours(path) {
-            let message =
-                "the picture would replace this; choose another name, or pass --overwrite";
+        if path.is_dir() || path.symlink_metadata().is_ok() && !overwrite && !is_ours(path) {
+            let message = "the picture would replace this; choose another name, or give the option `overwrite`";
             return Err(Error::file(path, message));
         }
-        Ok(Self { path: Staged::probe(path)? })
+        Ok(Self { path: Staged::probe(path)?, overwrite })
     }
 
     pub fn write(&self, pixels: &Array2<u8>) -> Result<()> {
@@ -42,7 +42,7 @@ impl Picture {
             writer.finish()
         };
         write().in_file(&self.path)?;
-        staged.commit()
+        staged.commit(self.overwrite || is_ours(&self.path))
     }
 }
 

@@ -9,12 +9,17 @@ use crate::data::{Region, Shape, Sink};
 use crate::error::Result;
 use crate::geometry::Grid;
 
+/// In pixels.
+const LONGEST_SIDE: usize = 1024;
+
 /// A PNG of the central slices across z, y and x, side by side and in true proportion.
 /// It is a [`Sink`] that keeps only those slices.
 #[derive(Debug)]
 pub struct Preview {
     file: Picture,
-    grid: Grid,
+    shape: Shape,
+    /// The length of each axis in the picture.
+    pixels: Shape,
     slices: [Array2<f32>; 3],
 }
 
@@ -23,12 +28,25 @@ fn others(axis: usize) -> [usize; 2] {
     [usize::from(axis == 0), 2 - usize::from(axis == 2)]
 }
 
+fn pixels(grid: &Grid) -> Shape {
+    let (shape, voxel_mm) = (grid.shape(), grid.voxel_mm());
+    // A lone slice has no height to show.
+    let mm = [0, 1, 2]
+        .map(|axis| if shape[axis] == 1 { 0.0 } else { shape[axis] as f64 * voxel_mm[axis] });
+    let longest = shape.into_iter().max().unwrap_or(1);
+    let side = (longest * 256usize.div_ceil(longest)).min(LONGEST_SIDE) as f64;
+    mm.map(|length| ((length / mm.into_iter().fold(0.0, f64::max) * side).round() as usize).max(1))
+}
+
 impl Preview {
     /// An earlier preview is replaced; any other file only if `overwrite` is set.
     pub fn create(path: impl AsRef<Path>, grid: &Grid, overwrite: bool) -> Result<Self> {
-        let slices =
-            [0, 1, 2].map(|axis| Array2::zeros(others(axis).map(|other| grid.shape()[other])));
-        Ok(Self { file: Picture::create(path.as_ref(), overwrite)?, grid: *grid, slices })
+        let (shape, pixels) = (grid.shape(), pixels(grid));
+        // Of a long axis only the voxels that the picture shows are kept, so a huge slice takes no memory.
+        let kept =
+            |axis: usize| if shape[axis] > LONGEST_SIDE { pixels[axis] } else { shape[axis] };
+        let slices = [0, 1, 2].map(|axis| Array2::zeros(others(axis).map(kept)));
+        Ok(Self { file: Picture::create(path.as_ref(), overwrite)?, shape, pixels, slices })
     }
 
     /// Writes the picture. Its greys span the slices' values but for half a percent at each end.
@@ -37,18 +55,7 @@ impl Preview {
     }
 
     fn draw(&self) -> Array2<u8> {
-        let grey_of = greys(&self.slices);
-
-        let (shape, voxel_mm) = (self.grid.shape(), self.grid.voxel_mm());
-        // A lone slice has no height to show.
-        let mm = [0, 1, 2]
-            .map(|axis| if shape[axis] == 1 { 0.0 } else { shape[axis] as f64 * voxel_mm[axis] });
-        let longest = shape.into_iter().max().unwrap_or(1);
-        let side = (longest * 256usize.div_ceil(longest)).min(1024) as f64;
-        let pixels = mm.map(|length| {
-            ((length / mm.into_iter().fold(0.0, f64::max) * side).round() as usize).max(1)
-        });
-
+        let (grey_of, pixels) = (greys(&self.slices), self.pixels);
         let mut picture =
             Array2::zeros([pixels[0].max(pixels[1]), 2 * pixels[2] + pixels[1] + 2 * GAP]);
         let mut left = 0;
@@ -69,18 +76,27 @@ impl Preview {
 
 impl Sink for Preview {
     fn shape(&self) -> Shape {
-        self.grid.shape()
+        self.shape
     }
 
     fn write(&mut self, region: Region, from: ArrayView3<'_, f32>) -> Result<()> {
-        region.check_within(self.grid.shape())?;
+        region.check_within(self.shape)?;
         for (axis, slice) in self.slices.iter_mut().enumerate() {
-            let (central, [rows, columns]) =
-                (self.grid.shape()[axis] / 2, others(axis).map(|other| region.range(other)));
-            if region.range(axis).contains(&central) {
-                slice
-                    .slice_mut(s![rows, columns])
-                    .assign(&from.index_axis(Axis(axis), central - region.origin[axis]));
+            let central = self.shape[axis] / 2;
+            if !region.range(axis).contains(&central) {
+                continue;
+            }
+            // For each row or column of the slice that lies in the region, its place there.
+            let places = |other: usize, kept: usize| {
+                let voxels = (0..kept).map(|index| (index, index * self.shape[other] / kept));
+                let inside = voxels.filter(|(_, voxel)| region.range(other).contains(voxel));
+                Vec::from_iter(inside.map(|(index, voxel)| (index, voxel - region.origin[other])))
+            };
+            let ([down, across], plane) =
+                (others(axis), from.index_axis(Axis(axis), central - region.origin[axis]));
+            let columns = places(across, slice.ncols());
+            for (row, y) in places(down, slice.nrows()) {
+                columns.iter().for_each(|&(column, x)| slice[[row, column]] = plane[[y, x]]);
             }
         }
         Ok(())

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 
 use npyz::{AutoSerialize, WriterBuilder};
 
-use super::tiff;
+use super::{slices, tiff};
 use crate::data::Shape;
 use crate::io::hdf5;
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// What a file says of its array.
 #[derive(Clone)]
@@ -85,8 +85,7 @@ impl Writer {
             Writer::Hdf5(file) => file.plane(bytes)?,
             Writer::Slices(folder, next) => {
                 let [planes, rows, columns] = header.shape;
-                let digits = (planes - 1).to_string().len().max(4);
-                let path = folder.join(format!("slice_{next:0digits$}.tif"));
+                let path = folder.join(slices::name(*next, planes));
                 tiff::create(&path, &Header { shape: [1, rows, columns], json: None, ..*header })?
                     .write_all(bytes)?;
                 *next += 1;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::read_text;
 use crate::error::Result;
 use crate::io::InFile;
+use crate::io::text::read_text;
 
 const NAMES: [&str; 6] = ["angle", "theta", "tilt", "rot", "deg", "rad"];
 

@@ -9,23 +9,16 @@ mod tilt_series;
 mod toml;
 mod vendors;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
-
-use encoding_rs::Encoding;
 
 pub use beamline::Datasets;
 
 use super::hdf5::{self, Dataset, Hdf5};
 use super::{Images, InFile};
-use crate::data::Shape;
+use crate::data::{Shape, Source};
 use crate::error::{Error, Result, require};
 use crate::geometry::{Grid, Orbit, Scan};
 use locate::Format;
-
-/// Room for the most angles that a scan can have.
-const LONGEST_TEXT: u64 = 64 << 20;
 
 /// A scan as a `scan.toml` or a scanner's own file describes it. Opening one reads the images' headers
 /// but no pixels, and images that are absent are an error only when asked for.
@@ -44,6 +37,8 @@ pub struct ScanFile {
     energy_kev: Option<f64>,
     distance_mm: Option<f64>,
     warnings: Vec<String>,
+    /// Those that hold the scan, even if an override has made some of them needless.
+    files: Vec<PathBuf>,
 }
 
 /// What a scan's projections hold.
@@ -82,12 +77,54 @@ impl ScanFile {
             Error::Invalid(message) => Error::file(&path, message),
             other => other,
         })?;
-        let stacks = [&file.projections].into_iter().chain(&file.flats).chain(&file.darks);
-        stacks.flatten().try_for_each(|images| images.check_size(file.scan.shape()))?;
-        Ok(file)
+        file.checked()
     }
 
-    fn new(path: &Path, scan: Scan, projections: Result<Images>) -> Self {
+    /// A scan from a reader of your own, or from arrays through [`Images::from_source`]. `path` names it
+    /// in messages and notes. The projections are line integrals, until it is given flats or a white level.
+    pub fn new(path: impl AsRef<Path>, scan: Scan, projections: Images) -> Result<Self> {
+        let (path, [views, images]) = (path.as_ref(), [scan.shape()[0], projections.shape()[0]]);
+        angles::check_count("the geometry", views, images).in_file(path)?;
+        Self::found(path, scan, Ok(projections)).checked()
+    }
+
+    /// Takes the projections as counts, to be divided by these images of the open beam.
+    pub fn with_flats(self, flats: Images) -> Result<Self> {
+        Self { flats: Some(Ok(flats)), white_level: None, ..self }.checked()
+    }
+
+    /// Subtracts these images without a beam from the counts and from the open beam.
+    pub fn with_darks(self, darks: Images) -> Result<Self> {
+        Self { darks: Some(Ok(darks)), ..self }.checked()
+    }
+
+    /// Names further files that the scan is read from, so that no job's output can replace them.
+    #[must_use]
+    pub fn with_files(mut self, files: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.files.extend(files.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds to the [warnings](Self::warnings).
+    #[must_use]
+    pub fn with_warning(mut self, warning: impl Into<String>) -> Self {
+        self.warnings.push(warning.into());
+        self
+    }
+
+    /// Checks the images' size, and notes their files.
+    fn checked(mut self) -> Result<Self> {
+        for images in
+            [&self.projections].into_iter().chain(&self.flats).chain(&self.darks).flatten()
+        {
+            images.check_size(self.scan.shape())?;
+            self.files.extend(images.paths());
+        }
+        Ok(self)
+    }
+
+    /// Images that are absent are an error only when they are asked for.
+    fn found(path: &Path, scan: Scan, projections: Result<Images>) -> Self {
         Self {
             path: path.into(),
             scan,
@@ -102,6 +139,7 @@ impl ScanFile {
             energy_kev: None,
             distance_mm: None,
             warnings: Vec::new(),
+            files: Vec::new(),
         }
     }
 
@@ -149,6 +187,11 @@ impl ScanFile {
     /// The file that describes the scan.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The other files that hold the scan.
+    pub(crate) fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 
     /// The geometry.
@@ -206,7 +249,7 @@ impl ScanFile {
             }
             None => Err(Error::file(
                 &self.path,
-                "the projections are integers or have darks, so are probably counts; give --white-level, or \
+                "the projections are integers or have darks, so are probably counts; give the option `white_level`, or \
                  in a scan.toml `flats` or `white_level`, or values = \"line-integrals\" if that is what \
                  they are",
             )),
@@ -228,19 +271,6 @@ impl ScanFile {
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
-}
-
-/// A byte-order mark overrides the encoding.
-fn read_text(path: &Path, encoding: &'static Encoding) -> Result<String> {
-    let mut bytes = Vec::new();
-    let length = File::open(path).and_then(|file| file.take(LONGEST_TEXT).read_to_end(&mut bytes));
-    if length.in_file(path)? as u64 == LONGEST_TEXT {
-        return Err(Error::file(
-            path,
-            "it passes the limit of 64 MiB for text; check that it is the right file",
-        ));
-    }
-    Ok(encoding.decode(&bytes).0.into())
 }
 
 /// Opens one such as `scan.h5:/exchange/theta`.

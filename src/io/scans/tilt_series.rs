@@ -33,12 +33,17 @@ pub(super) fn open(path: &Path) -> Result<ScanFile> {
     let warnings = [
         Unit::Degrees.doubt(&numbers).map(|doubt| format!("{doubt}, convert them")),
         is_raw.then(|| "this series may not be aligned yet; its tilt axis must run down the middle of each image".into()),
-        images.has_integers().then(|| "the integers are reconstructed as they stand; if they are counts, give --white-level".into()),
+        images.has_integers().then(|| "the integers are reconstructed as they stand; if they are counts, give the option `white_level`".into()),
     ];
     let detector = Detector::new(rows, columns, pixel_mm.unwrap_or([1.0; 2]));
     Ok(ScanFile {
         is_line_integrals: true,
         warnings: warnings.into_iter().flatten().collect(),
-        ..ScanFile::new(path, Scan::parallel(detector, Unit::Degrees.angles(numbers))?, Ok(images))
-    })
+        ..ScanFile::found(
+            path,
+            Scan::parallel(detector, Unit::Degrees.angles(numbers))?,
+            Ok(images),
+        )
+    }
+    .with_files([list]))
 }

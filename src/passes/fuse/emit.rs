@@ -175,18 +175,7 @@ impl Emitter<'_> {
         let (name, numbers) = match &table {
             Table::Views(system) => ("views", bytemuck::cast_slice(&system.views).to_vec()),
             Table::Primitive(primitive) => primitive.table()?,
-            Table::Subsets(subsets) => {
-                let slots = (0..subsets.count())
-                    .flat_map(|trip| (0..subsets.slots()).map(move |slot| (trip, slot)));
-                (
-                    "subsets",
-                    slots
-                        .map(|(trip, slot)| {
-                            subsets.view(trip, slot).map_or(-1.0, |view| view as f32)
-                        })
-                        .collect(),
-                )
-            }
+            Table::Subsets(subsets) => ("subsets", subsets.table()),
         };
         let shape = [1, 1, numbers.len()];
         let array = self.upload(Host::Table(name, Shared(numbers.into())), shape);

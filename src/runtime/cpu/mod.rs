@@ -13,22 +13,13 @@ use std::ops::{Deref, DerefMut, Range};
 use std::time::{Duration, Instant};
 
 use ndarray::{ArrayView3, ArrayViewMut3};
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::{Backend, Downloader, Mode, Progress, Read, Rows, Runs, Span, Write};
 use crate::data::{Region, SLAB};
 use crate::error::{Error, Result};
+use crate::memory;
 use crate::plan::{Address, Plan, Space, Step};
 use elements::Operands;
-
-/// The available and the total memory, in bytes.
-pub(super) fn memory() -> (u64, u64) {
-    let system = System::new_with_specifics(
-        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
-    );
-    let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
-    (system.available_memory().min(limit), system.total_memory().min(limit))
-}
 
 /// Floats that are aligned for matrices of `f64`.
 struct Arena(Vec<f64>);
@@ -62,7 +53,11 @@ pub(super) struct Cpu {
 
 impl Cpu {
     pub fn load(plan: &Plan) -> Result<Self> {
-        let refused = |()| Error::Memory { needed: plan.peak_host_bytes(), available: memory().0 };
+        let refused = |()| Error::Memory {
+            needed: plan.peak_host_bytes(),
+            available: memory::host().0,
+            host: false,
+        };
         let arenas = plan
             .arenas
             .iter()

@@ -23,14 +23,14 @@ pub(crate) struct Cuda {
 }
 
 impl Cuda {
-    pub fn load(gpus: &[Gpu], plan: &Plan) -> Result<Self> {
+    pub fn load(gpus: &[Gpu], plan: &Plan, warnings: &mut Vec<String>) -> Result<Self> {
         for from in gpus {
             gpus.iter().for_each(|to| try_peer_access(&from.context, &to.context));
         }
         let cards: Vec<Card> = gpus
             .iter()
             .enumerate()
-            .map(|(device, gpu)| Card::load(gpu, device, plan))
+            .map(|(device, gpu)| Card::load(gpu, device, plan, warnings))
             .collect::<Result<_>>()?;
         let host = (plan.host_arena > 0)
             .then(|| Arena::pinned(cards[0].streams.get(0), plan.host_arena))

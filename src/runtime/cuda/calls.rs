@@ -21,6 +21,7 @@ pub(super) fn compile(
     device: usize,
     plan: &Plan,
     arena: &Arena,
+    warnings: &mut Vec<String>,
 ) -> Result<HashMap<usize, Vec<Call>>> {
     let (steps, mut codes) = (steps(&plan.body), codegen::generate(plan));
     codes.retain(|&(step, _)| steps[step].device == device);
@@ -28,7 +29,8 @@ pub(super) fn compile(
     let cubins =
         sources.into_par_iter().map(|source| Ok((source, nvrtc::cubin(source, gpu.architecture)?)));
     let mut modules = HashMap::new();
-    for (source, cubin) in cubins.collect::<Result<Vec<_>>>()? {
+    for (source, (cubin, warning)) in cubins.collect::<Result<Vec<_>>>()? {
+        warnings.extend(warning.filter(|warning| !warnings.contains(warning)));
         modules.insert(
             source,
             gpu.context.load_module(Ptx::from_binary(cubin)).allocating(

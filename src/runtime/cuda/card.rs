@@ -76,7 +76,7 @@ impl Downloader for BackgroundDownload {
 }
 
 impl Card {
-    pub fn load(gpu: &Gpu, device: usize, plan: &Plan) -> Result<Self> {
+    pub fn load(gpu: &Gpu, device: usize, plan: &Plan, warnings: &mut Vec<String>) -> Result<Self> {
         let streams = Streams::new(&gpu.context, device, plan)?;
         let (arena, clock) =
             (Arena::new(streams.get(0), plan.arenas[device])?, Clock::new(streams.get(0))?);
@@ -86,7 +86,7 @@ impl Card {
             staging: Staging::new(&gpu.context, plan)?,
             writer: writer.map(|writer| Arc::new(Mutex::new(writer))),
             replays: HashMap::new(),
-            calls: compile(gpu, device, plan, &arena)?,
+            calls: compile(gpu, device, plan, &arena, warnings)?,
             profiled: false,
             times_waits: !plan.is_tiled(),
             arena: Arc::new(arena),

@@ -45,7 +45,7 @@ impl<T> During<T> for std::result::Result<T, cudarc::driver::DriverError> {
         match self {
             Err(error) if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
                 let available = context.mem_get_info().map_or(0, |(free, _)| free as u64);
-                Err(Error::Memory { needed, available })
+                Err(Error::Memory { needed, available, host: false })
             }
             other => other.during(task),
         }

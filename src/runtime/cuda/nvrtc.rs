@@ -46,22 +46,26 @@ pub(super) fn architectures() -> Result<Vec<i32>> {
     Ok(architectures)
 }
 
-/// A cubin rather than PTX, because a driver rejects PTX that is newer than itself.
-pub(super) fn cubin(source: &str, architecture: i32) -> Result<Vec<u8>> {
+/// A cubin rather than PTX, because a driver rejects PTX that is newer than itself. It comes with a
+/// warning if it could not be cached.
+pub(super) fn cubin(source: &str, architecture: i32) -> Result<(Vec<u8>, Option<String>)> {
     let mut options = OPTIONS.map(String::from).to_vec();
     options.push(format!("--gpu-architecture=sm_{architecture}"));
     let key = Sha256::digest(format!("{:?} {options:?}\n{source}", version()?));
     let name: String = key.iter().map(|byte| format!("{byte:02x}")).collect();
     let path = cache_folder().map(|folder| folder.join(name));
     if let Some(cubin) = path.as_deref().and_then(read_entry) {
-        return Ok(cubin);
+        return Ok((cubin, None));
     }
     let cubin = Program::new(source)?.compile(&options)?;
-    // A cache that cannot be written costs only time.
-    if let Some(Err(error)) = path.map(|path| write_entry(&path, &cubin)) {
-        tracing::warn!("cannot cache a kernel: {error}");
-    }
-    Ok(cubin)
+    let warning = path.and_then(|path| {
+        let (cause, folder) = (write_entry(&path, &cubin).err()?.kind(), path.parent()?.display());
+        Some(format!(
+            "cannot cache kernels in {folder} ({cause}), so each run compiles them again; set \
+             SINOGRAPH_CACHE_DIR to another folder"
+        ))
+    });
+    Ok((cubin, warning))
 }
 
 pub(crate) fn cache_folder() -> Option<PathBuf> {

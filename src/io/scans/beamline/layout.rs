@@ -98,7 +98,10 @@ impl Layout {
                 Vec::from_iter(found.iter().map(|(name, _)| name))
             ),
         };
-        Err(Error::file(&file.path, format!("{doubt}; name them, as in --dataset angles=/name")))
+        Err(Error::file(
+            &file.path,
+            format!("{doubt}; name them with the option `dataset=angles=/name`"),
+        ))
     }
 }
 
@@ -126,7 +129,7 @@ fn frames(file: &Hdf5, names: &[String], warnings: &mut Vec<String>) -> Result<S
     if found.is_empty() {
         found = file.stacks();
     }
-    let mend = "name the projections, as in --dataset projections=/name";
+    let mend = "name the projections with the option `dataset=projections=/name`";
     match &found[..] {
         [only] => Ok(only.clone()),
         [] => Err(names

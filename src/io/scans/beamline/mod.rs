@@ -88,7 +88,7 @@ pub(super) fn open(path: &Path, given: &Datasets) -> Result<ScanFile> {
         energy_kev,
         distance_mm,
         warnings,
-        ..ScanFile::new(path, scan, Ok(projections))
+        ..ScanFile::found(path, scan, Ok(projections))
     })
 }
 

@@ -8,8 +8,8 @@ use std::path::Path;
 use super::ScanFile;
 use super::frames::Frames;
 use crate::error::{Error, Result, require};
-use crate::io::Images;
-use syntax::{Document, Stated, exactly};
+use crate::io::{Images, hdf5};
+use syntax::{Angles, Document, Stated, exactly};
 
 pub(super) fn open(path: &Path) -> Result<ScanFile> {
     let document = syntax::read(path)?;
@@ -17,6 +17,12 @@ pub(super) fn open(path: &Path) -> Result<ScanFile> {
     let Document { projections, flats, darks, image_key, white_level, values, geometry, volume } =
         document;
     let folder = path.parent().unwrap_or(Path::new(""));
+    let lists = [&geometry.angles_deg, &geometry.angles_rad].map(|angles| match angles {
+        Some(Angles::File(name)) => Some(name),
+        _ => None,
+    });
+    let named = lists.into_iter().flatten().chain(&geometry.vectors).chain(&image_key);
+    let named = Vec::from_iter(named.map(|name| folder.join(hdf5::split(name).0)));
     let find = |key: &str, pattern: &str| -> Result<Result<Images>> {
         let absent = || {
             Error::file(
@@ -60,8 +66,9 @@ pub(super) fn open(path: &Path) -> Result<ScanFile> {
         white_level,
         is_line_integrals: values == Some(Stated::LineIntegrals),
         warnings,
-        ..ScanFile::new(path, scan, projections)
-    })
+        ..ScanFile::found(path, scan, projections)
+    }
+    .with_files(named))
 }
 
 fn check_values(document: &Document) -> Result<()> {

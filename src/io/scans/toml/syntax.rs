@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::io::InFile;
-use crate::io::scans::read_text;
+use crate::io::text::{parse_toml, read_text};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -135,11 +135,7 @@ const KEYS: [(&str, &[&str]); 5] = [
 
 pub(super) fn read(path: &Path) -> Result<Document> {
     let text = read_text(path, encoding_rs::UTF_8)?;
-    let table = text.parse().map_err(|error| {
-        let mend = "write text in straight quotes, paths with /, and numbers with a decimal point";
-        Error::file(path, format!("{error}{mend}"))
-    })?;
-    check_keys("", &table).in_file(path)?;
+    check_keys("", &parse_toml(path, &text)?).in_file(path)?;
     toml::from_str(&text).in_file(path)
 }
 

@@ -61,7 +61,7 @@ pub(in crate::io::scans) fn open(path: &Path) -> Result<ScanFile> {
         Some(level) => level,
         None => {
             let most = header.optional("Depth (bits)")?.unwrap_or(16.0).exp2() - 1.0;
-            header.warnings.push(format!("it has no Reference Intensity, so air is taken to give {most} counts; --white-level sets that"));
+            header.warnings.push(format!("it has no Reference Intensity, so air is taken to give {most} counts; the option `white_level` sets that"));
             most
         }
     };

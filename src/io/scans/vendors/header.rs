@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::geometry::LONGEST_AXIS;
-use crate::io::scans::read_text;
+use crate::io::text::read_text;
 
 pub(super) struct Header {
     pub path: PathBuf,
     pub warnings: Vec<String>,
+    /// The list of angles beside it, if that is read.
+    pub angle_list: Option<PathBuf>,
     /// The section, the key and the value.
     entries: Vec<[String; 3]>,
 }
@@ -30,7 +32,7 @@ impl Header {
                 entries.push([section.clone(), plain(key), value.trim().into()]);
             }
         }
-        Ok(Self { path: path.into(), warnings: Vec::new(), entries })
+        Ok(Self { path: path.into(), warnings: Vec::new(), angle_list: None, entries })
     }
 
     pub fn folder(&self) -> &Path {
@@ -119,7 +121,7 @@ impl Header {
     pub fn doubtful_offset(&mut self, key: &str) -> Result<f64> {
         let offset = self.or_zero(key)?;
         self.warnings.extend((offset.abs() > 0.5).then(|| {
-            format!("the sign of {key} = {offset} is unconfirmed; --center auto finds the center from the images")
+            format!("the sign of {key} = {offset} is unconfirmed; the option `center=auto` finds the center from the images")
         }));
         Ok(offset)
     }

@@ -85,6 +85,7 @@ fn scan_file(
 ) -> Result<ScanFile> {
     let scan = Scan::from_orbit(orbit)?;
     let center_mm = [scan.middle_height_mm(), 0.0, 0.0];
-    ScanFile { center_mm, warnings: header.warnings, ..ScanFile::new(&header.path, scan, images) }
+    ScanFile { center_mm, warnings: header.warnings, ..ScanFile::found(&header.path, scan, images) }
+        .with_files(header.angle_list)
         .with_white_level(white_level as f32)
 }
