@@ -44,10 +44,13 @@ pub enum Error {
         /// The error of the system or of a format's library, if there was one.
         source: Option<Cause>,
     },
-    /// A caller's own error, from its [`Source`](crate::Source), [`Sink`](crate::Sink) or callback.
-    #[error("{source}")]
+    /// A caller's own error, from its [`Source`](crate::Source), [`Sink`](crate::Sink) or callback. Or one
+    /// of the others, which a [`Job`](crate::Job) has put in terms of its options.
+    #[error("{message}")]
     #[non_exhaustive]
     Other {
+        /// What to tell the user.
+        message: String,
         /// That error.
         source: Cause,
     },
@@ -60,6 +63,18 @@ pub enum Error {
     /// A callback has cancelled the run.
     #[error("the run was cancelled")]
     Cancelled,
+    /// A callback has cancelled a [`Job`](crate::Job), and a checkpoint has its work.
+    #[error(
+        "interrupted; {} holds iteration {iteration}, and the same run with the option `resume` goes on from there",
+        checkpoint.display()
+    )]
+    #[non_exhaustive]
+    Interrupted {
+        /// The file.
+        checkpoint: PathBuf,
+        /// The iterations that it holds.
+        iteration: usize,
+    },
     /// A solver's state is no longer finite.
     #[error(
         "the solver turned NaN or infinite in iteration {iteration}; check the data's scale and \
@@ -171,7 +186,13 @@ impl Error {
     /// Carries a caller's own error out of a run. [`source`](std::error::Error::source) returns it, ready
     /// to be downcast.
     pub fn other(source: impl Into<Boxed>) -> Self {
-        Self::Other { source: Cause(source.into().into()) }
+        let source = Cause(source.into().into());
+        Self::Other { message: source.to_string(), source }
+    }
+
+    /// This error in other words, with itself as the source.
+    pub(crate) fn explained(self, message: String) -> Self {
+        Self::Other { message, source: Cause(Arc::new(self)) }
     }
 
     /// For a call in which only a job's option can have been invalid.

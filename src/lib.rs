@@ -41,10 +41,12 @@ mod geometry;
 mod graph;
 mod inspect;
 pub mod io;
+mod job;
 mod memory;
 mod passes;
 mod plan;
 mod runtime;
+mod settings;
 mod state;
 
 pub use data::{Region, Shape, Sink, Source};
@@ -54,9 +56,11 @@ pub use graph::{
     Boundary, Carried, Cholesky, CustomKernel, Eigen, Graph, Iteration, Lu, Matrix, Operand,
     OrderedSubsets, Precision, Projector, Tensor,
 };
+pub use job::{Event, Inputs, Job, Machine, OptionHelp, Purpose, Recipe, Summary};
 /// The version of `ndarray` whose arrays this crate takes and returns.
 pub use ndarray;
 pub use passes::{Options, compile};
 pub use plan::{DeviceKind, Plan, Target};
 pub use runtime::{Bindings, Device, KernelTime, Library, LoadedPlan, Profile, Timings};
+pub use settings::{About, Setting};
 pub use state::{Report, State};

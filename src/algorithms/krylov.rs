@@ -1,6 +1,8 @@
 //! CGLS, LSQR and LSMR: least squares on the exact adjoint.
 
-use super::{Problem, check_not_negative};
+use super::options::{self, ALLOW_NEGATIVE, MAX, MIN, REGULARIZATION};
+use super::problem::solver;
+use super::{Algorithm, Problem, Task, check_not_negative};
 use crate::error::require;
 use crate::{Projector, Result, Tensor};
 
@@ -50,18 +52,59 @@ impl Krylov {
             "a Krylov solver cannot keep bounds; drop them, or use SIRT or FISTA"
         );
         problem.check()?;
-        let (a, x) = (&problem.a, problem.start_or_zeros());
+        let (a, x) = (problem.projector(), problem.start_or_zeros());
         let system =
             System { a, scales: problem.weights_of(a).sqrt(), damping: self.regularization.sqrt() };
         let [rays, voxels] = system.forward(x);
-        let residual = [system.scales * problem.b() - rays, -voxels];
+        let residual = [system.scales * problem.line_integrals() - rays, -voxels];
         let run = Run { problem, system, solver: self };
-        Ok(match self.method {
+        match self.method {
             Method::Cgls => run.cgls(x, residual),
             Method::Lsqr => run.lsqr(x, residual),
             Method::Lsmr => run.lsmr(x, residual),
-        })
+        }
     }
+}
+
+solver!(Krylov);
+
+pub(super) fn cgls() -> Algorithm {
+    algorithm("cgls", "Least squares by conjugate gradients", |task| {
+        Ok(Krylov::cgls(task.iterations()?))
+    })
+}
+
+pub(super) fn lsqr() -> Algorithm {
+    algorithm("lsqr", "Least squares by bidiagonalisation", |task| {
+        Ok(Krylov::lsqr(task.iterations()?))
+    })
+}
+
+pub(super) fn lsmr() -> Algorithm {
+    algorithm("lsmr", "Least squares, safer to stop early", |task| {
+        Ok(Krylov::lsmr(task.iterations()?))
+    })
+}
+
+pub(super) fn wls() -> Algorithm {
+    algorithm("wls", "CGLS with each ray weighted by its counts", |task| {
+        task.weigh_by_counts();
+        Ok(Krylov::cgls(task.iterations()?))
+    })
+}
+
+fn algorithm(
+    name: &'static str,
+    help: &'static str,
+    method: fn(&mut Task<'_>) -> Result<Krylov>,
+) -> Algorithm {
+    let algorithm = Algorithm::iterative(name, help, 20, move |task| {
+        Ok(Box::new(
+            options::regularization(task).into_iter().fold(method(task)?, Krylov::regularization),
+        ))
+    });
+    let unbounded = algorithm.without(&MIN).without(&MAX).without(&ALLOW_NEGATIVE);
+    unbounded.takes(&REGULARIZATION.default("0")).refuses("regularization=auto")
 }
 
 /// The weighted projector stacked on `damping` times the identity, which makes every problem a
@@ -131,7 +174,7 @@ impl<'g> Run<'_, 'g> {
         format!("{method}, regularization {}", self.solver.regularization)
     }
 
-    fn cgls(&self, x: Tensor<'g>, r: Stacked<'g>) -> Tensor<'g> {
+    fn cgls(&self, x: Tensor<'g>, r: Stacked<'g>) -> Result<Tensor<'g>> {
         let s = self.system.adjoint(r);
         self.problem.iterate(
             &self.name("cgls"),
@@ -150,7 +193,7 @@ impl<'g> Run<'_, 'g> {
         )
     }
 
-    fn lsqr(&self, x: Tensor<'g>, r: Stacked<'g>) -> Tensor<'g> {
+    fn lsqr(&self, x: Tensor<'g>, r: Stacked<'g>) -> Result<Tensor<'g>> {
         let (u, v, alpha, beta) = self.system.normalize(r, x.graph().scalar(0.0));
         let start = (x, (u, v, v, [alpha, alpha, beta]));
         self.problem.iterate(
@@ -166,7 +209,7 @@ impl<'g> Run<'_, 'g> {
         )
     }
 
-    fn lsmr(&self, x: Tensor<'g>, r: Stacked<'g>) -> Tensor<'g> {
+    fn lsmr(&self, x: Tensor<'g>, r: Stacked<'g>) -> Result<Tensor<'g>> {
         let g = x.graph();
         let (u, v, alpha, beta) = self.system.normalize(r, g.scalar(0.0));
         let [zero, one] = [0.0, 1.0].map(|number| g.scalar(number));

@@ -1,6 +1,8 @@
 //! Expectation maximisation, over all views at once or by ordered subsets.
 
-use super::Problem;
+use super::options::{self, ALLOW_NEGATIVE, SUBSET_SIZE};
+use super::problem::solver;
+use super::{Algorithm, Problem};
 use crate::error::require;
 use crate::{Result, SubsetOrder, Tensor};
 
@@ -39,14 +41,14 @@ impl Mlem {
             problem.limits()[0] >= 0.0,
             "MLEM and OSEM cannot give negative values; raise the lower bound to 0"
         );
-        let (a, b) = (&problem.a, problem.b().max(0.0));
+        let (a, b) = (problem.projector(), problem.line_integrals().max(0.0));
         let sensitivity = a.adjoint(problem.weights_of(a).broadcast(a.range()));
         let uniform = sensitivity.greater(0.0)
             * (problem.weights_of(a) * b).sum().div_or_zero(sensitivity.sum());
         let start = problem.clamp(problem.start.map_or(uniform, |start| start.max(1e-3 * uniform)));
         let name =
             format!("mlem, subsets of {} {}", self.subset_size.min(a.range()[0]), self.order);
-        Ok(problem.iterate(&name, self.iterations, (start, ()), |x, ()| {
+        problem.iterate(&name, self.iterations, (start, ()), |x, ()| {
             let x = a.subsets_of(self.subset_size).ordered(self.order).fold(x, |s, x| {
                 let weights = problem.weights_of(s);
                 let sensitivity = s.adjoint(weights.broadcast(s.range()));
@@ -54,6 +56,25 @@ impl Mlem {
                 problem.clamp(sensitivity.choose(x * gain / sensitivity, x))
             });
             (x, ())
-        }))
+        })
     }
+}
+
+solver!(Mlem);
+
+pub(super) fn mlem() -> Algorithm {
+    algorithm("mlem", "Expectation maximisation", 50)
+}
+
+pub(super) fn osem() -> Algorithm {
+    options::ordered(algorithm("osem", "MLEM by ordered subsets", 10))
+        .takes(&SUBSET_SIZE.default("16"))
+}
+
+fn algorithm(name: &'static str, help: &'static str, iterations: usize) -> Algorithm {
+    let algorithm = Algorithm::iterative(name, help, iterations, |task| {
+        let solver = Mlem::new(task.iterations()?).order(options::order(task)?);
+        Ok(Box::new(task.optional(&SUBSET_SIZE).into_iter().fold(solver, Mlem::subset_size)))
+    });
+    algorithm.without(&ALLOW_NEGATIVE).refuses("start=zeros")
 }

@@ -14,20 +14,25 @@
 //! # Ok::<(), sinograph::Error>(())
 //! ```
 
+mod algorithm;
 mod center;
-mod direct;
-mod fbp;
+pub(crate) mod direct;
+pub(crate) mod fbp;
 mod krylov;
 mod metrics;
 mod mlem;
+pub(crate) mod options;
 mod pocs;
 mod preprocess;
 mod problem;
 mod proximal;
 mod sart;
+mod task;
 mod truncation;
 mod tv;
 
+pub use algorithm::Algorithm;
+pub(crate) use algorithm::Kind;
 pub use center::find_center;
 pub use direct::{Posterior, Tikhonov, Truncated, Tsvd};
 pub use fbp::{Fbp, Filter, Weighting};
@@ -38,13 +43,39 @@ pub use pocs::{AsdPocs, SartTv};
 pub use preprocess::{
     Corrected, Paganin, bin, correct, correct_beam_hardening, mend, remove_rings,
 };
-pub use problem::Problem;
+pub use problem::{Problem, Solver};
 pub use proximal::{FistaTv, PdhgTv, default_tv_regularization};
 pub use sart::Sart;
+pub use task::Task;
+pub(crate) use task::{Arrays, Made, Meaning};
 pub use truncation::share_outside_volume;
 
 use crate::error::require;
 use crate::{Result, Shape, Tensor};
+
+/// Every algorithm that a [recipe](crate::Recipe) can name. The first is the default.
+fn table() -> Vec<Algorithm> {
+    vec![
+        fbp::algorithm(),
+        sart::sirt(),
+        sart::sart(),
+        sart::os_sart(),
+        krylov::cgls(),
+        krylov::lsqr(),
+        krylov::lsmr(),
+        krylov::wls(),
+        pocs::asd_pocs(),
+        pocs::aw_asd_pocs(),
+        pocs::piccs(),
+        pocs::sart_tv(),
+        proximal::fista_tv(),
+        proximal::pdhg_tv(),
+        mlem::mlem(),
+        mlem::osem(),
+        direct::tikhonov(),
+        direct::tsvd(),
+    ]
+}
 
 /// Broadcasting would let a wrong shape through.
 fn check_shape(what: &str, tensor: Tensor<'_>, expected: Shape) -> Result<()> {

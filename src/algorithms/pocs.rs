@@ -1,9 +1,44 @@
 //! The POCS family: each sweep of SART is followed by steps that lower the total variation.
 
+use std::path::PathBuf;
+
+use super::options::{self, REGULARIZATION, TV_STEPS};
+use super::problem::solver;
+use super::sart::{sweeps, swept};
 use super::tv::{Differences, dot, typical_value};
-use super::{Problem, Sart, check_fraction, check_not_negative, check_shape, or_default};
+use super::{
+    Algorithm, Problem, Sart, Task, check_fraction, check_not_negative, check_shape, or_default,
+};
 use crate::error::require;
-use crate::{Result, Tensor};
+use crate::{Result, Setting, Tensor};
+
+const STEPS: Setting<usize> = TV_STEPS.default("20");
+const ALPHA: Setting<f32> =
+    Setting::number("alpha", "FACTOR", "The first TV steps' length, over the first sweep's change")
+        .default("0.002");
+const ALPHA_DECAY: Setting<f32> =
+    Setting::number("alpha_decay", "FACTOR", "Multiplies the TV steps' length when it decays")
+        .default("0.95");
+const RATIO: Setting<f32> = Setting::number(
+    "ratio",
+    "SHARE",
+    "That length decays when TV changes the volume by over this share of the sweep's change",
+)
+.default("0.95");
+const MAX_RESIDUAL: Setting<f32> = Setting::number(
+    "max_residual",
+    "NORM",
+    "That length does not decay while |Ax - b| is within this",
+)
+.default("0");
+const EDGE_SCALE: Setting<f32> = Setting::number(
+    "edge_scale",
+    "VALUE",
+    "The difference, in 1/mm, from which an edge is spared; by default from the volume",
+);
+const PRIOR: Setting<PathBuf> = Setting::volume("prior", "The volume to lean toward");
+const PRIOR_WEIGHT: Setting<f32> =
+    Setting::number("prior_weight", "SHARE", "The prior's share of the TV").default("0.5");
 
 /// Sidky and Pan's ASD-POCS, with its adaptive-weighted form and PICCS.
 ///
@@ -29,11 +64,11 @@ impl<'g> AsdPocs<'g> {
     pub fn new(sweeps: Sart) -> Self {
         Self {
             sweeps,
-            tv_steps: 20,
-            alpha: 0.002,
-            alpha_decay: 0.95,
-            ratio: 0.95,
-            max_residual: 0.0,
+            tv_steps: STEPS.usual(),
+            alpha: ALPHA.usual(),
+            alpha_decay: ALPHA_DECAY.usual(),
+            ratio: RATIO.usual(),
+            max_residual: MAX_RESIDUAL.usual(),
             adaptive: None,
             prior: None,
         }
@@ -79,9 +114,9 @@ impl<'g> AsdPocs<'g> {
     /// Adds the solver to the problem's graph, and returns the volume.
     pub fn solve(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
         let (name, g) = (self.describe(problem)?, problem.graph());
-        let differences = Differences::backward(problem.a.grid());
+        let differences = Differences::backward(problem.projector().grid());
         let start = (problem.bounded_start(), (g.scalar(self.sweeps.relaxation), g.scalar(0.0)));
-        Ok(problem.iterate(&name, self.sweeps.iterations, start, |old, (relaxation, length)| {
+        problem.iterate(&name, self.sweeps.iterations, start, |old, (relaxation, length)| {
             let (swept, relaxation) = self.sweeps.sweep(problem, old, relaxation);
             let (change, typical) = ((swept - old).norm(), typical_value(swept));
             let length = length.choose(length, self.alpha * change);
@@ -98,7 +133,7 @@ impl<'g> AsdPocs<'g> {
                 decays = decays * problem.residual(swept).greater(self.max_residual);
             }
             (x, (relaxation, decays.choose(self.alpha_decay, 1.0) * length))
-        }))
+        })
     }
 
     /// The negative gradient of the total variation, with adaptive weights held fixed.
@@ -140,7 +175,7 @@ impl<'g> AsdPocs<'g> {
             name += &format!(", edge scale {}", or_default(scale));
         }
         if let Some((prior, weight)) = self.prior {
-            check_shape("the prior", prior, problem.a.domain())?;
+            check_shape("the prior", prior, problem.projector().domain())?;
             check_fraction("the prior's weight", weight)?;
             name += &format!(", prior {weight}");
         }
@@ -160,7 +195,7 @@ pub struct SartTv {
 impl SartTv {
     /// SART-TV around these sweeps, which have the iterations, the subsets and the relaxation.
     pub fn new(sweeps: Sart) -> Self {
-        Self { sweeps, tv_steps: 20, regularization: None }
+        Self { sweeps, tv_steps: STEPS.usual(), regularization: None }
     }
 
     /// The denoiser's steps after each sweep; 20 by default.
@@ -184,10 +219,10 @@ impl SartTv {
             self.tv_steps,
             or_default(self.regularization)
         );
-        let differences = Differences::forward(problem.a.grid());
-        let rest = (g.scalar(self.sweeps.relaxation), [g.zeros(problem.a.domain()); 3]);
+        let differences = Differences::forward(problem.projector().grid());
+        let rest = (g.scalar(self.sweeps.relaxation), [g.zeros(problem.projector().domain()); 3]);
         let start = (problem.bounded_start(), rest);
-        Ok(problem.iterate(&name, self.sweeps.iterations, start, |x, (relaxation, dual)| {
+        problem.iterate(&name, self.sweeps.iterations, start, |x, (relaxation, dual)| {
             let (swept, relaxation) = self.sweeps.sweep(problem, x, relaxation);
             let regularization = self
                 .regularization
@@ -200,6 +235,54 @@ impl SartTv {
                 dual,
             );
             (x, (relaxation, dual))
-        }))
+        })
     }
+}
+
+solver!(AsdPocs<'g>);
+solver!(SartTv);
+
+pub(super) fn asd_pocs() -> Algorithm {
+    algorithm("asd-pocs", "SART with steps down the total variation (TV)", |solver, _| Ok(solver))
+}
+
+pub(super) fn aw_asd_pocs() -> Algorithm {
+    let help = "ASD-POCS with adaptive weights that spare edges";
+    algorithm("aw-asd-pocs", help, |solver, task| Ok(solver.adaptive(task.optional(&EDGE_SCALE))))
+        .takes(&EDGE_SCALE)
+}
+
+pub(super) fn piccs() -> Algorithm {
+    let algorithm = algorithm("piccs", "ASD-POCS toward a prior volume", |solver, task| {
+        Ok(solver.prior(task.volume(&PRIOR)?, task.get(&PRIOR_WEIGHT)?))
+    });
+    algorithm.takes(&PRIOR).takes(&PRIOR_WEIGHT)
+}
+
+pub(super) fn sart_tv() -> Algorithm {
+    let algorithm = Algorithm::iterative("sart-tv", "SART with TV denoising", 20, |task| {
+        let solver = SartTv::new(sweeps(task)?).tv_steps(task.get(&STEPS)?);
+        Ok(Box::new(options::regularization(task).into_iter().fold(solver, SartTv::regularization)))
+    });
+    swept(algorithm, "1").takes(&STEPS).takes(&REGULARIZATION).refuses("regularization=auto")
+}
+
+/// ASD-POCS, as `vary` changes it.
+fn algorithm(
+    name: &'static str,
+    help: &'static str,
+    vary: for<'g> fn(AsdPocs<'g>, &Task<'g>) -> Result<AsdPocs<'g>>,
+) -> Algorithm {
+    let algorithm = Algorithm::iterative(name, help, 20, move |task| {
+        let solver = AsdPocs::new(sweeps(task)?)
+            .tv_steps(task.get(&STEPS)?)
+            .alpha(task.get(&ALPHA)?)
+            .alpha_decay(task.get(&ALPHA_DECAY)?)
+            .ratio(task.get(&RATIO)?)
+            .max_residual(task.get(&MAX_RESIDUAL)?);
+        Ok(Box::new(vary(solver, task)?))
+    });
+    [ALPHA, ALPHA_DECAY, RATIO, MAX_RESIDUAL]
+        .iter()
+        .fold(swept(algorithm, "1").takes(&STEPS), Algorithm::takes)
 }

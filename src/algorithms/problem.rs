@@ -4,11 +4,50 @@ use super::{Metric, check_not_negative, check_shape};
 use crate::error::require;
 use crate::{Carried, Graph, Projector, Result, Tensor};
 
+/// An iterative method. One that is written with [`Problem`]'s methods, as this one is, gets the start,
+/// the mask, the bounds, the metrics, the tolerance and checkpoints.
+/// [`Algorithm::iterative`](super::Algorithm::iterative) lets a [`Job`](crate::Job) run it.
+///
+/// ```
+/// use sinograph::algorithms::{Problem, Solver};
+/// use sinograph::{Result, Tensor};
+///
+/// struct Landweber {
+///     iterations: usize,
+///     step: f32,
+/// }
+///
+/// impl<'g> Solver<'g> for Landweber {
+///     fn solve(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
+///         let (a, start) = (problem.projector(), (problem.bounded_start(), ()));
+///         problem.iterate("landweber", self.iterations, start, |x, ()| {
+///             (problem.clamp(x + self.step * a.adjoint(problem.misfit(a, x))), ())
+///         })
+///     }
+/// }
+/// ```
+pub trait Solver<'g> {
+    /// Adds the solver to the problem's graph, and returns the volume.
+    fn solve(&self, problem: &Problem<'g>) -> Result<Tensor<'g>>;
+}
+
+/// Implements [`Solver`] by a type's own `solve`, which can be called without the trait in scope.
+macro_rules! solver {
+    ($type:ty) => {
+        impl<'g> $crate::algorithms::Solver<'g> for $type {
+            fn solve(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
+                Self::solve(self, problem)
+            }
+        }
+    };
+}
+pub(super) use solver;
+
 /// A scan's line integrals with all that is known of the volume.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Problem<'g> {
-    pub(super) a: Projector<'g>,
+    a: Projector<'g>,
     line_integrals: Tensor<'g>,
     pub(super) start: Option<Tensor<'g>>,
     pub(super) bounds: Option<[f32; 2]>,
@@ -93,24 +132,35 @@ impl<'g> Problem<'g> {
         self.tolerance.map_or(Ok(()), |tolerance| check_not_negative("the tolerance", tolerance))
     }
 
+    /// The projector of all views.
+    pub fn projector(&self) -> &Projector<'g> {
+        &self.a
+    }
+
     pub(super) fn graph(&self) -> &'g Graph {
         self.a.graph()
     }
 
     /// The line integrals, with zeros for whatever a masked ray holds.
-    pub(super) fn b(&self) -> Tensor<'g> {
+    pub fn line_integrals(&self) -> Tensor<'g> {
         self.masked(self.line_integrals)
     }
 
-    /// The weights of a projector's rays; a scalar if all are one.
-    pub(super) fn weights_of(&self, s: &Projector<'g>) -> Tensor<'g> {
+    /// The weights of the rays of the projector or of one of its subsets, with zeros for the masked ones.
+    /// They are a scalar if all are one.
+    pub fn weights_of(&self, s: &Projector<'g>) -> Tensor<'g> {
         let weights = self.masked(self.weights.unwrap_or(self.graph().scalar(1.0)));
         if weights.shape()[0] == 1 { weights } else { s.select(weights) }
     }
 
+    /// `b - Ax` for the projector or one of its subsets, times the rays' [weights](Self::weights_of).
+    pub fn misfit(&self, s: &Projector<'g>, x: Tensor<'g>) -> Tensor<'g> {
+        self.weights_of(s) * (s.select(self.line_integrals()) - s.forward(x))
+    }
+
     /// `|Ax - b|`, over the rays that are not masked.
     pub(super) fn residual(&self, x: Tensor<'g>) -> Tensor<'g> {
-        self.masked(self.a.forward(x) - self.b()).norm()
+        self.masked(self.a.forward(x) - self.line_integrals()).norm()
     }
 
     fn masked(&self, rays: Tensor<'g>) -> Tensor<'g> {
@@ -121,7 +171,8 @@ impl<'g> Problem<'g> {
         self.bounds.unwrap_or([0.0, f32::INFINITY])
     }
 
-    pub(super) fn clamp(&self, x: Tensor<'g>) -> Tensor<'g> {
+    /// A volume with every voxel brought within the bounds.
+    pub fn clamp(&self, x: Tensor<'g>) -> Tensor<'g> {
         let [lower, upper] = self.limits();
         let x = if lower.is_finite() { x.max(lower) } else { x };
         if upper.is_finite() { x.min(upper) } else { x }
@@ -131,7 +182,8 @@ impl<'g> Problem<'g> {
         self.start.unwrap_or(self.graph().zeros(self.a.domain()))
     }
 
-    pub(super) fn bounded_start(&self) -> Tensor<'g> {
+    /// The start, or else zeros, within the bounds.
+    pub fn bounded_start(&self) -> Tensor<'g> {
         self.clamp(self.start_or_zeros())
     }
 
@@ -141,15 +193,18 @@ impl<'g> Problem<'g> {
         y.min(x)
     }
 
-    /// A solver's loop over the volume and the rest of its state, with the metrics and the
-    /// tolerance. Checkpoints hold the name and the order of the state, so neither may change.
-    pub(super) fn iterate<S: Carried<'g>>(
+    /// A solver's loop over the volume and the rest of its state, with the metrics and the tolerance.
+    /// `step` makes one iteration. It fails if the problem's arrays have the wrong shapes.
+    ///
+    /// A checkpoint holds the `solver`'s name and the order of the state, and resumes only with the same.
+    pub fn iterate<S: Carried<'g>>(
         &self,
         solver: &str,
         iterations: usize,
         initial: (Tensor<'g>, S),
         step: impl FnOnce(Tensor<'g>, S) -> (Tensor<'g>, S),
-    ) -> Tensor<'g> {
+    ) -> Result<Tensor<'g>> {
+        self.check()?;
         let bounds = self.bounds.filter(|&bounds| bounds != [0.0, f32::INFINITY]);
         let bounds =
             bounds.map_or(String::new(), |[lower, upper]| format!(", from {lower} to {upper}"));
@@ -167,6 +222,6 @@ impl<'g> Problem<'g> {
                 }
                 (new, rest)
             });
-        volume
+        Ok(volume)
     }
 }

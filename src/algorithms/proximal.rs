@@ -1,8 +1,12 @@
 //! FISTA and PDHG, which both minimise `|Ax - b|^2 + L TV(x)` within the bounds.
 
+use super::options::{self, REGULARIZATION, TV_STEPS};
+use super::problem::solver;
 use super::tv::Differences;
-use super::{Problem, check_not_negative, mean, or_default};
-use crate::{Result, Tensor};
+use super::{Algorithm, Problem, Task, check_not_negative, mean, or_default};
+use crate::{Result, Setting, Tensor};
+
+const STEPS: Setting<usize> = TV_STEPS.default("10");
 
 /// Beck and Teboulle's FISTA, with its momentum dropped whenever that points uphill.
 #[derive(Clone, Debug)]
@@ -16,7 +20,7 @@ pub struct FistaTv {
 impl FistaTv {
     /// An iteration takes a forward projection and an adjoint.
     pub fn new(iterations: usize) -> Self {
-        Self { iterations, regularization: None, tv_steps: 10 }
+        Self { iterations, regularization: None, tv_steps: STEPS.usual() }
     }
 
     /// `L`, in mm; [`default_tv_regularization`] otherwise.
@@ -32,7 +36,7 @@ impl FistaTv {
     /// Adds the solver to the problem's graph, and returns the volume.
     pub fn solve<'g>(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
         let (step, regularization) = step_and_regularization(problem, self.regularization)?;
-        let (a, b, g) = (&problem.a, problem.b(), problem.graph());
+        let (a, b, g) = (problem.projector(), problem.line_integrals(), problem.graph());
         let name = format!(
             "fista-tv, {} steps, regularization {}",
             self.tv_steps,
@@ -40,7 +44,7 @@ impl FistaTv {
         );
         let (differences, x) = (Differences::forward(a.grid()), problem.bounded_start());
         let start = (x, (x, g.scalar(1.0), [g.zeros(a.domain()); 3]));
-        Ok(problem.iterate(&name, self.iterations, start, |old, (ahead, t, dual)| {
+        problem.iterate(&name, self.iterations, start, |old, (ahead, t, dual)| {
             let moved = ahead - step * a.adjoint(problem.weights_of(a) * (a.forward(ahead) - b));
             let (x, dual) = differences.denoise(
                 moved,
@@ -52,7 +56,7 @@ impl FistaTv {
             let t = (ahead - x).dot(x - old).greater(0.0).choose(1.0, t);
             let next_t = 0.5 + (0.25 + t * t).sqrt();
             (x, (x + (t - 1.0) / next_t * (x - old), next_t, dual))
-        }))
+        })
     }
 }
 
@@ -84,22 +88,54 @@ impl PdhgTv {
         /// one.
         const SHARES: [f32; 2] = [0.8, 0.19];
         let (step, regularization) = step_and_regularization(problem, self.regularization)?;
-        let (a, b, g) = (&problem.a, problem.b(), problem.graph());
+        let (a, b, g) = (problem.projector(), problem.line_integrals(), problem.graph());
         let name = format!("pdhg-tv, regularization {}", or_default(self.regularization));
         let (differences, x) = (Differences::forward(a.grid()), problem.bounded_start());
         let tau = SHARES[0] / SIGMA;
         let (sigma_tv, radius) =
             (SHARES[1] / tau / differences.norm_squared(), 0.5 * step * regularization);
         let start = (x, (x, g.zeros(a.range()), [g.zeros(a.domain()); 3]));
-        Ok(problem.iterate(&name, self.iterations, start, |old, (ahead, misfit, dual)| {
+        problem.iterate(&name, self.iterations, start, |old, (ahead, misfit, dual)| {
             let misfit =
                 (misfit + SIGMA * problem.weights_of(a) * (a.forward(ahead) - b)) / (1.0 + SIGMA);
             let dual = differences.ascend(dual, sigma_tv, ahead, radius);
             let x = problem
                 .clamp(old - tau * (step * a.adjoint(misfit) - differences.divergence(dual)));
             (x, (2.0 * x - old, misfit, dual))
-        }))
+        })
     }
+}
+
+solver!(FistaTv);
+solver!(PdhgTv);
+
+pub(super) fn fista_tv() -> Algorithm {
+    let algorithm =
+        Algorithm::iterative("fista-tv", "Least squares with TV, by FISTA", 100, |task| {
+            let solver = FistaTv::new(task.iterations()?).tv_steps(task.get(&STEPS)?);
+            Ok(Box::new(FistaTv { regularization: given_regularization(task), ..solver }))
+        });
+    algorithm.takes(&STEPS).takes(&REGULARIZATION).refuses("regularization=auto")
+}
+
+pub(super) fn pdhg_tv() -> Algorithm {
+    let help = "Least squares with TV, by Chambolle and Pock's method";
+    let algorithm = Algorithm::iterative("pdhg-tv", help, 200, |task| {
+        Ok(Box::new(PdhgTv {
+            iterations: task.iterations()?,
+            regularization: given_regularization(task),
+        }))
+    });
+    algorithm.takes(&REGULARIZATION).refuses("regularization=auto")
+}
+
+/// If none is given, it reports the one that the solver will take.
+fn given_regularization(task: &mut Task<'_>) -> Option<f32> {
+    let given = options::regularization(task);
+    if given.is_none() {
+        task.report("regularization", default_tv_regularization(task.problem()));
+    }
+    given
 }
 
 /// The `L` that [`FistaTv`] and [`PdhgTv`] take if given none, as a scalar. It balances the noise
@@ -107,7 +143,8 @@ impl PdhgTv {
 /// size and length scale.
 pub fn default_tv_regularization<'g>(problem: &Problem<'g>) -> Tensor<'g> {
     const SHARE: f32 = 0.05;
-    let (a, b, weights) = (&problem.a, problem.b(), problem.weights_of(&problem.a));
+    let (a, b, weights) =
+        (problem.projector(), problem.line_integrals(), problem.weights_of(problem.projector()));
     let (voxel, voxels) = (problem.voxel_mm(), a.domain().iter().product::<usize>());
     // About the squared norm of a column of the weighted projector.
     let column = (weights * a.row_sums()).sum() * (voxel / voxels as f64) as f32;
@@ -122,7 +159,7 @@ fn step_and_regularization<'g>(
     const POWER_ITERATIONS: usize = 6;
     given.map_or(Ok(()), |given| check_not_negative("the regularization", given))?;
     problem.check()?;
-    let (a, g) = (&problem.a, problem.graph());
+    let (a, g) = (problem.projector(), problem.graph());
     let (_, bound) =
         g.repeat(POWER_ITERATIONS, (g.full(a.domain(), 1.0), g.scalar(0.0)), |(x, _)| {
             let image = a.adjoint(problem.weights_of(a) * a.forward(x));

@@ -1,8 +1,16 @@
 //! SIRT, SART and OS-SART, which differ only in how many views a subset has.
 
-use super::{Problem, check_fraction};
+use super::options::{self, SUBSET_SIZE};
+use super::problem::solver;
+use super::{Algorithm, Problem, Task, check_fraction};
 use crate::error::require;
-use crate::{Result, SubsetOrder, Tensor};
+use crate::{Result, Setting, SubsetOrder, Tensor};
+
+const RELAXATION: Setting<f32> =
+    Setting::number("relaxation", "FACTOR", "Scales each update; between 0 and 2").default("1");
+const RELAXATION_DECAY: Setting<f32> =
+    Setting::number("relaxation_decay", "FACTOR", "Multiplies the relaxation after each iteration")
+        .default("1");
 
 /// The SART family. For each subset in turn it adds the backprojection of the misfit per unit of
 /// ray length, averaged over the views that see each voxel.
@@ -23,8 +31,8 @@ impl Sart {
             iterations,
             subset_size: 1,
             order: SubsetOrder::Spread,
-            relaxation: 1.0,
-            relaxation_decay: 1.0,
+            relaxation: RELAXATION.usual(),
+            relaxation_decay: RELAXATION_DECAY.usual(),
         }
     }
 
@@ -58,9 +66,9 @@ impl Sart {
     pub fn solve<'g>(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
         let name = self.describe(problem)?;
         let start = (problem.bounded_start(), problem.graph().scalar(self.relaxation));
-        Ok(problem.iterate(&name, self.iterations, start, |x, relaxation| {
+        problem.iterate(&name, self.iterations, start, |x, relaxation| {
             self.sweep(problem, x, relaxation)
-        }))
+        })
     }
 
     /// One iteration. It returns the volume and the next relaxation.
@@ -70,7 +78,7 @@ impl Sart {
         x: Tensor<'g>,
         relaxation: Tensor<'g>,
     ) -> (Tensor<'g>, Tensor<'g>) {
-        let (a, b) = (&problem.a, problem.b());
+        let (a, b) = (problem.projector(), problem.line_integrals());
         let voxel = problem.voxel_mm() as f32;
         let heaviest = problem.weights_of(a).maximum();
         let x = a.subsets_of(self.subset_size).ordered(self.order).fold(x, |s, x| {
@@ -94,7 +102,41 @@ impl Sart {
         );
         check_fraction("the relaxation's decay", decay)?;
         problem.check()?;
-        let size = self.subset_size.min(problem.a.range()[0]);
+        let size = self.subset_size.min(problem.projector().range()[0]);
         Ok(format!("sart, subsets of {size} {order}, relaxation {relaxation}, decay {decay}"))
     }
+}
+
+solver!(Sart);
+
+pub(super) fn sirt() -> Algorithm {
+    relaxed(Algorithm::iterative("sirt", "All views in each update", 100, |task| {
+        Ok(Box::new(sweeps(task)?.subset_size(usize::MAX)))
+    }))
+}
+
+pub(super) fn sart() -> Algorithm {
+    options::ordered(relaxed(Algorithm::iterative("sart", "One view in each update", 5, |task| {
+        Ok(Box::new(sweeps(task)?))
+    })))
+}
+
+pub(super) fn os_sart() -> Algorithm {
+    let help = "A subset of the views in each update";
+    swept(Algorithm::iterative("os-sart", help, 10, |task| Ok(Box::new(sweeps(task)?))), "16")
+}
+
+fn relaxed(algorithm: Algorithm) -> Algorithm {
+    algorithm.takes(&RELAXATION).takes(&RELAXATION_DECAY)
+}
+
+/// Gives an algorithm the options of [`sweeps`], with subsets of this size by default.
+pub(super) fn swept(algorithm: Algorithm, subset_size: &'static str) -> Algorithm {
+    options::ordered(relaxed(algorithm)).takes(&SUBSET_SIZE.default(subset_size))
+}
+
+pub(super) fn sweeps(task: &Task<'_>) -> Result<Sart> {
+    let sweeps = Sart::new(task.iterations()?).order(options::order(task)?);
+    let sweeps = task.optional(&SUBSET_SIZE).into_iter().fold(sweeps, Sart::subset_size);
+    Ok(sweeps.relaxation(task.get(&RELAXATION)?).relaxation_decay(task.get(&RELAXATION_DECAY)?))
 }

@@ -52,8 +52,8 @@ pub(crate) fn check_not_read(outputs: &[PathBuf], inputs: &[(&str, PathBuf)]) ->
         if let Some(output) = existing.get(&own) {
             let alias =
                 if **output == input { String::new() } else { format!(" ({})", input.display()) };
-            return Err(Error::Usage(format!(
-                "{} is {role}{alias}, and no output may replace an input; choose another name",
+            return Err(Error::Invalid(format!(
+                "{} is {role}{alias}, which no output may replace, even with the option `overwrite`; choose another name",
                 output.display()
             )));
         } else if seen.insert(own) {

@@ -5,7 +5,10 @@ mod spectrum;
 mod tikhonov;
 mod tsvd;
 
+pub(crate) use tikhonov::NOISE;
+pub(super) use tikhonov::algorithm as tikhonov;
 pub use tikhonov::{Posterior, Tikhonov};
+pub(super) use tsvd::algorithm as tsvd;
 pub use tsvd::{Truncated, Tsvd};
 
 use super::{check_not_negative, check_shape};

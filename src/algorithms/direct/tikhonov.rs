@@ -1,9 +1,30 @@
 //! Damped least squares by Cholesky's factorization, with error bars.
 
+use std::path::PathBuf;
+
 use super::Slices;
 use super::spectrum::{Filter, Spectrum};
+use crate::algorithms::options::{self, REGULARIZATION};
+use crate::algorithms::{Algorithm, Kind};
 use crate::error::require;
-use crate::{Cholesky, Precision, Projector, Result, Tensor};
+use crate::settings::Role;
+use crate::{Cholesky, Precision, Projector, Result, Setting, Tensor};
+
+const UNCERTAINTY: Setting<PathBuf> = Setting::path(
+    "uncertainty",
+    "OUT",
+    "Write each voxel's posterior standard deviation here, in any of the output's formats",
+)
+.role(Role::Output);
+pub(crate) const NOISE: Setting<f32> = Setting::number(
+    "noise",
+    "SIGMA",
+    "The standard deviation of a line integral; by default from the residual",
+)
+.needs(&["uncertainty"]);
+
+/// See [`Posterior::rounding`].
+const MOST_ROUNDING: f32 = 0.1;
 
 /// Minimises `|Ax - b|^2 + L |x|^2` exactly, for a [slicewise](Projector::is_slicewise) projector.
 /// Its matrix takes 8 bytes for each pair of a slice's voxels.
@@ -76,4 +97,31 @@ impl<'g> Posterior<'g> {
         });
         Ok([(noise * variances.sqrt()).broadcast(volume.shape()), noise])
     }
+}
+
+pub(in crate::algorithms) fn algorithm() -> Algorithm {
+    const ROUNDED: &str = "the regularization is too small for f32 data, so rounding may show in the volume; \
+                           raise it, or use tsvd";
+    const NO_RESIDUAL: &str = "the fit leaves no residual to estimate the noise from; give the option `noise`, \
+                               or raise the option `regularization`";
+    let help = "Damped least squares by one factorization, for parallel beams and fans";
+    let algorithm = Algorithm::new("tikhonov", help, Kind::Direct, |task| {
+        let (regularization, problem) = (options::regularization(task), task.problem());
+        let solution =
+            Tikhonov { regularization }.solve(problem.projector(), problem.line_integrals())?;
+        task.warn_above("rounding", solution.rounding, MOST_ROUNDING, |_| ROUNDED.into());
+        if regularization.is_none() {
+            task.report("regularization", solution.regularization);
+        }
+        if task.optional(&UNCERTAINTY).is_some() {
+            let given = task.optional(&NOISE);
+            let [deviations, noise] = solution.uncertainty(given)?;
+            task.output(&UNCERTAINTY, deviations, NO_RESIDUAL);
+            if given.is_none() {
+                task.report("noise", noise);
+            }
+        }
+        Ok(solution.volume)
+    });
+    algorithm.takes(&REGULARIZATION.default("auto")).takes(&UNCERTAINTY).takes(&NOISE)
 }

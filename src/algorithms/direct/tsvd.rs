@@ -2,6 +2,8 @@
 
 use super::Slices;
 use super::spectrum::{Filter, Spectrum};
+use crate::algorithms::options::{self, REGULARIZATION};
+use crate::algorithms::{Algorithm, Kind};
 use crate::{Projector, Result, Tensor};
 
 /// Least squares within the normal matrix's eigenvectors whose eigenvalues are above `L`, for a
@@ -54,4 +56,19 @@ impl Tsvd {
             rank: spectrum.values.greater(l).sum(),
         })
     }
+}
+
+pub(in crate::algorithms) fn algorithm() -> Algorithm {
+    let help = "Least squares in the leading eigenvectors, for parallel beams and fans";
+    let algorithm = Algorithm::new("tsvd", help, Kind::Direct, |task| {
+        let (regularization, problem) = (options::regularization(task), task.problem());
+        let solution =
+            Tsvd { regularization }.solve(problem.projector(), problem.line_integrals())?;
+        task.report("rank", solution.rank);
+        if regularization.is_none() {
+            task.report("regularization", solution.regularization);
+        }
+        Ok(solution.volume)
+    });
+    algorithm.takes(&REGULARIZATION.default("auto"))
 }

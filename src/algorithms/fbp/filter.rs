@@ -20,6 +20,19 @@ pub enum Filter {
 }
 
 impl Filter {
+    pub(super) const ALL: &[Self] =
+        &[Self::RamLak, Self::SheppLogan, Self::Cosine, Self::Hamming, Self::Hann];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Filter::RamLak => "ram-lak",
+            Filter::SheppLogan => "shepp-logan",
+            Filter::Cosine => "cosine",
+            Filter::Hamming => "hamming",
+            Filter::Hann => "hann",
+        }
+    }
+
     /// The filter in space, for unit pixels. Sampling the ramp in frequency instead would lose its
     /// mean and shift the whole image.
     pub(super) fn tap(self, lag: isize) -> f32 {

@@ -11,9 +11,27 @@ use ndarray::Array3;
 pub use filter::Filter;
 pub use redundancy::Weighting;
 
-use crate::{Beam, Boundary, Grid, Projector, Result, Scan, Tensor};
+use super::{Algorithm, Kind};
+use crate::settings::Given;
+use crate::{Beam, Boundary, Grid, Projector, Result, Scan, Setting, Tensor};
 use circle::View;
 use redundancy::Redundancy;
+
+pub(crate) const FILTER: Setting<Filter> =
+    Setting::choice("filter", "The window of FBP's ramp filter", Filter::ALL, |filter| {
+        filter.name()
+    })
+    .default("ram-lak");
+pub(crate) const PAD: Setting<bool> =
+    Setting::flag("pad", "Extend the rows, for an object wider than the detector");
+
+pub(super) fn algorithm() -> Algorithm {
+    let algorithm =
+        Algorithm::new("fbp", "Filtered backprojection; fdk is the same", Kind::Analytic, |task| {
+            task.fbp()
+        });
+    algorithm.also_named("fdk").takes(&FILTER).takes(&PAD)
+}
 
 /// FBP and FDK, for scans that circle the z axis. It picks its [`Weighting`] from the geometry, and
 /// warns if the views do not cover half a turn and the fan's angle.
@@ -25,6 +43,10 @@ pub struct Fbp {
 }
 
 impl Fbp {
+    pub(crate) fn from_options(given: &Given) -> Self {
+        Self { filter: given.get(&FILTER), pad: given.has(&PAD) }
+    }
+
     /// Chooses the filter; Ram-Lak by default.
     pub fn filter(self, filter: Filter) -> Self {
         Self { filter, ..self }

@@ -21,22 +21,17 @@ impl Failure {
             Failure::Failed(message) => (message, 1),
             Failure::PipeClosed => return ExitCode::SUCCESS,
         };
-        note(format!("error: {message}"));
+        note(format!("error: {}", with_flags(&message)));
         ExitCode::from(status)
-    }
-
-    /// For library calls whose only invalid argument can be one that the user typed.
-    pub fn from_argument(error: sinograph::Error) -> Self {
-        match error {
-            sinograph::Error::Invalid(message) => Failure::Usage(message),
-            other => other.into(),
-        }
     }
 }
 
 impl From<sinograph::Error> for Failure {
     fn from(error: sinograph::Error) -> Self {
-        Failure::Failed(error.to_string())
+        match error {
+            sinograph::Error::Usage(message) => Failure::Usage(message),
+            other => Failure::Failed(other.to_string()),
+        }
     }
 }
 
@@ -52,6 +47,19 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
-pub fn warn(warnings: impl IntoIterator<Item = impl Display>) {
-    warnings.into_iter().for_each(|warning| note(format!("warning: {warning}")));
+pub fn warn(warning: &str) {
+    note(format!("warning: {}", with_flags(warning)));
+}
+
+/// Turns the library's "the option `white_level=5`" into "--white-level 5".
+fn with_flags(message: &str) -> String {
+    let mut pieces = message.split("the option `");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| {
+        let (option, rest) = piece.split_once('`').unwrap_or((piece, ""));
+        let (name, value) =
+            option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
+        let value = value.map_or(String::new(), |value| format!(" {value}"));
+        format!("{text}--{}{value}{rest}", name.replace('_', "-"))
+    })
 }

@@ -1,23 +1,17 @@
-//! The command line. It uses only the library's public API.
+//! The command line. It turns arguments into a recipe, has the library do the work, and prints.
 
-mod checkpoints;
 mod commands;
 mod console;
-mod device;
-mod facts;
-mod host;
-mod job;
-mod json_file;
 mod meter;
-mod outputs;
-mod values;
+mod options;
+mod signals;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 use commands::{bench, demo, devices, info, plan, project, reconstruct, sweep};
-use console::Failure;
+use console::{Failure, Outcome};
 
 /// CT reconstruction, compiled for a CUDA GPU or the CPU.
 #[derive(Parser)]
@@ -32,11 +26,11 @@ enum Command {
     /// Simulate a noisy cone-beam scan, reconstruct it and write a picture
     Demo(demo::Arguments),
     /// Reconstruct a volume from a scan
-    Reconstruct(Box<reconstruct::Arguments>),
+    Reconstruct(reconstruct::Arguments),
     /// Print the schedule that `reconstruct` would run; reads no pixels
-    Plan(Box<plan::Arguments>),
+    Plan(plan::Arguments),
     /// Draw one slice at a range of centers, to choose one by eye
-    Sweep(Box<sweep::Arguments>),
+    Sweep(sweep::Arguments),
     /// Project a volume
     Project(project::Arguments),
     /// Apply the exact adjoint of `project` to projections
@@ -46,20 +40,24 @@ enum Command {
     /// List the devices and the CUDA libraries
     Devices,
     /// Time the operators and solvers; prints one JSON line a job
-    Bench(bench::Arguments),
+    Bench(Box<bench::Arguments>),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
+    run(Arguments::parse().command).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run(command: Command) -> Outcome {
+    signals::listen()?;
+    match command {
         Command::Demo(arguments) => demo::run(arguments),
-        Command::Reconstruct(arguments) => reconstruct::run(*arguments),
-        Command::Plan(arguments) => plan::run(*arguments),
-        Command::Sweep(arguments) => sweep::run(*arguments),
+        Command::Reconstruct(arguments) => reconstruct::run(arguments),
+        Command::Plan(arguments) => plan::run(arguments),
+        Command::Sweep(arguments) => sweep::run(arguments),
         Command::Project(arguments) => project::forward(arguments),
         Command::Backproject(arguments) => project::adjoint(arguments),
         Command::Info(arguments) => info::run(arguments),
         Command::Devices => devices::run(),
-        Command::Bench(arguments) => bench::run(arguments),
-    };
-    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+        Command::Bench(arguments) => bench::run(*arguments),
+    }
 }

@@ -1,56 +1,87 @@
-//! Shows a run's progress and its metrics, and hears Ctrl-C.
+//! Shows what a job tells: its notes and warnings, its progress and its metrics.
 
 use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Mutex, Once, OnceLock};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
-use sinograph::{Plan, Report};
+use sinograph::{Event, Job, Report};
 
-use crate::console::{Failure, Outcome, note};
+use crate::console::{note, warn};
+use crate::signals;
 
 const TICKS: u64 = 10_000;
 
+/// Has a job print as it goes, and keep the command line in its notes.
+pub fn shown(job: Job<'_>) -> Job<'_> {
+    let meter = Meter::default();
+    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into());
+    job.with_command(words).watch(move |event| meter.show(event))
+}
+
+#[derive(Default)]
+struct Meter {
+    /// From the start of the run.
+    running: OnceLock<Running>,
+}
+
 /// A progress bar, until it is dropped. A log file gets a line every ten seconds instead.
-pub struct Meter {
+struct Running {
     bar: ProgressBar,
     /// When the last line was written, and the share that was done by then.
     logged: Mutex<(Instant, f64)>,
-    /// Cancels the run when set.
-    interrupted: Arc<AtomicBool>,
     saves: bool,
     noticed: Once,
 }
 
 impl Meter {
-    /// If the run `saves` checkpoints, the first Ctrl-C or `kill` only cancels it. So it does in
-    /// tiles, which leave a half-written output to be removed.
-    pub fn start(plan: &Plan, saves: bool) -> Outcome<Self> {
-        let interrupted = Arc::<AtomicBool>::default();
-        for signal in [SIGINT, SIGTERM].into_iter().filter(|_| saves || plan.is_tiled()) {
-            flag::register_conditional_default(signal, interrupted.clone())
-                .and_then(|_| flag::register(signal, interrupted.clone()))
-                .map_err(|error| Failure::Failed(format!("cannot catch Ctrl-C: {error}")))?;
+    fn show(&self, event: Event<'_>) -> ControlFlow<()> {
+        let running = self.running.get();
+        let print =
+            |write: &dyn Fn()| running.map_or_else(write, |running| running.bar.suspend(write));
+        match event {
+            Event::Note(text) => print(&|| note(text)),
+            Event::Warning(text) => print(&|| warn(text)),
+            Event::Started { plan, saves, .. } => {
+                note(plan.summary());
+                // A run in tiles notices soon enough, and a save is worth the wait.
+                if saves || plan.is_tiled() {
+                    signals::cancel_first();
+                }
+                self.running.get_or_init(|| Running::new(saves));
+            }
+            Event::Progress(done) => running.iter().for_each(|running| running.progress(done)),
+            Event::Iteration(Report { iteration, scalars, .. }) if !scalars.is_empty() => {
+                let metrics = Vec::from_iter(
+                    scalars.iter().map(|(name, number)| format!("{name} {number:.5e}")),
+                );
+                print(&|| note(format!("iteration {iteration}: {}", metrics.join(", "))));
+            }
+            _ => {}
         }
+        let Some(running) = running.filter(|_| signals::is_cancelled()) else {
+            return ControlFlow::Continue(());
+        };
+        let doing = if running.saves { "saving once this iteration ends" } else { "stopping" };
+        running
+            .noticed
+            .call_once(|| print(&|| note(format!("{doing}; interrupt again to quit at once"))));
+        ControlFlow::Break(())
+    }
+}
+
+impl Running {
+    fn new(saves: bool) -> Self {
         let style =
             ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed} gone, {eta} left")
                 .expect("a valid template");
         let bar = ProgressBar::new(TICKS).with_style(style).with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(200));
-        Ok(Self {
-            bar,
-            logged: Mutex::new((Instant::now(), 0.0)),
-            interrupted,
-            saves,
-            noticed: Once::new(),
-        })
+        Self { bar, logged: Mutex::new((Instant::now(), 0.0)), saves, noticed: Once::new() }
     }
 
-    pub fn progress(&self, done: f64) -> ControlFlow<()> {
+    fn progress(&self, done: f64) {
         self.bar.set_position((done * TICKS as f64) as u64);
         if let Ok(mut logged) = self.logged.lock()
             && logged.0.elapsed().as_secs() >= 10
@@ -62,26 +93,5 @@ impl Meter {
             note(format!("{:.0}%, {} left", 100.0 * done, HumanDuration(left)));
             *logged = (Instant::now(), done);
         }
-        self.flow()
-    }
-
-    pub fn report(&self, Report { iteration, scalars, .. }: &Report) -> ControlFlow<()> {
-        if !scalars.is_empty() {
-            let metrics: Vec<String> =
-                scalars.iter().map(|(name, number)| format!("{name} {number:.5e}")).collect();
-            self.bar.suspend(|| note(format!("iteration {iteration}: {}", metrics.join(", "))));
-        }
-        self.flow()
-    }
-
-    fn flow(&self) -> ControlFlow<()> {
-        if !self.interrupted.load(Ordering::Relaxed) {
-            return ControlFlow::Continue(());
-        }
-        self.noticed.call_once(|| {
-            let doing = if self.saves { "saving once this iteration ends" } else { "stopping" };
-            self.bar.suspend(|| note(format!("{doing}; interrupt again to quit at once")))
-        });
-        ControlFlow::Break(())
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::vendors::bruker;
 use crate::error::{Error, Result};
 use crate::io::images::MRC_ENDINGS;
+use crate::io::text::{parse_toml, read_text};
 use crate::io::{InFile, ending, hdf5, is_hidden};
 
 const KNOWN: &str = ".toml, .h5, .nxs, .xtekct, SkyScan .log, .pca or .mrc";
@@ -58,6 +59,9 @@ pub(super) fn scan(path: &Path) -> Result<(PathBuf, Format)> {
             && !file.with_added_extension("meta.json").exists()
             && (*format != Format::Bruker || bruker::is_log(file))
     });
+    if found.len() > 1 {
+        found.retain(|(file, format)| *format != Format::Toml || !is_recipe(file));
+    }
     let first = found.iter().map(|(_, format)| format.rank()).min();
     found.retain(|(_, format)| Some(format.rank()) == first);
     found.sort_by(|a, b| a.0.cmp(&b.0));
@@ -70,4 +74,10 @@ pub(super) fn scan(path: &Path) -> Result<(PathBuf, Format)> {
         ),
     };
     Err(Error::file(path, message))
+}
+
+/// Whether a TOML file is sound, but has neither of the keys that would make it a scan's.
+fn is_recipe(path: &Path) -> bool {
+    let table = read_text(path, encoding_rs::UTF_8).and_then(|text| parse_toml(path, &text));
+    table.is_ok_and(|table| !table.contains_key("geometry") && !table.contains_key("projections"))
 }

@@ -4,15 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 use glam::DVec3;
-use sinograph::algorithms::{Problem, Sart, correct};
-use sinograph::io::Preview;
+use sinograph::io::{Images, Preview, ScanFile};
 use sinograph::ndarray::{Array3, Zip};
-use sinograph::{Angle, Bindings, Detector, Graph, Grid, Region, Scan, Sink};
+use sinograph::{Angle, Detector, Grid, Job, Purpose, Region, Scan, Sink};
 
 use crate::console::{Outcome, print};
-use crate::device::DeviceOptions;
-use crate::host::Files;
-use crate::meter::Meter;
+use crate::meter::shown;
+use crate::options::{Choice, Options};
 
 const SIZE: usize = 96;
 const VIEWS: usize = 120;
@@ -39,7 +37,11 @@ pub struct Arguments {
     #[arg(long)]
     overwrite: bool,
     #[command(flatten)]
-    device: DeviceOptions,
+    options: Options<Self>,
+}
+
+impl Choice for Arguments {
+    const PURPOSE: Purpose = Purpose::Machine;
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
@@ -52,38 +54,27 @@ pub fn run(arguments: Arguments) -> Outcome {
     let grid = scan.default_grid()?;
     let mut preview = Preview::create(&arguments.output, &grid, arguments.overwrite)?;
 
-    let g = Graph::new();
-    let a = g.projector(&scan, &grid);
-    let b = correct(g.input("counts", a.range()), g.scalar(PHOTONS as f32), g.scalar(0.0))
-        .line_integrals;
-    g.output(
-        "volume",
-        Sart::new(ITERATIONS).subset_size(8).relaxation_decay(0.9).solve(&Problem::new(&a, b))?,
-    );
-
-    let device = arguments.device.open(Some(&arguments.output))?;
-    let mut loaded = arguments.device.load(&device, &g, Files::default().writing(grid.shape()))?;
+    let recipe = (arguments.options.recipe()?)
+        .with("white_level", PHOTONS)?
+        .with("algorithm", "os-sart")?
+        .with("iterations", ITERATIONS)?
+        .with("subset_size", 8)?
+        .with("relaxation_decay", 0.9)?;
     print(format!(
-        "{VIEWS} noisy cone-beam views of {SIZE} x {SIZE}, {ITERATIONS} iterations of OS-SART\n{}",
-        loaded.plan().summary()
+        "{VIEWS} noisy cone-beam views of {SIZE} x {SIZE}, {ITERATIONS} iterations of OS-SART"
     ))?;
-    let (counts, mut volume) = (simulate(&scan), Array3::zeros(grid.shape()));
-    let meter = Meter::start(loaded.plan(), false)?;
-    let timings = loaded.run_with(
-        Bindings::new()
-            .input("counts", &counts)
-            .output("volume", &mut volume)
-            .progress(&|done| meter.progress(done)),
-    )?;
-    drop(meter);
+    let counts = Images::from_source("the simulated counts", simulate(&scan))?;
+    let (volume, summary) =
+        shown(Job::new(ScanFile::new("the demo", scan, counts)?, &recipe)?).volume()?;
 
     let truth = sample(&grid);
     let error = ((&volume - &truth).pow2().sum() / truth.pow2().sum()).sqrt();
     preview.write(Region::new([0; 3], grid.shape()), volume.view())?;
     preview.finish()?;
     print(format!(
-        "ran in {:.2} s; relative RMS error {:.1}%\nwrote {}",
-        timings.total.as_secs_f64(),
+        "{}\nran in {:.2} s; relative RMS error {:.1}%\nwrote {}",
+        summary.plan.summary(),
+        summary.run.as_secs_f64(),
         100.0 * error,
         arguments.output.display()
     ))

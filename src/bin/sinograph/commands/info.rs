@@ -1,57 +1,42 @@
 //! `sinograph info`
 
-use clap::Args;
-use serde_json::{Value, json};
-use sinograph::Source;
-use sinograph::io::{Images, Values};
+use std::path::PathBuf;
 
+use clap::Args;
+use serde_json::Value;
+use sinograph::{Job, Purpose};
+
+use super::INPUT;
 use crate::console::{Outcome, print, warn};
-use crate::facts::geometry;
-use crate::job::InputOptions;
+use crate::options::{Choice, Options};
 
 #[derive(Args)]
 pub struct Arguments {
-    #[command(flatten)]
-    input: InputOptions,
+    #[arg(help = INPUT)]
+    input: PathBuf,
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    options: Options<Self>,
 }
 
-pub fn run(arguments: Arguments) -> Outcome {
-    let file = arguments.input.open()?;
-    let problems =
-        [file.projections().and(file.values()).err(), file.flats().err(), file.darks().err()];
-    let warnings: Vec<String> = file
-        .warnings()
-        .iter()
-        .cloned()
-        .chain(problems.iter().flatten().map(ToString::to_string))
-        .collect();
-    warn(&warnings);
+impl Choice for Arguments {
+    const PURPOSE: Purpose = Purpose::Info;
+}
 
-    let count = |images: sinograph::Result<Option<&Images>>| {
-        images.ok().flatten().map_or(0, |images| images.shape()[0])
-    };
-    let (values, white_level) = match file.values() {
-        Ok(Values::LineIntegrals) => (Some("line-integrals"), None),
-        Ok(Values::CountsWithWhiteLevel(level)) => (Some("counts"), Some(level)),
-        other => (other.ok().map(|_| "counts"), None),
-    };
-    let mut facts = geometry(file.scan(), &file.grid()?);
-    for (key, value) in [
-        ("flats", json!(count(file.flats()))),
-        ("darks", json!(count(file.darks()))),
-        ("values", json!(values)),
-        ("white_level", json!(white_level)),
-        ("energy_kev", json!(file.energy_kev())),
-        ("distance_mm", json!(file.distance_mm())),
-    ] {
-        facts[key] = value;
-    }
-    if arguments.json {
-        facts["warnings"] = warnings.into();
-        return print(format!("{facts:#}"));
+pub fn run(Arguments { input, json, options }: Arguments) -> Outcome {
+    let text = Job::open(input, &options.recipe()?)?.info()?;
+    let mut facts: Value = serde_json::from_str(&text).expect("the library writes JSON");
+    facts["warnings"]
+        .take()
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+        .for_each(warn);
+    if json {
+        return print(text);
     }
     let mut known = facts.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     known.try_for_each(|(key, value)| print(format!("{key:<23}{}", brief(value))))

@@ -8,3 +8,7 @@ pub mod plan;
 pub mod project;
 pub mod reconstruct;
 pub mod sweep;
+
+/// The help of the argument that names a scan.
+const INPUT: &str =
+    "A scan.toml, a scanner's own file (.h5, .nxs, .xtekct, .log, .pca, .mrc), or its folder";

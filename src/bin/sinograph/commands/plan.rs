@@ -1,19 +1,27 @@
 //! `sinograph plan`
 
-use clap::{Args, ValueEnum};
+use std::path::PathBuf;
 
+use clap::{Args, ValueEnum};
+use sinograph::{Job, Purpose};
+
+use super::INPUT;
 use crate::console::{Outcome, print};
-use crate::device::DeviceOptions;
-use crate::job::{JobOptions, Pixels};
+use crate::meter::shown;
+use crate::options::{Choice, Options};
 
 #[derive(Args)]
 pub struct Arguments {
+    #[arg(help = INPUT)]
+    input: PathBuf,
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]
-    job: JobOptions,
-    #[command(flatten)]
-    device: DeviceOptions,
+    options: Options<Self>,
+}
+
+impl Choice for Arguments {
+    const PURPOSE: Purpose = Purpose::Plan;
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -24,10 +32,9 @@ enum Format {
     Html,
 }
 
-pub fn run(arguments: Arguments) -> Outcome {
-    let job = arguments.job.job(Pixels::Unread)?;
-    let plan = arguments.device.plan(&job.graph, job.inputs.files)?;
-    match arguments.format {
+pub fn run(Arguments { input, format, options }: Arguments) -> Outcome {
+    let plan = shown(Job::open(input, &options.recipe()?)?).plan()?;
+    match format {
         Format::Text => print(plan),
         Format::Json => print(plan.to_json()),
         Format::Dot => print(plan.to_dot()),

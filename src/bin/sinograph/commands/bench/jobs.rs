@@ -6,13 +6,12 @@ use std::time::Duration;
 use sinograph::algorithms::Problem;
 use sinograph::ndarray::{Array3, ArrayView3, Axis, Zip, s};
 use sinograph::{
-    Bindings, Device, Graph, Grid, Options, Projector, Result, Scan, Tensor, Timings, compile,
+    Bindings, Device, Graph, Grid, Machine, Options, Projector, Result, Scan, Tensor, Timings,
+    compile,
 };
 
 use super::Workload;
-use crate::console::{Failure, Outcome};
-use crate::device::DeviceOptions;
-use crate::host::Files;
+use crate::console::{Failure, Outcome, note, warn};
 
 pub type Operation<'a> = &'a dyn for<'g> Fn(&Projector<'g>, Tensor<'g>) -> Result<Tensor<'g>>;
 pub type Solver<'a> = &'a dyn for<'g> Fn(usize, &Problem<'g>) -> Result<Tensor<'g>>;
@@ -26,17 +25,17 @@ const TOLERANCE: f64 = 1e-4;
 
 pub struct Bench<'a> {
     workload: &'a Workload,
-    device: Device,
-    options: DeviceOptions,
+    machine: Machine,
     volume: Array3<f32>,
     projections: Array3<f32>,
 }
 
 impl<'a> Bench<'a> {
-    pub fn new(workload: &'a Workload, options: DeviceOptions) -> Outcome<Self> {
+    pub fn new(workload: &'a Workload, machine: Machine) -> Outcome<Self> {
+        note(format!("device: {machine}"));
         let elements = [workload.grid.shape(), workload.scan.shape()]
             .map(|shape| shape.iter().product::<usize>() as u64);
-        let (needed, device) = (20 * elements[0].max(elements[1]), options.open(None)?);
+        let needed = 20 * elements[0].max(elements[1]);
         if needed > Device::cpu().memory()?.0 {
             return Err(Failure::Failed(format!(
                 "{} needs about {} of host memory; choose a smaller workload",
@@ -46,8 +45,7 @@ impl<'a> Bench<'a> {
         }
         let bench = Self {
             workload,
-            device,
-            options,
+            machine,
             volume: workload.phantom(),
             projections: Array3::zeros([0; 3]),
         };
@@ -119,7 +117,8 @@ impl<'a> Bench<'a> {
         runs: usize,
     ) -> Outcome<(Array3<f32>, Vec<Timings>)> {
         let (g, mut output) = graph(operation, &self.workload.scan, &self.workload.grid, input)?;
-        let mut loaded = self.options.load(&self.device, &g, Files::default())?;
+        let mut loaded = self.machine.load(&g)?;
+        loaded.plan().warnings().iter().for_each(|warning| warn(warning));
         let timings = (0..=runs).map(|_| {
             loaded.run_with(Bindings::new().input("in", input).output("out", &mut output))
         });

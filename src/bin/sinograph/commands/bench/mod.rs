@@ -9,9 +9,10 @@ mod workload;
 use clap::Args;
 use serde_json::json;
 use sinograph::algorithms::{AsdPocs, Fbp, Krylov, Sart};
+use sinograph::{Machine, Purpose};
 
 use crate::console::{Failure, Outcome, note, print};
-use crate::device::DeviceOptions;
+use crate::options::{Choice, Options};
 use jobs::{ADJOINT, Bench, Operation};
 use workload::Workload;
 
@@ -25,7 +26,11 @@ pub struct Arguments {
     #[arg(value_parser = ["fp", "bp", "fdk", "sirt", "cgls", "ossart", "sart", "asdpocs", "adjoint"])]
     only: Vec<String>,
     #[command(flatten)]
-    device: DeviceOptions,
+    options: Options<Self>,
+}
+
+impl Choice for Arguments {
+    const PURPOSE: Purpose = Purpose::Machine;
 }
 
 const FDK: Operation<'static> = &|a, y| Fbp::default().reconstruct(a, y);
@@ -54,8 +59,8 @@ const JOBS: [(&str, Job); 11] = [
     ("adjoint gap", |bench| bench.adjoint_gap()),
 ];
 
-pub fn run(Arguments { workload, only, device }: Arguments) -> Outcome {
-    let bench = Bench::new(&workload, device)?;
+pub fn run(Arguments { workload, only, options }: Arguments) -> Outcome {
+    let bench = Bench::new(&workload, Machine::open(&options.recipe()?)?)?;
     let updates =
         workload.grid.shape().iter().product::<usize>() as f64 * workload.scan.shape()[0] as f64;
     for (name, job) in JOBS {

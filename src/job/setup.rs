@@ -2,85 +2,68 @@
 
 use std::ops::Range;
 
-use clap::Args;
+use crate::algorithms::Corrected;
+use crate::io::ScanFile;
+use crate::{Beam, Error, Graph, Grid, Result, Scan, Tensor};
 use serde_json::{Value, json};
-use sinograph::algorithms::Corrected;
-use sinograph::io::ScanFile;
-use sinograph::{Beam, Graph, Grid, Result, Scan, Tensor};
 
-use super::center;
 use super::cleaning::Cleaning;
+use super::crop::Crop;
 use super::inputs::Inputs;
-use super::scan::{InputOptions, ScanOptions};
-use super::window::{Window, WindowOptions};
-use crate::console::{Failure, Outcome, note, warn};
-use crate::values::{Center, Span};
-
-#[derive(Args)]
-pub struct SetupOptions {
-    #[command(flatten)]
-    input: InputOptions,
-    #[command(flatten)]
-    scan: ScanOptions,
-    #[command(flatten)]
-    window: WindowOptions,
-    #[command(flatten)]
-    cleaning: Cleaning,
-}
+use super::scan::{CENTER, Center};
+use super::{Context, center};
+use crate::settings::values::Span;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Pixels {
+pub(super) enum Pixels {
     Read,
     /// The images may be absent.
     Unread,
 }
 
-pub struct Setup {
+pub(super) struct Setup {
     /// With the overrides.
     pub file: ScanFile,
     /// What is read of it.
-    pub window: Window,
+    pub crop: Crop,
     pub cleaning: Cleaning,
-    /// Those of the window's binned rows that are kept after cleaning, and their geometry.
+    /// Those of the crop's binned rows that are kept after cleaning, and their geometry.
     rows: Range<usize>,
     pub scan: Scan,
     pub grid: Grid,
 }
 
-impl SetupOptions {
-    pub fn open(&self, pixels: Pixels) -> Outcome<Setup> {
-        let mut file = self.scan.apply(self.input.open()?)?;
-        warn(file.warnings());
+impl Setup {
+    pub fn new(mut file: ScanFile, context: &Context<'_>, pixels: Pixels) -> Result<Self> {
+        let (given, events) = (&context.recipe.given, &context.events);
         if pixels == Pixels::Read {
             file.projections()?;
         }
-        let window = self.window.window(file.scan().shape());
-        window.scan(file.scan()).map_err(Failure::from_argument)?;
-        let cleaning = self.cleaning.completed(&file).map_err(Failure::from_argument)?;
-        match (self.scan.center, pixels) {
+        let crop = Crop::new(given, file.scan().shape());
+        crop.scan(file.scan()).map_err(Error::blame_options)?;
+        let cleaning = Cleaning::new(given, &file)?;
+        match (given.optional(&CENTER), pixels) {
             (Some(Center::Auto), Pixels::Read) => {
-                let column = center::find(&file, &window)?;
-                note(format!("center, from the images: column {column}"));
+                let column = center::find(&file, &crop)?;
+                events.note(&format!("center, from the images: column {column}"));
                 file = file.with_center_column(column)?;
             }
-            (Some(Center::Auto), _) => {
-                note("no pixels are read, so this is for the scan's own center")
+            (Some(Center::Auto), Pixels::Unread) => {
+                events.note("no pixels are read, so this is for the scan's own center")
             }
             _ => {}
         }
-        let scan = window.scan(file.scan())?;
-        Ok(Setup {
+        let scan = crop.scan(file.scan())?;
+        Ok(Self {
             grid: file.grid_for(&scan)?,
             rows: 0..scan.shape()[1],
             file,
-            window,
+            crop,
             cleaning,
             scan,
         })
     }
-}
 
-impl Setup {
     /// Keeps only the rows that see some slices, and returns those.
     pub fn look_at(&mut self, slices: Span) -> Result<Range<usize>> {
         let ([views, count, columns], slices) =
@@ -89,9 +72,7 @@ impl Setup {
             |rows: &Range<usize>, by| rows.start.saturating_sub(by)..count.min(rows.end + by);
         let mut rows = self.scan.rows_seeing(&self.grid, slices.clone())?;
         if rows.is_empty() {
-            return Err(sinograph::Error::Invalid(
-                "no detector row sees these slices; choose others".into(),
-            ));
+            return Err(Error::Invalid("no detector row sees these slices; choose others".into()));
         } else if rows.len() == 1
             && (self.scan.beam() == Beam::Cone
                 || self.scan.slices_seen(&self.grid, rows.clone())? != slices)
@@ -101,8 +82,8 @@ impl Setup {
         }
         let read = widened(&rows, self.cleaning.reach(&self.scan)?);
         self.scan = self.scan.cropped(0..views, rows.clone(), 0..columns)?;
-        (self.rows, self.window) =
-            (rows.start - read.start..rows.end - read.start, self.window.narrowed(read));
+        (self.rows, self.crop) =
+            (rows.start - read.start..rows.end - read.start, self.crop.narrowed(read));
         Ok(slices)
     }
 
@@ -111,22 +92,21 @@ impl Setup {
         &self,
         g: &'g Graph,
         inputs: &mut Inputs,
-    ) -> Outcome<(Tensor<'g>, Option<Corrected<'g>>)> {
-        let (rays, corrected) = inputs.measured(g, &self.file, &self.window)?;
+    ) -> Result<(Tensor<'g>, Option<Corrected<'g>>)> {
+        let (rays, corrected) = inputs.measured(g, &self.file, &self.crop)?;
         let (scan, dead) =
-            (self.window.scan(self.file.scan())?, corrected.map(|corrected| corrected.dead));
-        let rays =
-            self.cleaning.apply(&scan, rays, dead, inputs).map_err(Failure::from_argument)?;
+            (self.crop.scan(self.file.scan())?, corrected.map(|corrected| corrected.dead));
+        let rays = self.cleaning.apply(&scan, rays, dead).map_err(Error::blame_options)?;
         Ok((self.kept(rays), corrected))
     }
 
-    /// Of something for each of the window's binned pixels, the part that is the scan's.
+    /// Of something for each of the crop's binned pixels, the part that is the scan's.
     pub fn kept<'g>(&self, images: Tensor<'g>) -> Tensor<'g> {
         images.crop(1, self.rows.clone())
     }
 
     pub fn describe(&self) -> Value {
-        let Window { views, every, rows, columns, bin } = &self.window;
+        let Crop { views, every, rows, columns, bin } = &self.crop;
         let [views, rows, columns] = [views, rows, columns].map(|range| [range.start, range.end]);
         json!({"views": views, "every": every, "rows": rows, "columns": columns, "bin": bin, "cleaning": self.cleaning})
     }

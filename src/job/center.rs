@@ -1,35 +1,33 @@
-//! `--center auto`
+//! The option `center=auto`.
 
-use sinograph::algorithms::find_center;
-use sinograph::io::ScanFile;
-use sinograph::ndarray::{Array3, Axis};
-use sinograph::{Beam, Device, Error, Graph, Options, Orbit};
+use crate::algorithms::find_center;
+use crate::io::ScanFile;
+use crate::{Beam, Device, Error, Graph, Options, Orbit, Result};
+use ndarray::{Array3, Axis};
 
+use super::crop::Crop;
 use super::inputs::Inputs;
-use super::window::Window;
-use crate::console::{Failure, Outcome};
 
 /// So that a long scan is streamed.
 const MEMORY: u64 = 64 << 20;
 
-/// The center in the file's own columns, from the mean of a few of the window's rows.
-pub fn find(file: &ScanFile, window: &Window) -> Outcome<f64> {
+/// The center in the file's own columns, from the mean of a few of the crop's rows.
+pub(super) fn find(file: &ScanFile, crop: &Crop) -> Result<f64> {
     let Some(Orbit { detector, .. }) = file.scan().orbit() else {
         return Err(Error::file(
             file.path(),
-            "a scan given by vectors has no center to find; drop --center",
-        )
-        .into());
+            "a scan given by vectors has no center to find; drop the option `center`",
+        ));
     };
     file.projections()?;
     // A cone's rays have opposites only in its central plane.
     let (rows, count, middle) = match file.scan().beam() {
         Beam::Cone => (0..detector.rows, (detector.rows / 32).clamp(2, 16), detector.center_row),
-        _ => (window.rows.clone(), 32, (window.rows.start + window.rows.end - 1) as f64 / 2.0),
+        _ => (crop.rows.clone(), 32, (crop.rows.start + crop.rows.end - 1) as f64 / 2.0),
     };
     let count = count.min(rows.len());
     let first = ((middle + 1.0 - count as f64 / 2.0) as usize).clamp(rows.start, rows.end - count);
-    let band = Window { rows: first..first + count, every: 1, bin: [1; 2], ..window.clone() };
+    let band = Crop { rows: first..first + count, every: 1, bin: [1; 2], ..crop.clone() };
 
     let (g, mut inputs, scan) = (Graph::new(), Inputs::default(), band.scan(file.scan())?);
     let sums = inputs.measured(&g, file, &band)?.0.sum_along(1);
@@ -40,10 +38,11 @@ pub fn find(file: &ScanFile, window: &Window) -> Outcome<f64> {
 
     let orbit = scan.orbit().expect("a crop keeps it");
     let column = find_center(orbit, sinogram.index_axis(Axis(1), 0)).map_err(|error| {
-        Failure::from(Error::file(
+        Error::file_with_source(
             file.path(),
-            format!("{error}; choose one by eye with `sinograph sweep`"),
-        ))
+            format!("{error}; choose one by eye from a sweep of centers"),
+            error,
+        )
     })?;
     let [height, width] = detector.pixel_mm;
     let rise = (count - 1) as f64 / 2.0 - orbit.detector.center_row;

@@ -1,8 +1,9 @@
 //! Parsers for the values of options.
 
 use std::ops::Range;
+use std::path::PathBuf;
 
-use sinograph::Shape;
+use crate::data::Shape;
 
 /// Finite numbers between separators.
 fn numbers(text: &str, separator: char) -> Option<Vec<f64>> {
@@ -17,6 +18,26 @@ fn counts(text: &str, separator: char) -> Option<Vec<usize>> {
 /// One for all axes, or one for each.
 fn per_axis<T: Copy, const N: usize>(list: Vec<T>) -> Option<[T; N]> {
     if let [same] = list[..] { Some([same; N]) } else { list.try_into().ok() }
+}
+
+pub fn number(text: &str) -> Result<f32, &'static str> {
+    text.trim().parse().map_err(|_| "write a number, with a decimal point")
+}
+
+pub fn whole<T: std::str::FromStr>(text: &str) -> Result<T, &'static str> {
+    text.trim().parse().map_err(|_| "write a whole number, from 0 on")
+}
+
+pub fn count(text: &str) -> Result<usize, &'static str> {
+    whole(text).ok().filter(|&count| count > 0).ok_or("write a whole number, from 1 on")
+}
+
+pub fn path(text: &str) -> Result<PathBuf, &'static str> {
+    Ok(text.into())
+}
+
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    parse_size::parse_size(text.trim()).map_err(|_| "write a size such as 8GiB or 500MB")
 }
 
 pub fn positive(text: &str) -> Result<f64, &'static str> {
@@ -73,41 +94,26 @@ pub fn span(text: &str) -> Result<Span, &'static str> {
         .ok_or("write A:B for the indices from A to B - 1, counted from 0, such as 10:12")
 }
 
-pub fn interval(text: &str) -> Result<[f32; 2], &'static str> {
+/// None for `auto`.
+pub fn interval(text: &str) -> Result<Option<[f32; 2]>, &'static str> {
     match numbers(text, ':').as_deref() {
-        Some(&[low, high]) => Ok([low as f32, high as f32]),
+        _ if text == "auto" => Ok(None),
+        Some(&[low, high]) => Ok(Some([low as f32, high as f32])),
         _ => Err("write MIN:MAX, such as 0:0.05"),
     }
 }
 
 /// Evenly spaced numbers, with both ends.
-#[derive(Clone)]
-pub struct Series(pub Vec<f64>);
-
-pub fn series(text: &str) -> Result<Series, &'static str> {
-    const MEND: &str =
+pub fn series(text: &str) -> Result<Vec<f64>, &'static str> {
+    const REMEDY: &str =
         "write FIRST:LAST or FIRST:LAST:STEP for up to 64 rising numbers, such as 290:300:0.5";
     let (first, last, step) = match numbers(text, ':').as_deref() {
         Some(&[first, last]) => (first, last, 1.0),
         Some(&[first, last, step]) => (first, last, step),
-        _ => return Err(MEND),
+        _ => return Err(REMEDY),
     };
     let steps = ((last - first) / step + 1e-9).floor();
     let series = (step > 0.0 && (0.0..64.0).contains(&steps))
         .then(|| (0..=steps as usize).map(|index| first + step * index as f64));
-    series.map(|numbers| Series(numbers.collect())).ok_or(MEND)
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Center {
-    Auto,
-    Column(f64),
-}
-
-pub fn center(text: &str) -> Result<Center, &'static str> {
-    match numbers(text, ',').as_deref() {
-        _ if text == "auto" => Ok(Center::Auto),
-        Some(&[column]) => Ok(Center::Column(column)),
-        _ => Err("write auto, or a column as a number with a decimal point"),
-    }
+    series.map(Iterator::collect).ok_or(REMEDY)
 }

@@ -2,46 +2,30 @@
 
 use std::ops::Range;
 
-use clap::Args;
-use sinograph::io::Images;
-use sinograph::{Result, Scan, Shape, Source};
+use crate::io::Images;
+use crate::settings::values::{self, Span};
+use crate::settings::{Declared, Given, Setting, declare};
+use crate::{Result, Scan, Shape, Source};
 
-use crate::values::{self, Span};
+const VIEWS: Setting<Span> =
+    Setting::new("views", "A:B", "Use only these views, from 0 and without B", values::span)
+        .separator(':');
+const EVERY: Setting<usize> =
+    Setting::new("every", "N", "Use only every N-th of them", values::count).default("1");
+const ROWS: Setting<Span> =
+    Setting::new("rows", "A:B", "Use only these detector rows", values::span).separator(':');
+const COLUMNS: Setting<Span> =
+    Setting::new("columns", "A:B", "Use only these detector columns", values::span).separator(':');
+const BIN: Setting<[usize; 2]> =
+    Setting::new("bin", "N", "Average blocks of pixels: N x N, or ROWS,COLUMNS", values::block)
+        .default("1");
 
-#[derive(Args)]
-#[command(next_help_heading = "Part of the scan")]
-pub struct WindowOptions {
-    /// Use only these views, from 0 and without B
-    #[arg(long, value_name = "A:B", value_parser = values::span)]
-    views: Option<Span>,
-    /// Use only every N-th of them
-    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u32).range(1..))]
-    every: u32,
-    /// Use only these detector rows
-    #[arg(long, value_name = "A:B", value_parser = values::span)]
-    rows: Option<Span>,
-    /// Use only these detector columns
-    #[arg(long, value_name = "A:B", value_parser = values::span)]
-    columns: Option<Span>,
-    /// Average blocks of pixels: N x N, or ROWS,COLUMNS
-    #[arg(long, value_name = "N", default_value = "1", value_parser = values::block)]
-    bin: [usize; 2],
-}
-
-impl WindowOptions {
-    pub fn window(&self, [views, rows, columns]: Shape) -> Window {
-        Window {
-            views: Span::within(self.views, views),
-            every: self.every as usize,
-            rows: Span::within(self.rows, rows),
-            columns: Span::within(self.columns, columns),
-            bin: self.bin,
-        }
-    }
+pub(super) fn options() -> Vec<Declared> {
+    declare![VIEWS, EVERY, ROWS, COLUMNS, BIN]
 }
 
 #[derive(Clone)]
-pub struct Window {
+pub(super) struct Crop {
     pub views: Range<usize>,
     pub every: usize,
     pub rows: Range<usize>,
@@ -49,7 +33,18 @@ pub struct Window {
     pub bin: [usize; 2],
 }
 
-impl Window {
+impl Crop {
+    /// What the options keep of a scan of this shape.
+    pub fn new(given: &Given, [views, rows, columns]: Shape) -> Self {
+        Self {
+            views: Span::within(given.optional(&VIEWS), views),
+            every: given.get(&EVERY),
+            rows: Span::within(given.optional(&ROWS), rows),
+            columns: Span::within(given.optional(&COLUMNS), columns),
+            bin: given.get(&BIN),
+        }
+    }
+
     /// Its geometry, binned.
     pub fn scan(&self, whole: &Scan) -> Result<Scan> {
         whole

@@ -1,0 +1,113 @@
+//! A graph's inputs, and the files that they stand for.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::algorithms::{Corrected, bin, correct};
+use crate::io::{Images, ScanFile, Values};
+use crate::{Bindings, Graph, Result, Source, Tensor};
+use ndarray::Array3;
+
+use super::crop::Crop;
+use super::host::Buffers;
+use crate::settings::Given;
+
+/// The images and numbers that a graph's inputs stand for.
+#[derive(Default)]
+pub struct Inputs {
+    /// Checkpoints know inputs by these names.
+    sources: Vec<(&'static str, Box<dyn Source>)>,
+    pub(super) buffers: Buffers,
+    pub(super) paths: Vec<PathBuf>,
+}
+
+impl ScanFile {
+    /// Adds the scan's line integrals to a graph, with any flat and dark correction, and returns them with
+    /// the images to run it on. They are the inputs `projections`, `flats`, `darks` and `white level`.
+    ///
+    /// ```no_run
+    /// use sinograph::{Device, Graph, Options, compile, io::ScanFile, ndarray::Array3};
+    ///
+    /// let (file, g) = (ScanFile::open("tooth.h5")?, Graph::new());
+    /// let (b, inputs) = file.line_integrals(&g)?;
+    /// g.output("thickest", b.maximum());
+    ///
+    /// let (device, mut thickest) = (Device::auto(), Array3::zeros([1; 3]));
+    /// let mut plan = device.load(&compile(&g, &device.target()?, &Options::default())?)?;
+    /// plan.run_with(inputs.bindings().output("thickest", &mut thickest))?;
+    /// # Ok::<(), sinograph::Error>(())
+    /// ```
+    pub fn line_integrals<'g>(&self, g: &'g Graph) -> Result<(Tensor<'g>, Inputs)> {
+        self.projections()?;
+        let (mut inputs, whole) =
+            (Inputs::default(), Crop::new(&Given::default(), self.scan().shape()));
+        Ok((inputs.measured(g, self, &whole)?.0, inputs))
+    }
+}
+
+impl Inputs {
+    pub(super) fn images<'g>(
+        &mut self,
+        g: &'g Graph,
+        name: &'static str,
+        images: Images,
+    ) -> Tensor<'g> {
+        self.buffers = self.buffers.reading(&images);
+        self.paths.extend(images.paths());
+        self.add(g, name, Box::new(images))
+    }
+
+    fn number<'g>(&mut self, g: &'g Graph, name: &'static str, number: f32) -> Tensor<'g> {
+        self.add(g, name, Box::new(Array3::from_elem([1; 3], number)))
+    }
+
+    fn add<'g>(&mut self, g: &'g Graph, name: &'static str, source: Box<dyn Source>) -> Tensor<'g> {
+        let tensor = g.input(name, source.shape());
+        self.sources.push((name, source));
+        tensor
+    }
+
+    /// Bindings that have these inputs, and no outputs yet.
+    pub fn bindings(&self) -> Bindings<'_> {
+        self.sources
+            .iter()
+            .fold(Bindings::new(), |bindings, (name, source)| bindings.input(name, &**source))
+    }
+
+    /// The binned line integrals of a crop, and if they come from counts, what else those tell.
+    /// A geometry without images can be planned, as if for line integrals.
+    pub(super) fn measured<'g>(
+        &mut self,
+        g: &'g Graph,
+        file: &ScanFile,
+        crop: &Crop,
+    ) -> Result<(Tensor<'g>, Option<Corrected<'g>>)> {
+        let stored = match file.projections() {
+            Ok(images) => self.images(g, "projections", crop.projections(images)?),
+            Err(_) => g.input("projections", crop.shape()),
+        };
+        let mut frames = |name, images: Option<&Images>| {
+            let cropped = images.map(|images| crop.frames(images)).transpose();
+            cropped.map(|images| images.map(|images| bin(self.images(g, name, images), crop.bin)))
+        };
+        let (stored, flats, darks) = (
+            bin(stored, crop.bin),
+            frames("flats", file.flats()?)?,
+            frames("darks", file.darks()?)?,
+        );
+        let open_beam = match file.values() {
+            // Released checkpoints know it as an input.
+            Ok(Values::CountsWithWhiteLevel(level)) => Some(self.number(g, "white level", level)),
+            Err(error) if file.projections().is_ok() => return Err(error),
+            _ => flats,
+        };
+        let corrected = open_beam.map(|beam| correct(stored, beam, darks.unwrap_or(g.scalar(0.0))));
+        Ok((corrected.map_or(stored, |corrected| corrected.line_integrals), corrected))
+    }
+}
+
+impl fmt::Debug for Inputs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.sources.iter().map(|(name, _)| name)).finish()
+    }
+}

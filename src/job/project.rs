@@ -1,0 +1,71 @@
+//! The projector and its adjoint, from images to a file.
+
+use std::path::Path;
+
+use super::outputs::{self, OVERWRITE};
+use super::scan::{CENTER, Center};
+use super::{Event, Inputs, Job, Machine, Purpose, notes};
+use crate::error::{Error, Result};
+use crate::io::{Images, OutputFile};
+use crate::{Graph, Source};
+
+impl Job<'_> {
+    /// Writes the line integrals through a volume on the scan's grid, and returns the warnings.
+    pub fn project(self, volume: Images, output: impl AsRef<Path>) -> Result<Vec<String>> {
+        self.apply(volume, output.as_ref(), false)
+    }
+
+    /// The same for the exact adjoint of [`project`](Self::project).
+    pub fn backproject(self, projections: Images, output: impl AsRef<Path>) -> Result<Vec<String>> {
+        self.apply(projections.into_projections(), output.as_ref(), true)
+    }
+
+    fn apply(self, input: Images, path: &Path, is_adjoint: bool) -> Result<Vec<String>> {
+        let (file, context) = self.begin(Purpose::Project)?;
+        let (given, events) = (&context.recipe.given, &context.events);
+        if given.optional(&CENTER) == Some(Center::Auto) {
+            return Err(Error::Usage(
+                "only a reconstruction finds its center; give the option `center` a column".into(),
+            ));
+        }
+        let (graph, grid, mut inputs) = (Graph::new(), file.grid()?, Inputs::default());
+        let a = graph.projector(file.scan(), &grid);
+        let (shape, remedy) = match is_adjoint {
+            true => (a.range(), "its axes must be (view, row, column)"),
+            false => (a.domain(), "give its shape under [volume] or with the option `shape`"),
+        };
+        if input.shape() != shape {
+            let message = format!(
+                "it has the shape {:?}, but the scan needs {shape:?}; {remedy}",
+                input.shape()
+            );
+            return Err(Error::file(input.paths().next().unwrap_or_default(), message));
+        }
+        let source = inputs.images(&graph, "input", input);
+        let result = if is_adjoint { a.adjoint(source) } else { a.forward(source) };
+        graph.output("output", result);
+
+        outputs::protect(
+            &context,
+            &file,
+            &inputs,
+            &[path.into(), OutputFile::notes_path_for(path)],
+        )?;
+        let mut output = OutputFile::create(path, result.shape(), given.has(&OVERWRITE))
+            .map_err(Error::blame_options)?;
+        if is_adjoint {
+            output = output.with_voxel_mm(grid.voxel_mm());
+        }
+        output = output
+            .with_notes(&notes::of_output(&context, &file, file.scan(), &grid).to_string())?;
+
+        let machine = Machine::for_job(&context, Some(path))?;
+        let mut loaded =
+            machine.load_for(&context, &graph, inputs.buffers.writing(result.shape()))?;
+        events.started(loaded.plan(), false);
+        let progress = |done| events.tell(Event::Progress(done));
+        loaded.run_with(inputs.bindings().output("output", &mut output).progress(&progress))?;
+        output.finish()?;
+        Ok(events.warnings())
+    }
+}

@@ -1,0 +1,247 @@
+//! Runs a reconstruction, into files or into arrays.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use ndarray::Array3;
+
+use super::checkpoints::{CHECKPOINT, Checkpoints};
+use super::graph::{MENDED, Reconstruction, VOLUME};
+use super::outputs::{
+    self, Destination, JsonFile, MadeFolder, OVERWRITE, PROFILE, Place, REPORT, U16,
+};
+use super::setup::Pixels;
+use super::{Context, Event, Inputs, Job, Machine, Purpose, Summary, notes};
+use crate::algorithms::Meaning;
+use crate::error::{Error, Result};
+use crate::io::{OutputFile, Preview};
+use crate::settings::Role;
+use crate::{Bindings, LoadedPlan, Profile, Report, Sink, State, Timings, memory};
+
+impl Job<'_> {
+    /// Reconstructs into a `.npy`, `.tif` or `.h5` file, or into a `folder/` of TIFF slices. A preview and
+    /// notes go beside it.
+    pub fn write(self, output: impl AsRef<Path>) -> Result<Summary> {
+        self.reconstruct(Some(output.as_ref()))
+    }
+
+    /// Reconstructs into an array, `(z, y, x)`.
+    pub fn volume(self) -> Result<(Array3<f32>, Summary)> {
+        if self.context.recipe.given.has(&U16) {
+            return Err(Error::Usage(
+                "an array does not use the option `u16`; drop it, or write to a file".into(),
+            ));
+        }
+        let mut summary = self.reconstruct(None)?;
+        Ok((summary.arrays.remove(VOLUME).expect("it has no file"), summary))
+    }
+
+    fn reconstruct(self, output: Option<&Path>) -> Result<Summary> {
+        let (file, mut context) = self.begin(Purpose::Reconstruct)?;
+        let job = Reconstruction::new(file, &mut context, Pixels::Read)?;
+        let (context, given) = (&context, &context.recipe.given);
+
+        let files = array_files(context, output)?;
+        let written = written(context, &files);
+        outputs::protect(context, &job.setup.file, &job.inputs, &written)?;
+        let _folders =
+            Vec::from_iter(files.values().filter_map(|path| MadeFolder::around(path, &written)));
+        let mut destinations = destinations(context, &job, &files, &written)?;
+        let json = |setting| {
+            given
+                .optional(setting)
+                .map(|path| JsonFile::create(path, given.has(&OVERWRITE)))
+                .transpose()
+        };
+        let (report, trace) = (json(&REPORT)?, json(&PROFILE)?);
+        let checkpoints = Checkpoints::open(context, &job.setup.cleaning)?;
+        let opened = context.began.elapsed();
+
+        let machine = Machine::for_job(context, output)?;
+        job.weighting
+            .inspect(|weighting| context.events.note(&format!("FBP weights: {weighting}")));
+        let buffers =
+            job.inputs.buffers.holding(destinations.len() - files.len(), job.grid.shape());
+        let mut loaded = machine.load_for(context, &job.graph, buffers)?;
+        let compiled = context.began.elapsed();
+
+        let scalars = job.outputs.iter().filter(|(name, _)| !destinations.contains_key(name));
+        let mut scalars =
+            BTreeMap::from_iter(scalars.map(|&(name, _)| (name, Array3::zeros([1; 3]))));
+        let sinks = scalars.iter_mut().map(|(&name, number)| (name, number as &mut dyn Sink));
+        let sinks = sinks.chain(destinations.iter_mut().map(|(&name, array)| (name, array as _)));
+        let run = execute(
+            context,
+            &mut loaded,
+            &job.inputs,
+            sinks.collect(),
+            &checkpoints,
+            trace.is_some(),
+        )?;
+        let ran = context.began.elapsed();
+        let arrays = finish(destinations)?;
+
+        let mut figures = BTreeMap::new();
+        for &(name, meaning) in &job.outputs {
+            match (meaning, scalars.get(name).map(|number| number[[0; 3]])) {
+                (Meaning::Figure, Some(number)) => drop(figures.insert(name.into(), number)),
+                (Meaning::Alarm { limit, warning }, Some(number)) if number > limit => {
+                    context.events.warn(&warning(number))
+                }
+                _ => {}
+            }
+        }
+        let Timings { read, write, total, .. } = run.timings;
+        let summary = Summary {
+            device: machine.device().to_string(),
+            algorithm: context.recipe.algorithm()?.name().into(),
+            grid: job.grid,
+            center_column: job.setup.file.scan().orbit().map(|orbit| orbit.detector.center_column),
+            weighting: job.weighting,
+            figures,
+            mended_pixels: scalars.get(MENDED).map_or(0, |count| count[[0; 3]] as u64),
+            last_iteration: run.last_iteration,
+            iterations: run.reports,
+            warnings: context.events.warnings(),
+            preview: output.map(outputs::preview_path),
+            files: files.into_iter().map(|(name, path)| (name.into(), path)).collect(),
+            arrays,
+            plan: loaded.plan().clone(),
+            profile: run.profile,
+            read: opened + read,
+            compile: compiled - opened,
+            run: total.saturating_sub(read + write),
+            write: write + context.began.elapsed() - ran,
+        };
+        trace
+            .zip(summary.profile.as_ref())
+            .into_iter()
+            .try_for_each(|(file, profile)| file.finish(&profile.to_trace_json()))?;
+        report.into_iter().try_for_each(|file| file.finish(&summary.to_json()))?;
+        Ok(summary)
+    }
+}
+
+/// The file of each array that has one.
+fn array_files(
+    context: &Context<'_>,
+    output: Option<&Path>,
+) -> Result<BTreeMap<&'static str, PathBuf>> {
+    let mut files = BTreeMap::from_iter(output.map(|path| (VOLUME, path.to_owned())));
+    for (&name, text) in &context.recipe.given.0 {
+        let about = context.recipe.declared(name)?.about;
+        files.extend(
+            (about.role == Role::Output && about.names_file(text)).then(|| (name, text.into())),
+        );
+    }
+    Ok(files)
+}
+
+/// Every file and folder that the run will write.
+fn written(context: &Context<'_>, files: &BTreeMap<&str, PathBuf>) -> Vec<PathBuf> {
+    let arrays = files.values().flat_map(|path| [path.clone(), OutputFile::notes_path_for(path)]);
+    let others =
+        [REPORT, PROFILE, CHECKPOINT].map(|setting| context.recipe.given.optional(&setting));
+    arrays
+        .chain(files.get(VOLUME).map(|path| outputs::preview_path(path)))
+        .chain(others.into_iter().flatten())
+        .collect()
+}
+
+fn destinations(
+    context: &Context<'_>,
+    job: &Reconstruction,
+    files: &BTreeMap<&str, PathBuf>,
+    written: &[PathBuf],
+) -> Result<BTreeMap<&'static str, Destination>> {
+    let (given, mut destinations) = (&context.recipe.given, BTreeMap::new());
+    for &(name, meaning) in &job.outputs {
+        let (Meaning::Array { complaint }, is_volume) = (meaning, name == VOLUME) else { continue };
+        let (place, preview) = match files.get(name) {
+            None => (Place::Memory(memory::zeros(job.grid.shape())?), None),
+            Some(path) => {
+                let notes = notes::of_reconstruction(context, &job.setup, &job.grid, is_volume)?;
+                let u16 = given.optional(&U16).filter(|_| is_volume);
+                let place = Place::file(context, path, &job.grid, &notes, u16, written)
+                    .map_err(Error::blame_options)?;
+                let preview = || {
+                    Preview::create(outputs::preview_path(path), &job.grid, given.has(&OVERWRITE))
+                };
+                (place, is_volume.then(preview).transpose()?)
+            }
+        };
+        destinations.insert(name, Destination { place, preview, complaint });
+    }
+    Ok(destinations)
+}
+
+/// Gives the files their names, and returns the arrays that have none.
+fn finish(destinations: BTreeMap<&str, Destination>) -> Result<BTreeMap<String, Array3<f32>>> {
+    let (mut arrays, mut previews, mut destinations) =
+        (BTreeMap::new(), Vec::new(), Vec::from_iter(destinations));
+    // If another run has taken the volume's name, nothing of this one may appear beside that.
+    destinations.sort_by_key(|&(name, _)| name != VOLUME);
+    for (name, Destination { place, preview, .. }) in destinations {
+        previews.extend(preview);
+        match place {
+            Place::File(file) => file.finish()?,
+            Place::Memory(array) => drop(arrays.insert(name.into(), array)),
+        }
+    }
+    previews.into_iter().try_for_each(Preview::finish)?;
+    Ok(arrays)
+}
+
+/// What a run gives besides its outputs.
+struct Run {
+    timings: Timings,
+    profile: Option<Profile>,
+    /// Those that have metrics, a resumed run's earlier ones too.
+    reports: Vec<Report>,
+    last_iteration: Option<usize>,
+}
+
+fn execute(
+    context: &Context<'_>,
+    loaded: &mut LoadedPlan,
+    inputs: &Inputs,
+    sinks: Vec<(&str, &mut dyn Sink)>,
+    checkpoints: &Checkpoints,
+    profiled: bool,
+) -> Result<Run> {
+    let (events, resumed) = (&context.events, checkpoints.resumed());
+    let seen = RefCell::new((
+        resumed.map(State::iteration),
+        resumed.map_or(Vec::new(), |state| state.reports().into()),
+    ));
+    let progress = |done| events.tell(Event::Progress(done));
+    let tell = |report: &Report| {
+        let (last, reports) = &mut *seen.borrow_mut();
+        *last = Some(report.iteration);
+        reports.extend((!report.scalars.is_empty()).then(|| report.clone()));
+        events.tell(Event::Iteration(report))
+    };
+    let save = |state: &State| checkpoints.save(state);
+    // Ending the run would lose all the work since the last checkpoint.
+    let unsaved = |error: Error| {
+        events.warn(&format!("a checkpoint was not saved, and the run goes on without it: {error}"))
+    };
+    let bindings = sinks
+        .into_iter()
+        .fold(inputs.bindings(), |bindings, (name, sink)| bindings.output(name, sink));
+    let mut bindings =
+        resumed.into_iter().fold(bindings, Bindings::resume).progress(&progress).reports(&tell);
+    if let Some(every) = checkpoints.interval() {
+        bindings = bindings.checkpoints(every, &save);
+        bindings.unsaved = Some(&unsaved);
+    }
+    events.started(loaded.plan(), checkpoints.interval().is_some());
+    let outcome = match profiled {
+        true => loaded.profile(bindings).map(|profile| (profile.timings, Some(profile))),
+        false => loaded.run_with(bindings).map(|timings| (timings, None)),
+    };
+    let ((timings, profile), (last_iteration, reports)) =
+        (outcome.map_err(|error| checkpoints.explain(error))?, seen.take());
+    Ok(Run { timings, profile, reports, last_iteration })
+}

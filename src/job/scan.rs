@@ -1,0 +1,114 @@
+//! The options that say how to read a scan, or override what its file says.
+
+use std::path::Path;
+
+use crate::data::Shape;
+use crate::error::{Error, Result};
+use crate::io::{Datasets, ScanFile};
+use crate::settings::{Declared, Given, Setting, declare, values};
+
+/// The field of [`Datasets`] that a role stands for.
+type Field = fn(&mut Datasets) -> &mut Option<String>;
+
+const DATASET: Setting<(Field, String)> = Setting::new(
+    "dataset",
+    "ROLE=/PATH",
+    "Where an HDF5 file has its projections, flats, darks, angles or image-key",
+    dataset,
+)
+.list()
+.separator('\n');
+const WHITE_LEVEL: Setting<f64> = Setting::new(
+    "white_level",
+    "COUNTS",
+    "The open beam's counts, in place of the scan's flats or white level",
+    values::positive,
+);
+
+pub(super) const CENTER: Setting<Center> = Setting::new(
+    "center",
+    "COLUMN|auto",
+    "The column, from 0 and before any crop or binning, that the central ray hits",
+    |text| match text.trim().parse::<f64>() {
+        _ if text == "auto" => Ok(Center::Auto),
+        Ok(column) if column.is_finite() => Ok(Center::Column(column)),
+        _ => Err("write auto, or a column as a number with a decimal point"),
+    },
+)
+.excludes("centers");
+const PIXEL_MM: Setting<[f64; 2]> = Setting::new(
+    "pixel_mm",
+    "MM",
+    "A detector pixel's size: one length, or HEIGHT,WIDTH",
+    values::lengths,
+);
+const SHAPE: Setting<Shape> =
+    Setting::new("shape", "Z,Y,X", "The volume's size in voxels", values::shape);
+const VOXEL_MM: Setting<[f64; 3]> =
+    Setting::new("voxel_mm", "MM", "A voxel's size: one length, or Z,Y,X", values::lengths);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Center {
+    Auto,
+    Column(f64),
+}
+
+pub(super) fn reading_options() -> Vec<Declared> {
+    declare![DATASET, WHITE_LEVEL]
+}
+
+pub(super) fn geometry_options() -> Vec<Declared> {
+    declare![CENTER, PIXEL_MM, SHAPE, VOXEL_MM]
+}
+
+fn dataset(text: &str) -> Result<(Field, String), &'static str> {
+    let (role, name) = text.split_once('=').unwrap_or_default();
+    let field: Field = match role {
+        "projections" => |datasets| &mut datasets.projections,
+        "flats" => |datasets| &mut datasets.flats,
+        "darks" => |datasets| &mut datasets.darks,
+        "angles" => |datasets| &mut datasets.angles,
+        "image-key" | "image_key" => |datasets| &mut datasets.image_key,
+        _ => {
+            return Err(
+                "write projections, flats, darks, angles or image-key, then = and the dataset's path",
+            );
+        }
+    };
+    Ok((field, name.into()))
+}
+
+pub(super) fn open(path: &Path, given: &Given) -> Result<ScanFile> {
+    let mut datasets = Datasets::default();
+    for (field, name) in given.all(&DATASET) {
+        *field(&mut datasets) = Some(name);
+    }
+    with_white_level(ScanFile::open_with(path, &datasets)?, given)
+}
+
+/// Like [`open`], for a scan that is open already.
+pub(super) fn adopt(file: ScanFile, given: &Given) -> Result<ScanFile> {
+    match given.has(&DATASET) {
+        true => Err(Error::Usage(
+            "a scan that is open already does not use the option `dataset`; drop it".into(),
+        )),
+        false => with_white_level(file, given),
+    }
+}
+
+fn with_white_level(file: ScanFile, given: &Given) -> Result<ScanFile> {
+    given
+        .optional(&WHITE_LEVEL)
+        .into_iter()
+        .try_fold(file, |file, level| file.with_white_level(level as f32))
+}
+
+/// Applies all the overrides but an automatic center, which takes the images.
+pub(super) fn overridden(mut file: ScanFile, given: &Given) -> Result<ScanFile> {
+    if let Some(Center::Column(column)) = given.optional(&CENTER) {
+        file = file.with_center_column(column)?;
+    }
+    file = given.optional(&PIXEL_MM).into_iter().try_fold(file, ScanFile::with_pixel_mm)?;
+    file = given.optional(&SHAPE).into_iter().fold(file, ScanFile::with_shape);
+    Ok(given.optional(&VOXEL_MM).into_iter().fold(file, ScanFile::with_voxel_mm))
+}
