@@ -6,7 +6,7 @@
 // result, from every segment of the row times the spectrum of the taps between the two.
 //
 // The table holds SIZE twiddles, those of a butterfly of span `half` from index `half` on, and
-// then the spectra; see `plan/spectra.rs`.
+// then the spectra; see `graph/spectra.rs`.
 
 constexpr int SIZE = 2 * SEGMENT, SEGMENTS = tiles(COLUMNS, SEGMENT), EACH = SIZE / THREADS;
 

@@ -8,7 +8,7 @@ struct Column {
     SharedArray<float> line;
     float row, step, weight, slope;
 
-    // A lane that this column misses goes through the motions at the patch's start.
+    // A lane that this column misses reads from the patch's start, with no weight.
     INLINE float start(int cells) const { return weight > 0.0f ? row : 0.5f * (cells - 1); }
 
     // For about STRIDE rows a voxel, in the longest runs that the warp's steps allow, if any. In a

@@ -1,4 +1,4 @@
-// The projectors' model; `runtime/cpu/rays.rs` is its twin on the CPU.
+// The projectors' model; `runtime/cpu/projector/rays.rs` is its twin on the CPU.
 //
 // Voxel and pixel coordinates count from the middle of the volume and of the detector, which
 // keeps them small and their f32 rounding with them. Volumes are stored (y, x, z) and projections

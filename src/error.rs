@@ -13,8 +13,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, in words meant for the user.
 ///
-/// A message names a [recipe](crate::Recipe)'s option as "the option `white_level`", or with a value as
-/// "the option `center=auto`", so that a front end can spell it its own way.
+/// A message names a [recipe](crate::Recipe)'s option as "the option `white_level`", or with a
+/// value as "the option `center=auto`", so that a front end can spell it its own way.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -44,8 +44,8 @@ pub enum Error {
         /// The error of the system or of a format's library, if there was one.
         source: Option<Cause>,
     },
-    /// A caller's own error, from its [`Source`](crate::Source), [`Sink`](crate::Sink) or callback. Or one
-    /// of the others, which a [`Job`](crate::Job) has put in terms of its options.
+    /// A caller's own error, from its [`Source`](crate::Source), [`Sink`](crate::Sink) or callback.
+    /// Or one of the others, which a [`Job`](crate::Job) has put in terms of its options.
     #[error("{message}")]
     #[non_exhaustive]
     Other {
@@ -183,8 +183,8 @@ impl Error {
         Self::File { path, message: message.to_string(), source }
     }
 
-    /// Carries a caller's own error out of a run. [`source`](std::error::Error::source) returns it, ready
-    /// to be downcast.
+    /// Carries a caller's own error out of a run. [`source`](std::error::Error::source) returns it,
+    /// ready to be downcast.
     pub fn other(source: impl Into<Boxed>) -> Self {
         let source = Cause(source.into().into());
         Self::Other { message: source.to_string(), source }

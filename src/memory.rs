@@ -26,8 +26,8 @@ pub(crate) fn resident() -> u64 {
     system.process(own).map_or(0, |process| process.memory())
 }
 
-/// Refuses arrays of `f32` that together pass the free memory. The system would grant many of those,
-/// and kill the program when it fills them.
+/// Refuses arrays of `f32` that together pass the free memory. The system would grant many of
+/// those, and kill the program when it fills them.
 pub(crate) fn check_room(shapes: impl IntoIterator<Item = Shape>) -> Result<()> {
     let needed = shapes.into_iter().map(|shape| 4 * elements(shape) as u64).sum();
     if needed > SMALL && needed > host().0 { Err(refusal(needed)) } else { Ok(()) }

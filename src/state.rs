@@ -56,7 +56,8 @@ pub(crate) struct Identity {
     /// The checksums of the geometries and of the inputs that the state depends on.
     pub geometries: Vec<u32>,
     pub inputs: BTreeMap<String, u32>,
-    /// That of the operations and constants that it depends on. The first release's checkpoints have none.
+    /// That of the operations and constants that it depends on. The first release's checkpoints
+    /// have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub graph: Option<u32>,
 }

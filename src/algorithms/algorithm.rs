@@ -1,4 +1,5 @@
-//! An entry in the table of algorithms: a name, its options and defaults, and what builds its graph.
+//! An entry in the table of algorithms: a name, its options and defaults, and what builds its
+//! graph.
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -43,9 +44,9 @@ impl Algorithm {
 
     /// One that runs the [`Solver`] which `make` returns, by default for so many `iterations`.
     ///
-    /// It takes the options `iterations`, `tolerance`, `start`, `min`, `max`, `allow_negative`, `mask`,
-    /// `metrics` and `reference`, which go into the solver's [`Problem`](super::Problem), and those of
-    /// checkpoints.
+    /// It takes the options `iterations`, `tolerance`, `start`, `min`, `max`, `allow_negative`,
+    /// `mask`, `metrics` and `reference`, which go into the solver's [`Problem`](super::Problem),
+    /// and those of checkpoints.
     pub fn iterative(
         name: &'static str,
         help: &'static str,
@@ -83,8 +84,8 @@ impl Algorithm {
         algorithm
     }
 
-    /// Drops an option that it cannot honour, so that a recipe which has it is refused. The options that
-    /// [`iterative`](Self::iterative) adds are dropped by name.
+    /// Drops an option that it cannot honour, so that a recipe which has it is refused. The options
+    /// that [`iterative`](Self::iterative) adds are dropped by name.
     pub fn without_option(mut self, name: &str) -> Self {
         self.options.retain(|option| option.about.name != name);
         self

@@ -107,7 +107,8 @@ impl Turn {
 }
 
 struct Rays<'a> {
-    /// Blurred along the columns. Interpolation would else favour the centers that average most noise.
+    /// Blurred along the columns. Interpolation would else favour the centers that average most
+    /// noise.
     sinogram: Array2<f32>,
     /// A small part of its variance, so that rays through air do not pass for a match.
     floor: f64,
@@ -143,7 +144,8 @@ impl<'a> Rays<'a> {
         a + (b - a) * (column - left as f64)
     }
 
-    /// The variance of opposite rays' differences over that of the rays, within `reach` of a center.
+    /// The variance of opposite rays' differences over that of the rays, within `reach` of a
+    /// center.
     fn mismatch(&self, center: f64, reach: f64, stride: usize) -> f64 {
         let (mut count, mut sums, mut squares) = (0.0, [0.0; 3], [0.0; 3]);
         for offset in (-reach as isize..=reach as isize).step_by(stride).map(|offset| offset as f64)

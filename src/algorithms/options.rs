@@ -1,4 +1,5 @@
-//! The options that several algorithms share. One that only a single family takes is in that family's file.
+//! The options that several algorithms share. One that only a single family takes is in that
+//! family's file.
 
 use std::path::PathBuf;
 

@@ -4,8 +4,8 @@ use super::{Metric, check_not_negative, check_shape};
 use crate::error::require;
 use crate::{Carried, Graph, Projector, Result, Tensor};
 
-/// An iterative method. One that is written with [`Problem`]'s methods, as this one is, gets the start,
-/// the mask, the bounds, the metrics, the tolerance and checkpoints.
+/// An iterative method. One that is written with [`Problem`]'s methods, as this one is, gets the
+/// start, the mask, the bounds, the metrics, the tolerance and checkpoints.
 /// [`Algorithm::iterative`](super::Algorithm::iterative) lets a [`Job`](crate::Job) run it.
 ///
 /// ```
@@ -146,14 +146,15 @@ impl<'g> Problem<'g> {
         self.masked(self.line_integrals)
     }
 
-    /// The weights of the rays of the projector or of one of its subsets, with zeros for the masked ones.
-    /// They are a scalar if all are one.
+    /// The weights of the rays of the projector or of one of its subsets, with zeros for the masked
+    /// ones. They are a scalar if all are one.
     pub fn weights_of(&self, s: &Projector<'g>) -> Tensor<'g> {
         let weights = self.masked(self.weights.unwrap_or(self.graph().scalar(1.0)));
         if weights.shape()[0] == 1 { weights } else { s.select(weights) }
     }
 
-    /// `b - Ax` for the projector or one of its subsets, times the rays' [weights](Self::weights_of).
+    /// `b - Ax` for the projector or one of its subsets, times the rays'
+    /// [weights](Self::weights_of).
     pub fn misfit(&self, s: &Projector<'g>, x: Tensor<'g>) -> Tensor<'g> {
         self.weights_of(s) * (s.select(self.line_integrals()) - s.forward(x))
     }
@@ -193,10 +194,12 @@ impl<'g> Problem<'g> {
         y.min(x)
     }
 
-    /// A solver's loop over the volume and the rest of its state, with the metrics and the tolerance.
-    /// `step` makes one iteration. It fails if the problem's arrays have the wrong shapes.
+    /// A solver's loop over the volume and the rest of its state, with the metrics and the
+    /// tolerance. `step` makes one iteration. It fails if the problem's arrays have the wrong
+    /// shapes.
     ///
-    /// A checkpoint holds the `solver`'s name and the order of the state, and resumes only with the same.
+    /// A checkpoint holds the `solver`'s name and the order of the state, and resumes only with the
+    /// same.
     pub fn iterate<S: Carried<'g>>(
         &self,
         solver: &str,

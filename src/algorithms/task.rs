@@ -1,4 +1,5 @@
-//! What an algorithm is given when a job builds its graph, and what it hands back besides the volume.
+//! What an algorithm is given when a job builds its graph, and what it hands back besides the
+//! volume.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -87,7 +88,8 @@ impl<'g> Task<'g> {
         self.given.optional(setting)
     }
 
-    /// The voxels in the file that a [`Setting::volume`] names. It is an error if that is not given.
+    /// The voxels in the file that a [`Setting::volume`] names. It is an error if that is not
+    /// given.
     pub fn volume(&self, setting: &Setting<PathBuf>) -> Result<Tensor<'g>> {
         self.file(setting).ok_or_else(|| self.missing(setting))
     }

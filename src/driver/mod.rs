@@ -16,9 +16,10 @@ impl Device {
     /// Compiles a graph and loads the plan.
     ///
     /// If an allocation fails, because another program has taken the memory, it plans again with a
-    /// smaller budget, up to four times, and says so in the plan's [warnings](crate::Plan::warnings).
-    /// The first time that arrays do not fit a GPU, it spends a few seconds measuring what keeping
-    /// them there gains; [`target`](Self::target) has the result from then on.
+    /// smaller budget, up to four times, and says so in the plan's
+    /// [warnings](crate::Plan::warnings). The first time that arrays do not fit a GPU, it spends a
+    /// few seconds measuring what keeping them there gains; [`target`](Self::target) has the result
+    /// from then on.
     pub fn prepare(&self, graph: &Graph, target: &Target, options: &Options) -> Result<LoadedPlan> {
         let (mut target, mut notes) = (target.clone(), Vec::new());
         loop {

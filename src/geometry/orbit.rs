@@ -19,7 +19,8 @@ pub struct Detector {
     pub center_row: f64,
     /// The column that the central ray hits.
     pub center_column: f64,
-    /// Its turn about the central ray. If positive, the axis is seen at higher columns in higher rows.
+    /// Its turn about the central ray. If positive, the axis is seen at higher columns in higher
+    /// rows.
     pub roll: Angle,
 }
 

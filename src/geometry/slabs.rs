@@ -37,7 +37,8 @@ pub(crate) fn hull(ranges: impl IntoIterator<Item = impl Borrow<Range<usize>>>) 
 }
 
 impl System {
-    /// The volume's four edges along z. A ray touches voxels one step away, so they are that far out.
+    /// The volume's four edges along z. A ray touches voxels one step away, so they are that far
+    /// out.
     fn edges(&self) -> impl Iterator<Item = DVec4> + use<> {
         let half = (self.grid.counts() + 1.0) / 2.0;
         let signs = [(-1.0, -1.0), (-1.0, 1.0), (1.0, -1.0), (1.0, 1.0)];

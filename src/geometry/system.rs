@@ -58,7 +58,8 @@ pub(crate) struct System {
 }
 
 impl System {
-    /// Checkpoints store this. Lengths are rounded to `f32`, so that the last bit of another machine's sine does not count.
+    /// Checkpoints store this. Lengths are rounded to `f32`, so that the last bit of another
+    /// machine's sine does not count.
     pub fn checksum(&self) -> u32 {
         let Self { scan, grid, .. } = self;
         let counts = [usize::from(scan.beam() == Beam::Cone)]

@@ -45,8 +45,9 @@ impl CustomKernel {
     /// # Safety
     ///
     /// The CUDA function must read only within its operands, and write only within its result. That
-    /// must hold for arrays of any shape, and for blocks of any size. If it relies on one size, as it does
-    /// with a tile in shared memory, fix that with [`block`](Self::block) before you pass the kernel on.
+    /// must hold for arrays of any shape, and for blocks of any size. If it relies on one size, as
+    /// it does with a tile in shared memory, fix that with [`block`](Self::block) before you pass
+    /// the kernel on.
     pub unsafe fn new(
         name: &str,
         halo: usize,
@@ -64,15 +65,15 @@ impl CustomKernel {
         }
     }
 
-    /// Fixes a block's threads along each axis; they are `[1, 8, 32]` by default. The CUDA function may
-    /// rely on them from now on, so a kernel whose block is changed again is refused.
+    /// Fixes a block's threads along each axis; they are `[1, 8, 32]` by default. The CUDA function
+    /// may rely on them from now on, so a kernel whose block is changed again is refused.
     pub fn block(self, block: Shape) -> Self {
         let fixed = self.blocks[0].unwrap_or(block);
         Self { blocks: [Some(fixed), Some(block).filter(|&block| block != fixed)], ..self }
     }
 
-    /// Promises that the operands at these places, counted from 0, are read only as scalars. A scalar
-    /// in any other place is then refused, and so is an array in one of these.
+    /// Promises that the operands at these places, counted from 0, are read only as scalars. A
+    /// scalar in any other place is then refused, and so is an array in one of these.
     ///
     /// Without this promise the CUDA function may index any operand, so each scalar is first spread
     /// over a whole array, which costs that array's memory.

@@ -174,8 +174,8 @@ impl Routine {
 }
 
 impl Factorization {
-    /// Judges a factorization by its diagonal, or by its eigenvalues. `failed` is the index at which
-    /// a library gave up.
+    /// Judges a factorization by its diagonal, or by its eigenvalues. `failed` is the index at
+    /// which a library gave up.
     ///
     /// Libraries refuse only a pivot that is exactly wrong, and rounding seldom leaves it so.
     pub fn check(self, numbers: &[f64], failed: Option<usize>, precision: Precision) -> Result<()> {

@@ -163,7 +163,8 @@ impl Op {
             Op::Primitive(Primitive::Filter(_)) => Description {
                 fusion: Fusion::TakesPrologue,
                 access: [[Along(0), Along(1), Whole]; 3],
-                // A GPU filters rows in pairs, so a NaN in a row outside the band would spoil one in it.
+                // A GPU filters rows in pairs, so a NaN in a row outside the band would spoil one
+                // in it.
                 cuts: Cuts::Planes,
                 layouts: Layouts::Independent,
                 cost: 16.0,
@@ -180,7 +181,8 @@ impl Op {
                 keeps_zero: false,
             },
             Op::Dense(routine, precision) => {
-                // A matrix's columns are its planes. The costs are for each row, as an H100 takes them.
+                // A matrix's columns are its planes. The costs are for each row, as an H100 takes
+                // them.
                 let (all, own) = ([Whole; 3], [Along(0), Whole, Whole]);
                 let (access, cuts, per_row) = match routine {
                     Routine::Entries(Entries::Transpose) => ([all; 3], Cuts::Planes, 0.0),
@@ -294,7 +296,8 @@ impl Primitive {
         }
     }
 
-    /// The constants that its kernel reads, if it has any: what a schedule calls them, and their numbers.
+    /// The constants that its kernel reads, if it has any: what a schedule calls them, and their
+    /// numbers.
     pub fn table(&self) -> Option<(&'static str, Vec<f32>)> {
         match self {
             Primitive::Filter(taps) => Some(("spectra", spectra::table(taps))),

@@ -1,4 +1,5 @@
-//! A checksum of how some values are computed: every operation on the way to them, with its constants.
+//! A checksum of how some values are computed: every operation on the way to them, with its
+//! constants.
 //!
 //! Checkpoints store it, so what is hashed here must never change.
 
@@ -20,7 +21,8 @@ impl<'a> Fingerprints<'a> {
         Self { program, needed, known: HashMap::new() }
     }
 
-    /// Marks values that no step computes, such as a loop's counter and state, by their place in a list.
+    /// Marks values that no step computes, such as a loop's counter and state, by their place in a
+    /// list.
     pub fn name(&mut self, depth: usize, values: impl IntoIterator<Item = Value>) {
         let numbered = values.into_iter().zip(0..);
         self.known.extend(numbered.map(|(value, place)| (value, combine([depth as u32, place]))));
@@ -73,7 +75,8 @@ impl<'a> Fingerprints<'a> {
     }
 }
 
-/// MurmurHash3's mixing. Nested CRCs would not notice `b` and `c` changing places in `(a - b) - (c - d)`.
+/// MurmurHash3's mixing. Nested CRCs would not notice `b` and `c` changing places in
+/// `(a - b) - (c - d)`.
 fn combine(numbers: impl IntoIterator<Item = u32>) -> u32 {
     numbers.into_iter().fold(1, |hash: u32, number| {
         let mixed = number.wrapping_mul(0xcc9e_2d51).rotate_left(15).wrapping_mul(0x1b87_3593);

@@ -12,8 +12,8 @@ pub enum Boundary {
     Wrap,
 }
 
-/// Element `i` of the result is element `i * step + by` of the operand, whose axis has `extent`. The
-/// result's may be longer or shorter. Under `Boundary::Wrap` no index is over one turn outside.
+/// Element `i` of the result is element `i * step + by` of the operand, whose axis has `extent`.
+/// The result's may be longer or shorter. Under `Boundary::Wrap` no index is over one turn outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Shift {
     pub axis: usize,

@@ -19,9 +19,9 @@ use crate::plan::{Core, Plan, Step};
 const PLAN_FILES: [&str; 4] = ["plan.txt", "plan.json", "plan.dot", "plan.html"];
 
 impl Plan {
-    /// Writes into a folder the graph after each pass (if [`keep_stages`](crate::Options::keep_stages)
-    /// was set), the plan in every format, and each kernel's CUDA source. It replaces the files of
-    /// an earlier dump and leaves any others.
+    /// Writes into a folder the graph after each pass (if
+    /// [`keep_stages`](crate::Options::keep_stages) was set), the plan in every format, and each
+    /// kernel's CUDA source. It replaces the files of an earlier dump and leaves any others.
     pub fn dump_to(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
         let stages = self
@@ -56,7 +56,8 @@ impl Plan {
     }
 }
 
-/// The files that a dump into this folder replaces or removes. Stale ones would pass for part of the new plan.
+/// The files that a dump into this folder replaces or removes. Stale ones would pass for part of
+/// the new plan.
 pub(crate) fn dump_files(folder: &Path) -> Vec<PathBuf> {
     let names = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
     let numbered = names.filter(|name| name.to_str().is_some_and(is_numbered_dump));

@@ -1,4 +1,5 @@
-//! Makes a file or a folder's slices appear whole or not at all, and never over what they must not replace.
+//! Makes a file or a folder's slices appear whole or not at all, and never over what they must not
+//! replace.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -16,8 +17,8 @@ fn unfinished() -> MutexGuard<'static, BTreeSet<PathBuf>> {
 }
 
 /// Removes all that this process has written of outputs which are not finished. Call it before a
-/// signal ends the program, from an ordinary thread. No output can start or finish until the returned
-/// guard is dropped.
+/// signal ends the program, from an ordinary thread. No output can start or finish until the
+/// returned guard is dropped.
 #[must_use = "hold it until the program has ended"]
 pub fn discard_unfinished() -> impl Sized {
     let mut folders = unfinished();
@@ -69,15 +70,17 @@ impl Staged {
         self.folder.join("new")
     }
 
-    /// Gives the file its name. Unless `replace` is set, that fails if another has taken the name meanwhile.
+    /// Gives the file its name. Unless `replace` is set, that fails if another has taken the name
+    /// meanwhile.
     pub fn commit(self, replace: bool) -> Result<()> {
         let _lock = unfinished();
         let rename = if replace { fs::rename } else { rename_new };
         rename(self.path(), self.destination.clone()).map_err(|error| self.failure(error))
     }
 
-    /// Gives the folder its name. If there is such a folder already, it stays, since it may be a link or
-    /// a mount point or hold other files: the new files move into it, in place of the `outdated` ones.
+    /// Gives the folder its name. If there is such a folder already, it stays, since it may be a
+    /// link or a mount point or hold other files: the new files move into it, in place of the
+    /// `outdated` ones.
     pub fn commit_folder(self, outdated: &[PathBuf]) -> Result<()> {
         let mut folders = unfinished();
         if !self.destination.exists() && fs::rename(self.path(), &self.destination).is_ok() {
@@ -125,7 +128,8 @@ impl Drop for Staged {
     }
 }
 
-/// The folder on whose disk an output will lie: itself if it is a folder already, or else its parent.
+/// The folder on whose disk an output will lie: itself if it is a folder already, or else its
+/// parent.
 pub(crate) fn folder_for(output: &Path) -> &Path {
     let parent = output.parent().filter(|parent| *parent != Path::new(""));
     if output.is_dir() { output } else { parent.unwrap_or(Path::new(".")) }

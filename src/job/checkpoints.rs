@@ -111,8 +111,9 @@ impl Checkpoints {
     }
 }
 
-/// The first release's checkpoints have no checksum of the graph. Its command line gave a cleaned scan's
-/// graph one more input instead, which held a checksum of the cleaning. This compares that and removes it.
+/// The first release's checkpoints have no checksum of the graph. Its command line gave a cleaned
+/// scan's graph one more input instead, which held a checksum of the cleaning. This compares that
+/// and removes it.
 fn check_released_cleaning(state: &mut State, cleaning: &Cleaning) -> Result<()> {
     let stamp = crc32fast::hash(serde_json::json!(cleaning).to_string().as_bytes()) as f32;
     let expected =

@@ -48,8 +48,8 @@ pub(super) fn options() -> Vec<Declared> {
     declare![MEND, RINGS, PAGANIN, ENERGY_KEV, DISTANCE_MM, BEAM_HARDENING]
 }
 
-/// The first release's checkpoints hold a checksum of this as JSON, so a new field must be left out of
-/// that while it is unset.
+/// The first release's checkpoints hold a checksum of this as JSON, so a new field must be left out
+/// of that while it is unset.
 #[derive(Clone, Default, PartialEq, Serialize)]
 pub(super) struct Cleaning {
     pub mend: Option<f64>,

@@ -12,7 +12,8 @@ use crate::state::Report;
 pub enum Event<'a> {
     /// Something that it has found or chosen, such as the center or the device.
     Note(&'a str),
-    /// Something that may make the result wrong. The [summary](crate::Summary::warnings) has these too.
+    /// Something that may make the result wrong. The [summary](crate::Summary::warnings) has these
+    /// too.
     Warning(&'a str),
     /// The plan is loaded, and its run begins.
     #[non_exhaustive]

@@ -1,5 +1,5 @@
-//! A reconstruction's graph: the scan's clean line integrals, the other files that the recipe names,
-//! and the algorithm.
+//! A reconstruction's graph: the scan's clean line integrals, the other files that the recipe
+//! names, and the algorithm.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -111,8 +111,8 @@ fn truncation(share: Tensor<'_>) -> Made<'_> {
     }
 }
 
-/// The slices that are written, and those that are reconstructed: a solver must account for all that
-/// their rays pass through.
+/// The slices that are written, and those that are reconstructed: a solver must account for all
+/// that their rays pass through.
 fn slices(setup: &mut Setup, asked: Option<Span>, kind: Kind) -> Result<[Range<usize>; 2]> {
     // A direct method pairs rows with slices, so it must not be given others.
     let has_spare_rows = kind == Kind::Direct
@@ -132,7 +132,8 @@ fn slices(setup: &mut Setup, asked: Option<Span>, kind: Kind) -> Result<[Range<u
     Ok([wanted, solved])
 }
 
-/// An input for each option that names images: the mask for the scan's rays, and the `solved` slices of any other.
+/// An input for each option that names images: the mask for the scan's rays, and the `solved`
+/// slices of any other.
 fn files<'g>(
     context: &mut Context<'_>,
     setup: &Setup,

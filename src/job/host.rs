@@ -1,4 +1,5 @@
-//! The option `host_budget` is for the whole process, and a plan gets what the program leaves of it.
+//! The option `host_budget` is for the whole process, and a plan gets what the program leaves of
+//! it.
 
 use crate::data::{Bytes, Shape, Source, elements};
 use crate::error::Error;

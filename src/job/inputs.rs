@@ -22,8 +22,9 @@ pub struct Inputs {
 }
 
 impl ScanFile {
-    /// Adds the scan's line integrals to a graph, with any flat and dark correction, and returns them with
-    /// the images to run it on. They are the inputs `projections`, `flats`, `darks` and `white level`.
+    /// Adds the scan's line integrals to a graph, with any flat and dark correction, and returns
+    /// them with the images to run it on. They are the inputs `projections`, `flats`, `darks` and
+    /// `white level`.
     ///
     /// ```no_run
     /// use sinograph::{Device, Graph, Options, compile, io::ScanFile, ndarray::Array3};

@@ -73,8 +73,8 @@ fn choice(text: &str) -> Result<Choice, &'static str> {
     Ok(Some((kind, numbers.collect::<Result<_, _>>()?)))
 }
 
-/// The device that a [`Recipe`] chooses, with its budgets and the compiler's options, for graphs of your
-/// own. It prints as the device, its model, and why the CPU was taken if a GPU was sought.
+/// The device that a [`Recipe`] chooses, with its budgets and the compiler's options, for graphs of
+/// your own. It prints as the device, its model, and why the CPU was taken if a GPU was sought.
 #[derive(Debug)]
 pub struct Machine {
     device: Device,
@@ -114,8 +114,8 @@ impl Machine {
         self.load_beside(graph, buffers).inspect(|loaded| announce(context, loaded.plan()))
     }
 
-    /// Scratch files go on the output's disk by default: the system's temporary folder is often small, or
-    /// is itself in memory.
+    /// Scratch files go on the output's disk by default: the system's temporary folder is often
+    /// small, or is itself in memory.
     fn new(given: &Given, output: Option<&Path>) -> Result<Self> {
         budgets(given)?;
         let device = match given.get(&DEVICE) {
@@ -154,7 +154,8 @@ impl fmt::Display for Machine {
     }
 }
 
-/// Only compiles. A kind of device with a budget is a target already, so it need not be on this machine.
+/// Only compiles. A kind of device with a budget is a target already, so it need not be on this
+/// machine.
 pub(super) fn plan(context: &Context<'_>, graph: &Graph, buffers: Buffers) -> Result<Plan> {
     let given = &context.recipe.given;
     let target = match given.get(&DEVICE) {

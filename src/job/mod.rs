@@ -53,7 +53,8 @@ use setup::Pixels;
 /// # Ok::<(), sinograph::Error>(())
 /// ```
 ///
-/// It prints nothing. No output may be a file that it reads, and a run that fails leaves no part of one.
+/// It prints nothing. No output may be a file that it reads, and a run that fails leaves no part of
+/// one.
 #[must_use]
 pub struct Job<'a> {
     file: ScanFile,
@@ -71,7 +72,8 @@ struct Context<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// Opens a `scan.toml`, a scanner's own file, or the folder that holds one. It reads no pixels yet.
+    /// Opens a `scan.toml`, a scanner's own file, or the folder that holds one. It reads no pixels
+    /// yet.
     pub fn open(path: impl AsRef<Path>, recipe: &Recipe) -> Result<Self> {
         let context = Context::new(recipe);
         Ok(Self { file: scan::open(path.as_ref(), &recipe.given)?, context })
@@ -82,7 +84,8 @@ impl<'a> Job<'a> {
         Ok(Self { file: scan::adopt(file, &recipe.given)?, context: Context::new(recipe) })
     }
 
-    /// Gives images in place of the file that an option such as `start`, `mask` or `prior` would name.
+    /// Gives images in place of the file that an option such as `start`, `mask` or `prior` would
+    /// name.
     pub fn with_images(mut self, option: &str, images: Images) -> Result<Self> {
         let about = self.context.recipe.declared(option)?.about;
         if !matches!(about.role, Role::Images(_)) {
@@ -100,8 +103,9 @@ impl<'a> Job<'a> {
         self
     }
 
-    /// Tells the listener what happens, from any thread. If it answers a [`Progress`](Event::Progress) or
-    /// an [`Iteration`](Event::Iteration) with `Break`, the run is cancelled.
+    /// Tells the listener what happens, from any thread. If it answers a
+    /// [`Progress`](Event::Progress) or an [`Iteration`](Event::Iteration) with `Break`, the run is
+    /// cancelled.
     pub fn watch(
         mut self,
         listener: impl Fn(Event<'_>) -> ControlFlow<()> + Send + Sync + 'a,
@@ -110,8 +114,9 @@ impl<'a> Job<'a> {
         self
     }
 
-    /// The schedule that a reconstruction would run. It reads no pixels, and the images may be absent.
-    /// With the options `device` and `memory_budget`, that device need not be on this machine.
+    /// The schedule that a reconstruction would run. It reads no pixels, and the images may be
+    /// absent. With the options `device` and `memory_budget`, that device need not be on this
+    /// machine.
     pub fn plan(self) -> Result<Plan> {
         let (file, mut context) = self.begin(Purpose::Plan)?;
         let reconstruction = Reconstruction::new(file, &mut context, Pixels::Unread)?;
@@ -125,7 +130,8 @@ impl<'a> Job<'a> {
         Ok(format!("{:#}", notes::info(&self.file)?))
     }
 
-    /// Checks the recipe, passes on the warnings so far, and applies the recipe's overrides to the scan.
+    /// Checks the recipe, passes on the warnings so far, and applies the recipe's overrides to the
+    /// scan.
     fn begin(self, purpose: Purpose) -> Result<(ScanFile, Context<'a>)> {
         let Self { file, context } = self;
         context.recipe.check(purpose)?;

@@ -40,8 +40,8 @@ pub(super) fn options() -> Vec<Declared> {
     declare![U16, REPORT, PROFILE]
 }
 
-/// Refuses outputs that name one file twice, or a file that the job reads. `written` are all that it
-/// will write, but for a dump.
+/// Refuses outputs that name one file twice, or a file that the job reads. `written` are all that
+/// it will write, but for a dump.
 pub(super) fn protect(
     context: &Context<'_>,
     file: &ScanFile,
@@ -81,8 +81,8 @@ fn is_folder(output: &Path) -> bool {
     output.to_string_lossy().ends_with(is_separator)
 }
 
-/// A folder of slices that was made before the run, because another output lies in it. It is removed
-/// again if it stays empty.
+/// A folder of slices that was made before the run, because another output lies in it. It is
+/// removed again if it stays empty.
 pub(super) struct MadeFolder(PathBuf);
 
 impl MadeFolder {
@@ -100,7 +100,8 @@ impl Drop for MadeFolder {
     }
 }
 
-/// A JSON file that is written after the run. Its name is checked before, so that a bad one wastes no work.
+/// A JSON file that is written after the run. Its name is checked before, so that a bad one wastes
+/// no work.
 pub(super) struct JsonFile {
     path: PathBuf,
     overwrite: bool,
@@ -137,7 +138,8 @@ pub(super) enum Place {
 }
 
 impl Place {
-    /// A file for an array on a grid, with notes of what made it. The run also writes the `other` files.
+    /// A file for an array on a grid, with notes of what made it. The run also writes the `other`
+    /// files.
     pub fn file(
         context: &Context<'_>,
         path: &Path,

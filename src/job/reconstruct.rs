@@ -20,8 +20,8 @@ use crate::settings::Role;
 use crate::{Bindings, LoadedPlan, Profile, Report, Sink, State, Timings, memory};
 
 impl Job<'_> {
-    /// Reconstructs into a `.npy`, `.tif` or `.h5` file, or into a `folder/` of TIFF slices. A preview and
-    /// notes go beside it.
+    /// Reconstructs into a `.npy`, `.tif` or `.h5` file, or into a `folder/` of TIFF slices. A
+    /// preview and notes go beside it.
     pub fn write(self, output: impl AsRef<Path>) -> Result<Summary> {
         self.reconstruct(Some(output.as_ref()))
     }

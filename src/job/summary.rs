@@ -24,7 +24,8 @@ pub struct Summary {
     pub center_column: Option<f64>,
     /// FBP's weights, if it ran.
     pub weighting: Option<Weighting>,
-    /// What the algorithm took from the data: `regularization`, `noise`, `rank`, or what one of your own reports.
+    /// What the algorithm took from the data: `regularization`, `noise`, `rank`, or what one of
+    /// your own reports.
     pub figures: BTreeMap<String, f32>,
     /// How many pixels had no usable counts.
     pub mended_pixels: u64,

@@ -1,7 +1,8 @@
-//! Brings steps together that can share a loop over tiles, so that an array is fetched once for all.
+//! Moves steps next to each other if they can share a nest, so that one fetch of a tile serves them
+//! all.
 //!
-//! A kernel that only reduces, and the download of an array, move up to just after their last
-//! operand. Downloads of scalars get out of the way, to the end.
+//! A kernel that only reduces, and the download of an array, move up to just after the step that
+//! makes their last operand. Downloads of scalars move to the end, where they split no nest.
 
 use std::collections::HashMap;
 

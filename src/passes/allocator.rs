@@ -1,4 +1,4 @@
-//! Packs things that are alive during runs of steps into one range of bytes, as they come.
+//! A first-fit allocator. Blocks may share bytes if they are not alive during the same steps.
 
 use std::ops::Range;
 

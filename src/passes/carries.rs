@@ -1,8 +1,9 @@
-//! Surrounds each loop's state with copies, so that a carry's four values can always share one
-//! buffer. Coalescing removes every copy that turns out to be needless, usually all of them.
+//! Surrounds each loop's state with copies. Then the four values of each part of it (initial,
+//! current, next and last) can always share one buffer. Coalescing removes every copy that turns
+//! out to be needless, usually all of them.
 //!
-//! The new state is first copied aside and then into place, because one carry's next value may be
-//! another's current one.
+//! The new state is first copied aside and then into place, because one part's next value may be
+//! another's current one, as when a loop swaps two arrays.
 
 use super::Draft;
 use crate::graph::{Block, Statement, Value};

@@ -71,10 +71,10 @@ impl Draft {
     }
 }
 
-/// The core that reduces `totals` outputs over a domain to `shape`.
+/// The core of a kernel that reduces `totals` of its outputs from its domain to `shape`.
 ///
-/// Few results with many terms are cut into enough parts to fill a GPU. The count depends on the
-/// shapes alone, so the order of the sum does too.
+/// A long sum is cut into enough partial sums to fill a GPU. Their number depends only on the
+/// shapes, so the terms are always added in the same order.
 pub(super) fn reduction(
     domain: Shape,
     shape: Shape,

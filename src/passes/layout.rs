@@ -1,10 +1,10 @@
 //! Chooses each array's axis order.
 //!
-//! A projector must read its source in its own order, and copies to and from the host,
-//! users' kernels and dense routines are row-major. Any other kernel can read and write any order elementwise, so the
-//! rest is a matter of speed: arrays that meet in a kernel or in a loop's state take one order, a
-//! projector's if one touches them. An array that is wanted in another order is converted once,
-//! where it is defined.
+//! A projector must read its source in its own order. Copies to and from the host, users' kernels
+//! and dense routines need row-major arrays. Any other kernel can read and write any order, but is
+//! fastest if all its arrays have the same. So the arrays of one kernel, or of one part of a loop's
+//! state, get one order: a projector's, if a projector uses any of them. An array that is wanted in
+//! another order is converted once, where it is defined.
 
 use std::collections::{HashMap, HashSet};
 
@@ -56,7 +56,8 @@ fn row_major_results(body: &Block<Action>) -> HashSet<Value> {
         .collect()
 }
 
-/// The arrays that a kernel walks through in step.
+/// The arrays that a kernel reads or writes at the same index, and that should therefore have one
+/// order.
 fn companions(kernel: &Kernel, draft: &Draft) -> Vec<Value> {
     let spans_domain = |expr: &Expr| match *expr {
         Expr::Load(value, _) if draft.layouts[value].shape == kernel.domain => Some(value),
@@ -142,7 +143,8 @@ impl Converter {
                             .iter_mut()
                             .for_each(|operand| self.want(operand, order));
                     }
-                    // Reading against the grain is as cheap as a conversion, but only once.
+                    // One read in the wrong order costs about as much as a conversion, so only what
+                    // a loop reads is converted.
                     for expr in kernel.exprs.iter_mut().filter(|_| in_loop) {
                         if let Expr::Load(value, _) | Expr::Select(value, ..) = expr {
                             self.want(value, self.preferred[*value]);

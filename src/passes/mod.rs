@@ -154,7 +154,7 @@ impl<'a> Compiler<'a> {
             });
         }
         residency::run(&mut plan, &budgets, &self.options);
-        // A long run is at stake, and this takes a tiny share of it.
+        // Plans in tiles run for long, so the checker's time is well spent.
         plan.check()?;
         if plan.arenas.iter().zip(&budgets).any(|(arena, budget)| arena > budget) {
             return Err(Error::Plan("its tiles pass a budget".into()));

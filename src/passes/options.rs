@@ -57,9 +57,9 @@ impl Options {
         self
     }
 
-    /// Deals the columns of [factorizations](crate::Matrix::cholesky) and solves over the devices in
-    /// blocks of at most this many, from 1 to 256. Even one GPU then goes through cusolverMg. Several
-    /// devices always deal, by default in blocks of up to 256.
+    /// Distributes the columns of [factorizations](crate::Matrix::cholesky) and solves over the
+    /// devices block-cyclically, in blocks of at most this many, from 1 to 256. Even one GPU then
+    /// goes through cusolverMg. Several devices always do so, by default in blocks of up to 256.
     pub fn deal_columns(self, block: usize) -> Self {
         Self { column_block: Some(block), ..self }
     }

@@ -43,7 +43,7 @@ struct Slot {
 #[derive(Clone)]
 struct Life {
     buffer: Slot,
-    /// Covers all its uses.
+    /// A time by which all its uses have ended.
     end: Clock,
     /// The depth of loops at its first write.
     depth: usize,
@@ -52,10 +52,11 @@ struct Life {
 struct Lives<'a> {
     arrays: &'a SecondaryMap<Value, Array>,
     buffers: Vec<Option<Life>>,
-    /// For each open loop, the buffers of the block around it that it touches. They live to its end.
+    /// For each open loop, the buffers of the block around it that it touches. They live to its
+    /// end.
     open: Vec<Vec<usize>>,
     deepest: usize,
-    /// Covers all steps so far.
+    /// A time by which all steps so far have ended.
     now: Clock,
 }
 
@@ -117,7 +118,8 @@ impl<'a> Lives<'a> {
 
 /// For each buffer, those that it may not overlap.
 fn conflicts(buffers: &[Slot], ends: &[Clock], starts: &[Clock]) -> Vec<Vec<usize>> {
-    // What has ended before every step from here on. A buffer that this covers is done with.
+    // For each step, what has ended before it and before all later ones. A buffer whose uses are
+    // all among those is free from there on.
     let mut settled = starts.to_vec();
     for step in (1..settled.len()).rev() {
         let later = settled[step].clone();

@@ -1,9 +1,13 @@
-//! Decides where the chunks of a tiled plan's whole arrays stay: two caches, one budget.
+//! Decides where each chunk of a tiled plan's arrays is kept: on a device, on the host or in a
+//! scratch file.
 //!
-//! The chunks of projections and of volumes are ranked in one list, by the time that a place on a
-//! device would save for each of their bytes. From the top they fill what the tiles leave of the
-//! devices, each preferring the one that uses it most; then the host's memory; then a scratch file.
-//! Chunks whose lives do not meet share a place. Only the ends of copies change, so the result cannot.
+//! The chunks that save the most time for each of their bytes stay on a GPU. For example, OS-SART
+//! fetches the volume once for each subset and the projections only once in all, so the volume's
+//! chunks go first. They fill the memory that the tiles leave, each on the device that uses it most
+//! if there is room. The rest fill the host's memory, and then a scratch file. Chunks that are not
+//! alive at the same time can share a place.
+//!
+//! This changes only where tiles are copied from and to, so it cannot change the result.
 
 use super::Options;
 use super::allocator::Allocator;
@@ -12,7 +16,7 @@ use crate::plan::{Address, Plan, Space};
 /// A copy costs the time of this many bytes besides its own, which puts small arrays first.
 const LATENCY: f64 = 1e5;
 
-/// The chunks to be placed come on the host, and all others on their device.
+/// On entry, the chunks that are still to be placed are marked as on the host.
 pub(super) fn run(plan: &mut Plan, budgets: &[u64], options: &Options) {
     let mut devices = vec![Allocator::default(); budgets.len()];
     for (allocator, &reserved) in devices.iter_mut().zip(&plan.arenas) {
@@ -61,7 +65,8 @@ struct Ranked {
     /// Its buffer, and its number there.
     chunk: [usize; 2],
     seconds_per_byte: f64,
-    /// The one that copies most of it first.
+    /// The devices that use it, from the one that copies the most of it to the one that copies the
+    /// least.
     devices: Vec<usize>,
 }
 

@@ -1,7 +1,8 @@
 //! Orders each block's statements for a low peak of memory.
 //!
-//! The best order is NP-hard to find, so this tries a few and keeps the lowest: the graph's own,
-//! and depth-first orders that, like Sethi and Ullman's, make the hungriest operand first.
+//! The best order is NP-hard to find, so this tries a few and keeps the one with the lowest peak:
+//! the graph's own, and depth-first orders that start with the operand which needs the most memory,
+//! as Sethi and Ullman's does.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};

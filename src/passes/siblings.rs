@@ -86,7 +86,8 @@ impl Merger {
         }
     }
 
-    /// An earlier kernel to merge with, and whether they meet at its place or at the end.
+    /// An earlier kernel to merge with, and whether the merged kernel goes in that one's place or
+    /// at the end.
     fn partner(&self, second: &Kernel, layouts: &SlotMap<Value, Layout>) -> Option<(usize, bool)> {
         let whole = second.loads().filter(|&value| layouts[value].shape == second.domain);
         let mut places =

@@ -1,12 +1,13 @@
 //! Assigns streams and waits.
 //!
-//! Steps are taken in order. Each goes to a stream on which it would sit behind no heavy work that
-//! it does not need anyway, its operand's if that is one. So independent projectors and filters
-//! spread out, copies of inputs and outputs move beside them, and light kernels follow their
-//! operands. If no stream is free, it takes the one with the least heavy work.
+//! Steps are taken in order. A stream is free for a step if all the heavy work that is queued on it
+//! must end before that step anyway. The step takes its operand's stream if that is free, else
+//! another free one, and else the one with the least heavy work. So independent projectors and
+//! filters spread out, copies of inputs and outputs run beside them, and light kernels follow their
+//! operands.
 //!
-//! A step depends on those whose buffers it reads or overwrites. Each carries a vector clock of all
-//! that ends before it does, and waits only for what its clock does not already cover.
+//! A step depends on the steps whose buffers it reads or overwrites. Each has a vector clock of all
+//! that ends before it does, and gets a wait only for what that clock does not already imply.
 
 use slotmap::SecondaryMap;
 
@@ -100,7 +101,7 @@ impl Assigner<'_> {
         assigned
     }
 
-    /// All streams meet at a loop's edge.
+    /// A loop's start and end are barriers for all streams.
     fn barrier(&mut self) {
         self.edge = self.done.len();
         let all = Clock(
@@ -126,7 +127,7 @@ impl Assigner<'_> {
         before
     }
 
-    /// `is_last` says that all streams meet next.
+    /// `is_last` says that a barrier follows.
     fn step(&mut self, action: Action, is_last: bool) -> Step {
         let id = self.done.len();
         let before = self.dependencies(id, &action);
@@ -159,11 +160,11 @@ impl Assigner<'_> {
     fn choose(&self, before: &[usize], action: &Action, is_last: bool) -> usize {
         let is_heavy = action.kernel().is_some_and(Kernel::is_heavy);
         if is_last && !is_heavy && action.kernel().is_some() {
-            // Nothing could start sooner for it, and a stream of its own would cost memory.
+            // Another stream would let nothing start sooner, and would cost memory.
             return before.first().map_or(0, |&step| self.done[step].0);
         }
         let streams = 0..self.lanes.len();
-        // What every stream has passed is needed anyway.
+        // Work that all streams have already waited for delays no step.
         let least =
             |stream: usize| self.lanes.iter().map(|lane| lane.clock.0[stream]).min().unwrap_or(0);
         let mut needed = Clock(streams.clone().map(least).collect());

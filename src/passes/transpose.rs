@@ -1,5 +1,5 @@
-//! cusolverMg cannot solve with the transpose of what it has factored. So a plan that deals its
-//! columns factors the transpose too, or instead.
+//! cusolverMg cannot solve with the transpose of a matrix that it has factored. So a plan that
+//! distributes a matrix over devices factors its transpose as well, or instead.
 
 use std::collections::HashMap;
 

@@ -1,11 +1,12 @@
-//! A step of dense linear algebra, and how its columns are dealt over devices.
+//! A step of dense linear algebra, and how its columns are distributed over devices.
 
 use std::ops::Range;
 
 use crate::graph::{Precision, Routine, Value};
 
-/// Its arrays are whole matrices, or in a nest some of their columns; the kernel's one move is then
-/// the first of those. A dealt step lists each device's operands, outputs and workspace in turn.
+/// Its arrays are whole matrices. In a nest they are some of the columns, and the kernel's one move
+/// is the index of the first. A distributed step lists the operands, outputs and workspace of each
+/// device in turn.
 #[derive(Clone, Debug)]
 pub(crate) struct Dense {
     pub routine: Routine,
@@ -23,7 +24,7 @@ impl Dense {
         self.distribution.map_or(1, |distribution| distribution.devices)
     }
 
-    /// Its deal, or the one that leaves all columns where they are.
+    /// Its distribution, or one that leaves all columns on one device.
     pub fn distribution_or_whole(&self) -> BlockCyclic {
         self.distribution
             .unwrap_or(BlockCyclic { devices: 1, block: self.shape[0].max(self.shape[1]) })
@@ -36,7 +37,7 @@ impl Dense {
     }
 }
 
-/// Blocks of columns go to the devices in turn, like cards. The last block may be short.
+/// Blocks of columns go to the devices in turn. The last block may be short.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct BlockCyclic {
     pub devices: usize,
@@ -44,12 +45,13 @@ pub(crate) struct BlockCyclic {
 }
 
 impl BlockCyclic {
-    /// On several devices cusolverMg solves for only so many right-hand sides, and leaves the others
-    /// wrong without a word. So a round of the deal has no more columns than this.
+    /// On several devices cusolverMg solves for only so many right-hand sides, and silently leaves
+    /// the others wrong. So one cycle, a block for each device, has no more columns than this.
     pub const MOST_RIGHT_HAND_SIDES: usize = 2048;
 
-    /// Cuts right-hand sides after whole rounds, into parts that are dealt like matrices of their own:
-    /// where each starts on every device, and how many columns it has.
+    /// Cuts right-hand sides into batches of whole cycles, so that each is distributed like a
+    /// matrix of its own. Returns the column at which each starts on every device, and how many
+    /// columns it has.
     pub fn batches(self, columns: usize) -> impl Iterator<Item = (usize, usize)> {
         let width =
             Self::MOST_RIGHT_HAND_SIDES - Self::MOST_RIGHT_HAND_SIDES % (self.devices * self.block);

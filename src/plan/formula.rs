@@ -66,7 +66,8 @@ fn formula(kernel: &Kernel, name: Namer<'_>) -> String {
     if named.is_empty() { equations } else { format!("{equations} where {}", named.join(", ")) }
 }
 
-/// Such as `b3, b4 = lu<f64>(b2) in b5`. A dealt step has each device's arrays, between bars.
+/// Such as `b3, b4 = lu<f64>(b2) in b5`. A distributed step shows each device's arrays, between
+/// bars.
 fn routine(kernel: &Kernel, dense: &Dense, name: Namer<'_>) -> String {
     let list = |all: &[Value]| {
         let own = |device| Vec::from_iter(dense.on(device, all).iter().map(|&value| name(value)));

@@ -54,9 +54,9 @@ pub struct Plan {
     pub(crate) warnings: Vec<String>,
 }
 
-/// A step runs after those before it on its stream, and after those that it waits for.
-/// A loop takes all streams: each trip starts when everything before it has ended, and so does
-/// whatever follows the loop. So waits never cross a loop's edge. Loops over `tiles` differ.
+/// A step runs after those before it on its stream, and after those that it waits for. The start of
+/// each trip of a loop is a barrier for all streams, and so is the loop's end, so no wait crosses
+/// either. Loops over `tiles` have no barrier between their trips.
 #[derive(Clone, Debug)]
 pub(crate) struct Step {
     /// Its place among all steps, a loop body's counted once.
@@ -185,7 +185,8 @@ impl Plan {
         self.stream_cost
     }
 
-    /// The most bytes that are alive at one step: a lower bound on the peak, for this order of steps.
+    /// The most bytes that are alive at one step: a lower bound on the peak, for this order of
+    /// steps.
     pub fn live_device_bytes(&self) -> u64 {
         most_alive(&self.buffers, self.arenas.len())
     }
@@ -200,8 +201,8 @@ impl Plan {
         loops(&self.body).iter().any(|inner| inner.tiles.is_some())
     }
 
-    /// What the algorithms found doubtful about their problem. A [loaded](crate::LoadedPlan::plan) plan also
-    /// says if it had to be planned again, or if its kernels cannot be cached.
+    /// What the algorithms found doubtful about their problem. A [loaded](crate::LoadedPlan::plan)
+    /// plan also says if it had to be planned again, or if its kernels cannot be cached.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -210,7 +211,7 @@ impl Plan {
         steps(&self.body).into_iter().filter_map(|step| step.action.kernel()).collect()
     }
 
-    /// The elements of the largest slab that a copy may pass through the host's hands.
+    /// The elements of the largest slab that a copy passes through a buffer on the host.
     pub(crate) fn slab_length(&self) -> usize {
         let copied = steps(&self.body).into_iter().filter_map(|step| step.action.copied());
         let slabs =
@@ -223,7 +224,7 @@ impl Plan {
         self.target.host_budget() - self.peak_host_bytes()
     }
 
-    /// The elements that a buffer of the moment may have.
+    /// The elements that a temporary buffer on the host may have.
     pub(crate) fn spare_slab(&self) -> usize {
         if self.spare_host_bytes() > 16 * SLAB as u64 { SLAB } else { SMALL_SLAB }
     }

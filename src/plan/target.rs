@@ -47,8 +47,8 @@ impl Target {
         Self { budgets: budgets.into_iter().collect(), ..self }
     }
 
-    /// Limits the host memory of a plan's arrays and buffers, a CPU's arenas included. What does not
-    /// fit goes to a [scratch file](crate::Device::scratch).
+    /// Limits the host memory of a plan's arrays and buffers, a CPU's arenas included. What does
+    /// not fit goes to a [scratch file](crate::Device::scratch).
     pub fn with_host_budget(self, host_budget: u64) -> Self {
         Self { host_budget, ..self }
     }

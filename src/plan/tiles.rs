@@ -2,11 +2,12 @@
 //!
 //! A nest of such loops works through whole arrays that lie anywhere: on any device, in host
 //! memory, in a file. Its steps fetch a part of each operand into a small buffer, run kernels on
-//! those, and store the results. All of a step's tiles have one shape, so a ragged last one reaches
-//! back over its neighbour, and stores only what is its own.
+//! those, and store the results. All of a step's tiles have one shape. So a last tile that would be
+//! short is moved back over its neighbour, and stores only the part that is new.
 //!
-//! All devices and streams meet before and after a nest, but not between its trips. Within it a
-//! wait means the other step's latest run, which for a later step is in an earlier trip.
+//! There is a barrier for all devices and streams before and after a nest, but none between its
+//! trips. Within it, a wait is for the other step's latest run. If that step comes later in the
+//! body, its latest run was in the trip before.
 
 use std::sync::Arc;
 
@@ -129,7 +130,7 @@ pub(crate) fn unroll(nest: &Loop<Step>) -> Vec<(&Step, usize)> {
             for statement in &inner.body {
                 match statement {
                     Statement::Loop(deeper) => visit(deeper, trip, runs),
-                    // A device with fewer tiles than another sits the last trips out.
+                    // A device with fewer tiles than another skips the last trips.
                     Statement::Step(step)
                         if (0..3).all(|level| trip[level] < step.tiles[level]) =>
                     {

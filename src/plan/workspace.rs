@@ -27,7 +27,7 @@ impl Dense {
         (bytes > 0).then(|| [bytes.div_ceil(4 * LINE), 1, LINE])
     }
 
-    /// CPUs put their dealt columns together again: the matrix, right-hand sides and pivots.
+    /// CPUs gather a distributed step's matrix, right-hand sides and pivots in one workspace.
     fn gathered_bytes(&self) -> usize {
         let [order, columns] = self.shape;
         let sides = if matches!(self.routine, Routine::Factor(_)) { 0 } else { columns };

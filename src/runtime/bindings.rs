@@ -67,7 +67,8 @@ impl<'a> Bindings<'a> {
     }
 
     /// Goes on from a saved state, to the bits of an unbroken run on the same device. A state from
-    /// another solver, geometry, input or graph is refused. All that comes before the loop runs again.
+    /// another solver, geometry, input or graph is refused. All that comes before the loop runs
+    /// again.
     pub fn resume(self, state: &'a State) -> Self {
         Self { resume: Some(state), ..self }
     }

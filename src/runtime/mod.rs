@@ -64,7 +64,7 @@ impl Runs {
 /// A row-major array at an offset in the arena of a step's device.
 type Rows = (u64, Shape);
 
-/// A way out of one device that another thread can use.
+/// Lets the writer thread download finished tiles while the main thread launches kernels.
 trait Downloader: Send {
     fn download(&mut self, rows: Rows, write: &mut Write<'_>) -> Result<()>;
 }
@@ -96,7 +96,7 @@ trait Backend: Send {
         progress: &Progress<'_>,
     ) -> Result<()>;
 
-    /// Lends the means to make the step's downloads, if the device can work on meanwhile.
+    /// A downloader for the step, if the device can go on working while another thread downloads.
     fn downloader(&mut self, step: &Step) -> Result<Option<Box<dyn Downloader>>>;
 
     /// Every transfer between arenas is one of these, also from one device to another.
@@ -106,10 +106,10 @@ trait Backend: Send {
 
     fn leave(&mut self, step: &Step) -> Result<()>;
 
-    /// Starts a trip of the loop at `depth`, once all streams have met.
+    /// Starts a trip of the loop at `depth`, after a barrier.
     fn start_trip(&mut self, depth: usize, trip: usize) -> Result<()>;
 
-    /// Makes all streams of all devices meet.
+    /// Keeps all later work on any stream of any device behind all earlier work.
     fn barrier(&mut self) -> Result<()>;
 
     /// Runs some trips of an innermost loop at once, or returns false to get them step by step.
@@ -121,7 +121,7 @@ trait Backend: Send {
         progress: &Progress<'_>,
     ) -> Result<bool>;
 
-    /// Starts copying scalars to the host, once all streams have met.
+    /// Starts copying scalars to the host, after a barrier.
     fn send_scalars(&mut self, offsets: &[u64]) -> Result<()>;
 
     /// Waits for the oldest of those copies.

@@ -1,9 +1,9 @@
 //! The walk over a nest of loops over tiles.
 //!
-//! Copies between arenas are only queued. Those from an input or the scratch file keep the host
-//! busy while the device works on earlier tiles. Those to an output or the scratch file would have
-//! it wait for the device, so on several streams they get a thread, and the walk goes on until a step
-//! needs them.
+//! Copies between arenas are only queued. The main thread reads inputs and the scratch file while
+//! the device works on earlier tiles. A write to an output or to the scratch file has to wait for
+//! the device. So on several streams a writer thread makes those, and the main thread goes on until
+//! a step needs that tile's memory.
 
 use std::ops::Range;
 use std::thread::{self, ScopedJoinHandle};
@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::graph::Loop;
 use crate::plan::{Action, Place, Space, Step, Transfer, Whole, unroll};
 
-/// Planes of a tile that pass through the host's hands.
+/// Planes of a tile that pass through a buffer on the host.
 struct Staged<'a> {
     end: Endpoint<'a>,
     region: Region,

@@ -36,7 +36,8 @@ fn bound_elements(plan: &Plan, step: &Step) -> usize {
 
 impl<'a> Progress<'a> {
     pub fn new(plan: &Plan, report: Option<Listener<'a>>) -> Self {
-        // About what a device gets done in the time that a file takes for one number.
+        // The voxel updates that a device makes in about the time that one number takes to read or
+        // write.
         let per_copied_element = match plan.target.kind() {
             DeviceKind::Cpu => 10.0,
             DeviceKind::Cuda => 1000.0,

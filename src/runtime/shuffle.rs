@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use crate::plan::Step;
 
-/// Reorders runs of steps between which the streams do not meet, keeping only their streams' order
-/// and waits.
+/// Reorders steps that have no barrier between them, keeping only their streams' order and their
+/// waits.
 pub(super) fn shuffle<'a>(
     runs: &[(&'a Step, usize)],
     random: &mut fastrand::Rng,

@@ -13,7 +13,7 @@ pub(super) fn recall(gpu: &Gpu) -> Option<Slopes> {
     serde_json::from_slice(&std::fs::read(path(gpu)?).ok()?).ok()
 }
 
-/// Failing to costs only another measurement, and so does a file that is half written.
+/// A failure to write them, or a half-written file, costs only another measurement.
 pub(super) fn keep(gpu: &Gpu, slopes: Slopes) {
     let _ = path(gpu).map(|path| std::fs::write(path, serde_json::json!(slopes).to_string()));
 }

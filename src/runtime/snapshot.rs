@@ -42,7 +42,8 @@ fn places(
 }
 
 impl Walk<'_, '_> {
-    /// Copies of some arrays: in memory if the host's budget has room, and else in the scratch folder.
+    /// Copies of some arrays: in memory if the host's budget has room, and else in the scratch
+    /// folder.
     pub(super) fn snapshot(&mut self, values: &[Value]) -> Result<Vec<Arc<dyn Source + Send>>> {
         let bytes = |value| 4 * elements(self.plan.layout(value).shape) as u64;
         let total = values.iter().copied().map(bytes).sum();

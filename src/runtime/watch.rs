@@ -1,7 +1,8 @@
-//! The walk over a watched loop: its reports, its condition, and saving and resuming its state.
+//! The walk over a solver's main loop: its reports, its stopping condition, and saving and resuming
+//! its state.
 //!
-//! The host reads an iteration's scalars while the device works on the next. It lets the device
-//! run dry only to learn a condition, or to save the state.
+//! The host reads an iteration's scalars while the device works on the next. The device is left
+//! idle only while the host tests a stopping condition or saves the state.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
@@ -88,8 +89,9 @@ impl<'a> Walk<'a, '_> {
 
             let must_wait = watch.has_condition || done == inner.trips && depth == 0;
             if self.receive(usize::from(!must_wait))? {
-                // Resumed, this state would take another iteration, so it is not saved. Only finishing
-                // the run keeps the work now, and cancellations go on waiting.
+                // This state is not saved, since a run that resumed from it would make one more
+                // iteration. So only finishing the run keeps the work, and a cancellation has to
+                // wait for that.
                 self.io.progress.add((inner.trips - done) as f64 * work);
                 return self.backend.barrier();
             } else if saves && (done == inner.trips || self.is_time_to_save()) {

@@ -15,8 +15,8 @@ use crate::error::{Error, Result};
 /// Turns text into a value, or says what to write instead.
 type Parse<T> = fn(&str) -> Result<T, &'static str>;
 
-/// An option whose values are of the type `T`. An [`Algorithm`](crate::algorithms::Algorithm) declares
-/// its own as constants:
+/// An option whose values are of the type `T`. An [`Algorithm`](crate::algorithms::Algorithm)
+/// declares its own as constants:
 ///
 /// ```
 /// use sinograph::Setting;
@@ -50,7 +50,8 @@ pub struct About {
     pub help: &'static str,
     /// Its value if it is not given.
     pub default: Option<&'static str>,
-    /// Its value if it is given without one, or as `true`. Such an option is switched off by `false`.
+    /// Its value if it is given without one, or as `true`. Such an option is switched off by
+    /// `false`.
     pub bare: Option<&'static str>,
     /// Whether it takes any number of values.
     pub is_list: bool,
@@ -78,7 +79,8 @@ pub(crate) enum Role {
 }
 
 impl<T: Clone> Setting<T> {
-    /// `value` is what the help calls its value, and `parse` reads one or says what to write instead.
+    /// `value` is what the help calls its value, and `parse` reads one or says what to write
+    /// instead.
     pub const fn new(
         name: &'static str,
         value: &'static str,
@@ -192,7 +194,8 @@ impl Setting<bool> {
 }
 
 impl Setting<PathBuf> {
-    /// An option that names a file of voxels, which [`Task::volume`](crate::algorithms::Task::volume) reads.
+    /// An option that names a file of voxels, which
+    /// [`Task::volume`](crate::algorithms::Task::volume) reads.
     pub const fn volume(name: &'static str, help: &'static str) -> Self {
         Self::new(name, "FILE", help, values::path).role(Role::Images(&[]))
     }

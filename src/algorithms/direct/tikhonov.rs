@@ -43,8 +43,8 @@ pub struct Posterior<'g> {
     pub volume: Tensor<'g>,
     /// `L`, as given or as chosen.
     pub regularization: Tensor<'g>,
-    /// The share of the volume that its first solve had wrong. One more solve mends most of that; over
-    /// a tenth, `L` is too small for `f32` data and the volume is in doubt.
+    /// The share of the volume that its first solve had wrong. One more solve mends most of that;
+    /// over a tenth, `L` is too small for `f32` data and the volume is in doubt.
     pub rounding: Tensor<'g>,
     slices: Slices<'g>,
     factor: Cholesky<'g>,
@@ -83,8 +83,8 @@ impl Tikhonov {
 }
 
 impl<'g> Posterior<'g> {
-    /// Each voxel's standard deviation, and the noise `s` behind it. Without a given `noise`, that is
-    /// estimated from the residual, and is NaN if the fit leaves none.
+    /// Each voxel's standard deviation, and the noise `s` behind it. Without a given `noise`, that
+    /// is estimated from the residual, and is NaN if the fit leaves none.
     pub fn uncertainty(&self, noise: Option<f32>) -> Result<[Tensor<'g>; 2]> {
         let Self { volume, regularization, slices, factor, .. } = self;
         let given = noise.unwrap_or(1.0);

@@ -27,8 +27,8 @@ pub struct Truncated<'g> {
 }
 
 impl Tsvd {
-    /// `L`, in square mm. It is raised to 1e-7 of the largest eigenvalue, below which `f32` data say
-    /// nothing. By default generalised cross-validation chooses it.
+    /// `L`, in square mm. It is raised to 1e-7 of the largest eigenvalue, below which `f32` data
+    /// say nothing. By default generalised cross-validation chooses it.
     pub fn regularization(self, regularization: f32) -> Self {
         Self { regularization: Some(regularization) }
     }

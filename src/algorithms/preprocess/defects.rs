@@ -22,8 +22,8 @@ pub fn mend<'g>(
 /// Takes out the stripes of up to `width` columns that would become rings.
 ///
 /// This is Rivers's normalisation, as Sarepy has it: what stands out of the mean over all views is
-/// subtracted from each. Medians do most of the smoothing, so that edges stay. A thin feature that is
-/// centered on the axis stands out too, and fades with the rings.
+/// subtracted from each. Medians do most of the smoothing, so that edges stay. A thin feature that
+/// is centered on the axis stands out too, and fades with the rings.
 pub fn remove_rings(line_integrals: Tensor<'_>, width: usize) -> Result<Tensor<'_>> {
     let [views, _, columns] = line_integrals.shape();
     require!(

@@ -1,8 +1,9 @@
 //! Phase retrieval from one distance.
 //!
-//! The filter is `1 / (1 - L^2 laplacian)` over each image. For one frequency along the rows, that is
-//! a tridiagonal system down the columns. Cyclic reduction solves it: each round adds the rows at
-//! twice the last distance, through a filter along the rows. So it takes only shifts and those filters.
+//! The filter is `1 / (1 - L^2 laplacian)` over each image. For one frequency along the rows, that
+//! is a tridiagonal system down the columns. Cyclic reduction solves it: each round adds the rows
+//! at twice the last distance, through a filter along the rows. So it takes only shifts and those
+//! filters.
 
 use std::f64::consts::{PI, TAU};
 

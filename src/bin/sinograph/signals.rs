@@ -1,5 +1,5 @@
-//! Ctrl-C, `kill` and a hang-up. They end the program, but only once nothing half written is left. A run
-//! that asks for it is cancelled instead, so that it can save its state.
+//! Ctrl-C, `kill` and a hang-up. They end the program, but only once nothing half written is left.
+//! A run that asks for it is cancelled instead, so that it can save its state.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::SeqCst;
@@ -34,8 +34,8 @@ pub fn listen() -> Outcome {
     start().map_err(|error| Failure::Failed(format!("cannot catch Ctrl-C: {error}")))
 }
 
-/// From now on the first signal only cancels the run. That holds even for a shell's background job, which
-/// starts with Ctrl-C ignored.
+/// From now on the first signal only cancels the run. That holds even for a shell's background job,
+/// which starts with Ctrl-C ignored.
 pub fn cancel_first() {
     CANCELS_FIRST.store(true, SeqCst);
     let _ = REQUESTS.into_iter().try_for_each(catch);
@@ -65,7 +65,8 @@ fn act() {
 
 #[cfg(unix)]
 fn is_ignored(signal: c_int) -> bool {
-    // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only fills that in.
+    // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only fills that
+    // in.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(signal, std::ptr::null(), &mut action) == 0

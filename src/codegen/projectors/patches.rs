@@ -32,8 +32,8 @@ type Margins = [[f64; 2]; 2];
 const RESAMPLING: Margins = [[0.0, 1.0], [2.0, 2.0]];
 
 impl Bundle {
-    /// The deepest first, but none deeper than a line. 64 gains about a sixteenth, so it must not
-    /// waste more than that beyond the line's end.
+    /// The depths to try, from the deepest that a line holds. A depth of 64 is about a sixteenth
+    /// faster than 32, so it is tried only if it wastes less than that beyond the line's end.
     fn depths(deepest: usize, length: usize) -> impl Iterator<Item = usize> {
         let pays = 15 * length.next_multiple_of(64) <= 16 * length.next_multiple_of(32);
         let deepest = deepest.min(if pays { 64 } else { 32 }).min(length.next_power_of_two());
@@ -69,8 +69,8 @@ impl Bundle {
     }
 }
 
-/// Bounds the steps along a patch's lines, from one of a thread's elements to the next. They pick
-/// the runs that are compiled; any step gives the right result.
+/// Tells the kernel how far apart a thread's successive samples can lie along a patch's lines. That
+/// picks the fast paths which are compiled; any spacing gives the right result.
 fn with_steps(instance: Instance, longest: f64, longest_inverse: f64) -> Instance {
     instance.float("SHORTEST_STEP", longest_inverse.recip()).float("LONGEST_STEP", longest)
 }

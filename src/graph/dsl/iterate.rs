@@ -50,8 +50,9 @@ impl Graph {
     /// the loop early, a run fails as soon as the state is not finite, and outside other loops the
     /// state can be [saved](crate::Bindings::checkpoints) and [resumed](crate::Bindings::resume).
     ///
-    /// A state resumes only in a loop of the same `name`, with the same inputs, operations and constants.
-    /// Put the solver's parameters into the name, so that a refusal can say what differs.
+    /// A state resumes only in a loop of the same `name`, with the same inputs, operations and
+    /// constants. Put the solver's parameters into the name, so that a refusal can say what
+    /// differs.
     ///
     /// ```
     /// use sinograph::Graph;

@@ -10,8 +10,8 @@ use crate::graph::{Entries, Op, Precision, Routine};
 
 /// A dense matrix of `f32` or `f64` that a graph will compute.
 ///
-/// `*` is the matrix product, and `+` and `-` work entry by entry. Operands must have one precision.
-/// A loop can use a matrix, and carries only tensors.
+/// `*` is the matrix product, and `+` and `-` work entry by entry. Operands must have one
+/// precision. A loop can use a matrix, and carries only tensors.
 ///
 /// ```
 /// use sinograph::{Device, Graph, Options, Precision, compile, ndarray::array};

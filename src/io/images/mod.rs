@@ -41,8 +41,8 @@ pub struct Images {
 }
 
 impl Images {
-    /// Opens a file, a dataset such as `scan.h5:/exchange/data`, a folder of TIFFs, or a glob. Files
-    /// go in natural order, so `2.tif` comes before `10.tif`.
+    /// Opens a file, a dataset such as `scan.h5:/exchange/data`, a folder of TIFFs, or a glob.
+    /// Files go in natural order, so `2.tif` comes before `10.tif`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let found = Self::matching(Path::new(""), &path.to_string_lossy())?;
@@ -63,8 +63,8 @@ impl Images {
         Self::new(opened.into_iter().collect::<Result<_>>()?)
     }
 
-    /// Images that come from an array, or from a reader of your own. `name` stands for them in messages;
-    /// if it is a file's path, no job's output can replace that file.
+    /// Images that come from an array, or from a reader of your own. `name` stands for them in
+    /// messages; if it is a file's path, no job's output can replace that file.
     pub fn from_source(
         name: impl AsRef<Path>,
         source: impl Source + Send + 'static,
@@ -86,7 +86,8 @@ impl Images {
         Ok(Self { files, frames, rows: 0..rows, columns: 0..columns, ahead: Mutex::default() })
     }
 
-    /// Takes a lone `.npy` file or dataset of two axes as a sinogram, `(view, column)`, not as one image.
+    /// Takes a lone `.npy` file or dataset of two axes as a sinogram, `(view, column)`, not as one
+    /// image.
     #[must_use]
     pub fn into_projections(mut self) -> Self {
         if let Some([file]) = Arc::get_mut(&mut self.files)
@@ -97,8 +98,8 @@ impl Images {
         self
     }
 
-    /// Some of the images, with a range of the rows and of the columns. Of the rest, no more is read
-    /// than the files' compression requires.
+    /// Some of the images, with a range of the rows and of the columns. Of the rest, no more is
+    /// read than the files' compression requires.
     pub fn cropped(
         &self,
         images: impl IntoIterator<Item = usize>,
@@ -169,7 +170,8 @@ impl Images {
         }
     }
 
-    /// How many images to decode at once, if a slab would leave threads idle or decode a block twice.
+    /// How many images to decode at once, if a slab would leave threads idle or decode a block
+    /// twice.
     fn batch(&self, plane: usize) -> Option<usize> {
         let ([depth, _], threads) = (self.files[0].block, rayon::current_num_threads());
         let wanted = if plane * threads > SLAB { threads.next_multiple_of(depth) } else { depth };

@@ -43,9 +43,9 @@ pub struct OutputFile {
 }
 
 impl OutputFile {
-    /// The path's ending picks the format: `.npy`, `.tif`, `.h5`, or `/` for a folder of TIFF slices.
-    /// Unless `overwrite` is set, an existing file is an error, and so is one that appears before
-    /// [`finish`](Self::finish).
+    /// The path's ending picks the format: `.npy`, `.tif`, `.h5`, or `/` for a folder of TIFF
+    /// slices. Unless `overwrite` is set, an existing file is an error, and so is one that appears
+    /// before [`finish`](Self::finish).
     pub fn create(path: impl AsRef<Path>, shape: Shape, overwrite: bool) -> Result<Self> {
         Self::create_among(path.as_ref(), shape, overwrite, &[])
     }
@@ -113,9 +113,9 @@ impl OutputFile {
         self
     }
 
-    /// Stores `u16` in place of `f32`: 0 for the range's first value and 65535 for its second, and the
-    /// same for all beyond them. Without a range it takes the array's, which waits in a scratch file
-    /// beside the output until that is known.
+    /// Stores `u16` in place of `f32`: 0 for the range's first value and 65535 for its second, and
+    /// the same for all beyond them. Without a range it takes the array's, which waits in a scratch
+    /// file beside the output until that is known.
     pub fn with_u16(mut self, range: Option<[f32; 2]>) -> Result<Self> {
         if let Some([low, high]) = range {
             require!(

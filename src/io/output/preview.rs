@@ -42,7 +42,8 @@ impl Preview {
     /// An earlier preview is replaced; any other file only if `overwrite` is set.
     pub fn create(path: impl AsRef<Path>, grid: &Grid, overwrite: bool) -> Result<Self> {
         let (shape, pixels) = (grid.shape(), pixels(grid));
-        // Of a long axis only the voxels that the picture shows are kept, so a huge slice takes no memory.
+        // Of a long axis only the voxels that the picture shows are kept, so a huge slice takes no
+        // memory.
         let kept =
             |axis: usize| if shape[axis] > LONGEST_SIDE { pixels[axis] } else { shape[axis] };
         let slices = [0, 1, 2].map(|axis| Array2::zeros(others(axis).map(kept)));

@@ -45,8 +45,8 @@ pub(super) fn check_dedicated(folder: &Path, own: &[PathBuf]) -> Result<()> {
     Err(Error::file(folder, message))
 }
 
-/// What a new volume of `count` slices replaces: the slices that were there when its run began, and any
-/// volume that has been written there since. A stray file that only has a slice's name stays.
+/// What a new volume of `count` slices replaces: the slices that were there when its run began, and
+/// any volume that has been written there since. A stray file that only has a slice's name stays.
 pub(super) fn outdated(folder: &Path, earlier: &[PathBuf], count: usize) -> Result<Vec<PathBuf>> {
     let is_outdated = |(place, path): &(usize, PathBuf)| {
         index(path).is_some_and(|index| index == *place || index < count) || earlier.contains(path)

@@ -11,7 +11,8 @@ use tiff::tags::Tag;
 use super::Header;
 use crate::data::elements;
 
-/// Writes all the directories. The planes are to follow. It is BigTIFF if 32-bit offsets will not do.
+/// Writes all the directories. The planes are to follow. It is BigTIFF if 32-bit offsets will not
+/// do.
 pub(super) fn create(path: &Path, header: &Header) -> TiffResult<File> {
     // Their length does not depend on the offsets in them.
     let mut start = directories::<TiffKindBig>(header, 0)?.len().next_multiple_of(64) as u64;

@@ -38,7 +38,8 @@ fn parse(text: &str) -> Result<Vec<f64>, String> {
         Line { number, text, fields: fields(text) }
     });
     let mut lines = Vec::from_iter(lines.filter(|line| !line.fields.is_empty()));
-    // The table starts under the last line that names its angles, or else at its first row of numbers.
+    // The table starts under the last line that names its angles, or else at its first row of
+    // numbers.
     let start = lines.iter().take(20).rposition(|line| {
         !line.pattern().contains(&true) && line.fields.iter().any(|field| is_name(field))
     });
@@ -137,7 +138,8 @@ fn has_decimal_commas(rows: &[Line]) -> Result<bool, String> {
     }
 }
 
-/// Splits at the first kind of separator that a line has. Where there is another, a comma is decimal.
+/// Splits at the first kind of separator that a line has. Where there is another, a comma is
+/// decimal.
 fn fields(line: &str) -> Vec<&str> {
     let spaced =
         Vec::from_iter(line.split_whitespace().filter(|word| !["°", "deg"].contains(word)));

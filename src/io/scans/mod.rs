@@ -20,8 +20,8 @@ use crate::error::{Error, Result, require};
 use crate::geometry::{Grid, Orbit, Scan};
 use locate::Format;
 
-/// A scan as a `scan.toml` or a scanner's own file describes it. Opening one reads the images' headers
-/// but no pixels, and images that are absent are an error only when asked for.
+/// A scan as a `scan.toml` or a scanner's own file describes it. Opening one reads the images'
+/// headers but no pixels, and images that are absent are an error only when asked for.
 #[derive(Debug)]
 pub struct ScanFile {
     path: PathBuf,
@@ -80,8 +80,9 @@ impl ScanFile {
         file.checked()
     }
 
-    /// A scan from a reader of your own, or from arrays through [`Images::from_source`]. `path` names it
-    /// in messages and notes. The projections are line integrals, until it is given flats or a white level.
+    /// A scan from a reader of your own, or from arrays through [`Images::from_source`]. `path`
+    /// names it in messages and notes. The projections are line integrals, until it is given flats
+    /// or a white level.
     pub fn new(path: impl AsRef<Path>, scan: Scan, projections: Images) -> Result<Self> {
         let (path, [views, images]) = (path.as_ref(), [scan.shape()[0], projections.shape()[0]]);
         angles::check_count("the geometry", views, images).in_file(path)?;
@@ -163,7 +164,8 @@ impl ScanFile {
         Ok(Self { scan: Scan::from_orbit(orbit)?, ..self })
     }
 
-    /// Takes the projections as counts of which the open beam gives this many, in place of any flats.
+    /// Takes the projections as counts of which the open beam gives this many, in place of any
+    /// flats.
     pub fn with_white_level(self, level: f32) -> Result<Self> {
         require!(
             level > 0.0 && level.is_finite(),

@@ -19,8 +19,9 @@ const ALGORITHM: Setting<String> =
     Setting::new("algorithm", "NAME", "The method of reconstruction", |name| Ok(name.into()))
         .default("fbp");
 
-/// How to make a volume of a scan: which part of it, the cleaning, the center, the grid, the algorithm
-/// and the device. It names no scan and no output, so it serves for many. A [`Job`](crate::Job) runs it.
+/// How to make a volume of a scan: which part of it, the cleaning, the center, the grid, the
+/// algorithm and the device. It names no scan and no output, so it serves for many. A
+/// [`Job`](crate::Job) runs it.
 ///
 /// Its options are those of the command line, with `_` for `-`.
 ///
@@ -53,8 +54,9 @@ impl Recipe {
 
     /// Sets an option, or says at once why it cannot have that value.
     ///
-    /// The value is text as the command line takes it, or a number, a list, a path or a range. `true`
-    /// stands for an option that is given bare, such as `--rings`, and `false` switches that off.
+    /// The value is text as the command line takes it, or a number, a list, a path or a range.
+    /// `true` stands for an option that is given bare, such as `--rings`, and `false` switches that
+    /// off.
     pub fn with(self, name: &str, value: impl Serialize) -> Result<Self> {
         let value = toml::Value::try_from(value).map_err(|error| {
             Error::Usage(format!("the option `{name}` cannot take this value ({error})"))
@@ -76,10 +78,12 @@ impl Recipe {
         Ok(Self { own: Some(algorithm), ..self })
     }
 
-    /// Lays this recipe over another, as the command line lays its options over those of `--recipe`.
+    /// Lays this recipe over another, as the command line lays its options over those of
+    /// `--recipe`.
     ///
-    /// What only the `base` has stays, unless it has lost its use: because this recipe chooses another
-    /// algorithm, say, or because of the `purpose`. Then it is left out, and the job warns of that.
+    /// What only the `base` has stays, unless it has lost its use: because this recipe chooses
+    /// another algorithm, say, or because of the `purpose`. Then it is left out, and the job warns
+    /// of that.
     pub fn over(self, base: Recipe, purpose: Purpose) -> Self {
         let mut merged = Self { own: self.own.or(base.own.clone()), ..base.clone() };
         merged.given.0.retain(|name, _| !self.off.contains(name));

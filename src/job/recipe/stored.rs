@@ -1,5 +1,5 @@
-//! A recipe in a file: a TOML table of `version` and the options, or the same under the key `recipe` of
-//! an output's notes. Every later release must read version 1.
+//! A recipe in a file: a TOML table of `version` and the options, or the same under the key
+//! `recipe` of an output's notes. Every later release must read version 1.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -16,13 +16,14 @@ use crate::settings::{About, Role};
 const VERSION: i64 = 1;
 
 impl Recipe {
-    /// Reads a TOML recipe, or the notes (`.meta.json`) of an earlier output. Paths in it are relative to it.
+    /// Reads a TOML recipe, or the notes (`.meta.json`) of an earlier output. Paths in it are
+    /// relative to it.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         Self::new().with_file(path)
     }
 
-    /// Sets the options that such a file has. A file that names an algorithm of your own can be read
-    /// only in this way, after [`with_algorithm`](Self::with_algorithm).
+    /// Sets the options that such a file has. A file that names an algorithm of your own can be
+    /// read only in this way, after [`with_algorithm`](Self::with_algorithm).
     pub fn with_file(mut self, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let (text, folder) =

@@ -1,7 +1,8 @@
-//! When each array is alive, counted in steps with a loop's body walked once.
+//! When each array is alive, counted in steps. A loop's body is counted once.
 //!
-//! An array that a loop reads but does not define lives to the loop's end. A carry's values cover
-//! the way around between them: `next` lives to the loop's end, and `current` from its start.
+//! An array that a loop reads but does not define lives to the loop's end, since the next trip
+//! reads it again. For the same reason a loop's `next` state lives to the loop's end, and its
+//! `current` state from the loop's start.
 
 use slotmap::SecondaryMap;
 
@@ -13,7 +14,8 @@ use crate::plan::Action;
 pub(super) struct Life {
     born: usize,
     dies: usize,
-    /// Whether its last step is done with each element by the time it writes that index.
+    /// Whether its last reader may overwrite it, because that reads each element only before it
+    /// writes the same index.
     dies_in_place: bool,
     /// How many steps or loops read it.
     pub readers: usize,
@@ -88,7 +90,8 @@ impl Lives {
                 Statement::Step(Action::Launch(kernel)) => {
                     for read in kernel.reads() {
                         let is_whole = draft.layouts[read.value].shape == kernel.domain;
-                        // A total may be written while other threads still read.
+                        // A reduction's result may be written while other threads still read the
+                        // operand.
                         let only_stores = kernel
                             .split_outputs()
                             .0

@@ -1,7 +1,8 @@
 //! Decides which arrays share a buffer.
 //!
-//! Arrays whose lives do not overlap merge: a carry's values always, then the two ends of a copy
-//! of a loop's state, which removes it, then a kernel's result with an operand that dies there.
+//! Two arrays can share one if their lives do not overlap. The pass merges, in this order: the four
+//! values of each part of a loop's state; the two ends of a copy of such state, which removes the
+//! copy; and a kernel's result with an operand that no later step reads.
 
 mod lives;
 
@@ -134,7 +135,8 @@ impl Sharing {
         classes
     }
 
-    /// A class's lives follow one another, so only the last few born before a life ends can meet it.
+    /// The lives in a class do not overlap each other. So a new life need be compared only with the
+    /// last few that begin before it ends.
     fn can_merge(&self, a: Value, b: Value) -> bool {
         let [few, many] = self.by_size(a, b).map(|class| &self.lives[class]);
         few.values().all(|life| {

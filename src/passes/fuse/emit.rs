@@ -133,7 +133,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// A value in memory. Inputs and repeated values are stored only when first needed there.
+    /// The array that holds a value. An input or a constant is stored only when a step first needs
+    /// it in memory.
     fn array(&mut self, value: Value, why: Stored) -> Value {
         if let Some(&array) = self.arrays.get(&value) {
             return array;

@@ -1,11 +1,12 @@
 //! Decides which values share a kernel.
 //!
-//! Going backwards, a value joins its readers' kernel if they all have the same one, so nothing
-//! is computed twice. Otherwise it is stored, and starts a kernel. Only a stencil repeats work:
-//! cheap arithmetic beneath a shift is computed at each site that reads it.
+//! The pass goes from the outputs back to the inputs. If all of a value's readers are in one
+//! kernel, the value joins it. Otherwise it is stored, and starts a kernel of its own, so nothing
+//! is computed twice. The exception is a stencil: cheap arithmetic under a shift is computed again
+//! for each neighbour that is read.
 //!
-//! Constants, coordinates and subset selections cost nothing to repeat: every kernel that wants
-//! one has its own.
+//! Constants, coordinates and selections of a subset cost nothing to repeat, so every kernel that
+//! wants one has its own.
 
 use slotmap::SecondaryMap;
 
@@ -28,7 +29,7 @@ pub(super) struct Group {
     pub domain: Shape,
     /// Its projector, reduction or filter.
     pub core: Option<Value>,
-    /// A backprojection of ones that rides on the core.
+    /// A backprojection of ones, which the core computes alongside its own.
     pub coverage: Option<Value>,
     /// Whether it combines several projectors, which then all stay out of it.
     is_junction: bool,
@@ -185,8 +186,9 @@ impl Grouper<'_> {
                 None => (Some(value), None),
                 Some(core) if rides(value, core) => (Some(core), Some(value)),
                 Some(core) if rides(core, value) => (Some(value), Some(core)),
-                // As one's epilogue the arithmetic would make it wait for the other. They are kept
-                // apart on one stream too, so that streams never change a kernel or its rounding.
+                // Fused into one projector, this arithmetic would make it wait for the other. They
+                // are kept apart on one stream too, so that streams never change a kernel or its
+                // rounding.
                 Some(core) if core != root && group.coverage.is_none() => {
                     (group.core, group.is_junction) = (None, true);
                     self.start(core, depth, Stored::Junction);

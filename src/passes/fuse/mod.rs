@@ -9,7 +9,8 @@ use super::Draft;
 use crate::graph::Program;
 use crate::plan::DeviceKind;
 
-/// With `merge` off, each operation gets a kernel of its own. Workspaces are for one `kind` of device.
+/// With `merge` off, each operation gets a kernel of its own. Workspaces are for one `kind` of
+/// device.
 pub(super) fn run(program: &Program, merge: bool, kind: DeviceKind) -> Draft {
     emit::emit(program, &groups::Groups::new(program, merge), kind)
 }

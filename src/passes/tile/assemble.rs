@@ -1,4 +1,4 @@
-//! Numbers the steps, weaves the devices' nests into one, and gives every array its buffer.
+//! Interleaves the devices' nests into one, numbers the steps, and gives every array its buffer.
 
 use std::collections::HashMap;
 

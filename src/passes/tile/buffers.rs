@@ -1,7 +1,8 @@
 //! Gives a nest's tiles their memory.
 //!
 //! On one stream tiles share it wherever their lives allow, and update one another in place. On
-//! several each has its own, so that a fetch for the next trip waits only for its own tile's readers.
+//! several each has its own, so that a fetch for the next trip waits only for its own tile's
+//! readers.
 
 use std::cmp::Reverse;
 

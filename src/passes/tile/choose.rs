@@ -1,7 +1,8 @@
-//! Picks a group's tiles for one device: of those that fit, the cheapest by a rough model.
+//! Picks a group's tiles for one device: of the sizes that fit, the cheapest by a rough cost model.
 //!
-//! Large tiles repeat less of a projector's source and keep a GPU full. Small ones leave memory to
-//! the caches. The choice depends on neither the streams nor the caches, so the bits do not either.
+//! Large tiles fetch less of a projector's source twice, and keep a GPU full. Small ones leave more
+//! memory to the caches. The choice does not depend on the number of streams or on what is cached,
+//! so neither changes the result's bits.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -40,8 +41,9 @@ pub(super) struct Room {
 }
 
 impl Room {
-    /// A byte of tiles is a byte less of cache. Even a spare one costs a little, since the first and
-    /// the last tile's copies overlap with nothing.
+    /// The cost of taking memory for tiles, since the caches lose it. Memory that they cannot use
+    /// costs a little too: larger tiles lengthen the first fetch and the last store, which overlap
+    /// with no kernel.
     fn memory_cost(self, bytes: u64) -> f64 {
         let uses = if self.is_setup { USUAL_TRIPS } else { 1.0 };
         (uses * bytes.saturating_sub(self.spare) as f64).max((bytes / 8) as f64)
@@ -158,7 +160,8 @@ fn reach(
     (0..cut.count()).map(of_tile).collect()
 }
 
-/// A band's slab stays while blocks of views pass, or each block fetches its own, perhaps in parts.
+/// The tilings of a forward projection. Either the slab that a band of rows sees stays on the
+/// device for all its views, or each block of views fetches its own slab, perhaps in parts.
 fn forward(projection: &Projection, slots: &Range<usize>, bands: &Cut) -> Vec<Tiling> {
     let system = &*projection.system;
     let ([nz, ny, _], reach) =
@@ -184,7 +187,8 @@ fn forward(projection: &Projection, slots: &Range<usize>, bands: &Cut) -> Vec<Ti
     tilings
 }
 
-/// A slab stays while the blocks of views that see it pass, each with the rows that it needs.
+/// The tilings of a backprojection. A slab stays on the device, and the views that see it are
+/// fetched block by block, each with only the rows that it needs.
 fn backward(projection: &Projection, cuts: [Cut; 2]) -> Vec<Tiling> {
     let [slots, rows, _] = projection.range();
     let reach =
@@ -212,7 +216,7 @@ fn cost(nest: &Nest, group: &Group, tiling: &Tiling, arrays: &Arrays) -> f64 {
         .zip(tiling.source.as_ref().map(Source::share));
     let bytes = |value| arrays.layouts[value].bytes() as f64;
     let of_kernel = |kernel: &Kernel| {
-        // Reading a projector's source is part of its updates.
+        // The cost of reading a projector's source is already in its count of updates.
         let whole = kernel
             .core
             .operands()
@@ -231,7 +235,8 @@ fn cost(nest: &Nest, group: &Group, tiling: &Tiling, arrays: &Arrays) -> f64 {
     let once =
         |step: &Step| step.action.transfer().map_or_else(|| of_kernel(step.kernel()), of_copy);
     let steps = nest.steps.iter().map(|(_, step)| step.tile_count() as f64 * (LAUNCH + once(step)));
-    // A tile's fetches share the bus, so its second part waits if the first does not outlast them all.
+    // All of a tile's fetches share the bus. If they take longer than the kernel on the source's
+    // first part, the second part arrives late.
     let lateness = nest.steps.iter().map(|(section, step)| match (section, &step.action) {
         (Section::Before | Section::Part, Action::Fetch(_)) => once(step),
         (Section::Part, Action::Launch(_)) => -once(step),

@@ -45,7 +45,8 @@ impl Cut {
         origin..origin + self.length()
     }
 
-    /// The elements at a tile's start that are not its own.
+    /// How many elements at a tile's start belong to the tile before. Only a last tile, moved back
+    /// to keep its length, has any.
     pub fn skip(&self, index: usize) -> usize {
         self.own(index).start - self.tile(index).start
     }

@@ -106,7 +106,8 @@ impl WholeMatrixStep {
     }
 }
 
-/// One for each of a device's blocks. A device with none gets an empty one, so that its tile is made.
+/// One for each of a device's blocks. A device with none gets an empty one, so that its tile is
+/// made.
 fn regions(distribution: BlockCyclic, device: usize, [columns, rows, _]: Shape) -> Vec<TileRegion> {
     let region = |(start, own): (usize, std::ops::Range<usize>)| TileRegion {
         origin: [own.start - start, 0],

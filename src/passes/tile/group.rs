@@ -1,7 +1,8 @@
 //! Which neighbouring steps share one nest of loops, and along which axes it may cut them.
 //!
-//! A later member takes an earlier one's result straight from its tile, so a result that nothing
-//! else reads is never stored. It must therefore read it within that tile.
+//! A later member of a group reads an earlier one's result straight from its tile, so a result that
+//! nothing else reads is never stored. That works only if the later member reads nothing outside
+//! that tile.
 
 use std::ops::Range;
 
@@ -126,7 +127,8 @@ impl Group {
         }
         let is_too_early =
             gathered(action, self.cuts, arrays).iter().any(|value| made.contains(value));
-        // In place, its first tiles would overwrite what an earlier member's later ones still need.
+        // If it updated that array in place, it would overwrite parts that an earlier member still
+        // has to fetch for later tiles.
         let buffer = |value: Value| arrays.buffers.get(value).map(|array| array.buffer);
         // Only the rows that are read get fetched, so a shift along them counts too.
         let needed = self.actions().flat_map(|member| gathered(member, Cuts::Both, arrays));

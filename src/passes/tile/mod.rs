@@ -2,9 +2,9 @@
 //!
 //! Every array but a scalar stays whole, in chunks that `residency` will place. Neighbouring
 //! kernels form a `group`, whose result is divided evenly among the devices. For each device,
-//! `choose` picks the `cuts` that fit its budget, and `nest` writes the steps for one tile. A device
-//! makes its tiles of the result entirely, so devices meet only through the whole arrays: a halo
-//! exchange is a fetch that reaches into a neighbour's chunk.
+//! `choose` picks the `cuts` that fit its budget, and `nest` writes the steps for one tile. A
+//! device computes its tiles of the result completely, so devices exchange data only through the
+//! whole arrays: a halo exchange is a fetch that reaches into a neighbour's chunk.
 
 mod assemble;
 mod buffers;

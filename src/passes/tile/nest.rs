@@ -61,7 +61,8 @@ pub(super) fn build(
     Builder::new(group, tiling, overlaps, false, arrays).run(partials).0
 }
 
-/// Looks at a nest that has its shapes but none of its numbers for each tile, and forgets it.
+/// Builds a nest with its shapes but without its numbers for each tile, lets the caller measure it,
+/// and discards it.
 pub(super) fn sketch<T>(
     group: &Group,
     tiling: &Tiling,
@@ -79,7 +80,8 @@ pub(super) fn sketch<T>(
     seen
 }
 
-/// An array for the tiles' parts of a total, and the group that combines them in one tile, in order.
+/// An array for the tiles' parts of a total, and the group that combines them in one tile, in
+/// order.
 pub(super) fn combination(
     total: Output,
     tiles: usize,
@@ -292,7 +294,8 @@ impl<'a> Builder<'a> {
         self.push(Section::After, Action::Launch(kernel));
     }
 
-    /// Keeps out of the totals what a ragged last tile shares with its neighbour.
+    /// A last tile is moved back to keep its length. This keeps the part that it shares with its
+    /// neighbour out of the totals.
     fn count_own_terms(&self, kernel: &mut Kernel, axis: usize) {
         let cut = &self.tiling.cuts[axis];
         if cut.skip(cut.count() - 1) > 0 {
@@ -305,7 +308,8 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Makes an output `nothing` where an index along an axis, moved by the tile's distance, falls outside.
+/// Makes an output `nothing` where an index along an axis, moved by the tile's distance, falls
+/// outside.
 pub(super) fn mask(
     kernel: &mut Kernel,
     output: usize,

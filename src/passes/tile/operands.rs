@@ -1,7 +1,9 @@
-//! Fetches what a tile's elementwise arithmetic reads, halos included, and points it there.
+//! Fetches what a tile's elementwise arithmetic reads, halos included, and makes the kernel read it
+//! from there.
 //!
-//! A stencil keeps its meaning by keeping its indices: they are moved from the tile to the whole
-//! domain, go through the graph's own shifts and boundaries, and are moved into the fetched part.
+//! A stencil must find the same neighbours and boundaries as on the whole array. So each index is
+//! moved from the tile to the whole array, goes through the graph's own shifts and boundaries, and
+//! is then moved into the part that was fetched.
 
 use std::sync::Arc;
 
@@ -66,7 +68,8 @@ fn cover(cut: &Cut, sites: &[Site], axis: usize, extent: usize) -> (usize, Vec<u
             .collect();
         read.sort_unstable();
         let straight = (read[read.len() - 1] + 1 - read[0], read[0]);
-        // Planes may go round the end, leaving out a gap.
+        // A shift that wraps around reads planes at both ends. One fetch can wrap too, and so skip
+        // the planes between.
         let round = read
             .windows(2)
             .filter(|_| axis == 0)
@@ -126,7 +129,8 @@ impl Builder<'_> {
         });
         let section = match extents[0] {
             1 => Section::Band,
-            // It then has all the parts' time to arrive.
+            // Fetched before the loop over the source's parts, it can arrive while they are
+            // projected.
             _ if self.overlaps && tiling.counts(Level::Parts)[2] > 1 => Section::Before,
             _ => Section::After,
         };
@@ -150,7 +154,8 @@ impl Builder<'_> {
         self.push(section, Action::Fetch(transfer));
     }
 
-    /// Fetches the parts of a core's own operands that its description asks for, and returns their tiles.
+    /// Fetches the parts of a core's own operands that its description asks for, and returns their
+    /// tiles.
     pub fn fetch_core_operands(&mut self, kernel: &Kernel) -> Vec<Value> {
         let (description, cuts) = (kernel.describe(), &self.tiling.cuts);
         let fetch = |(index, &operand): (usize, &Value)| {

@@ -45,8 +45,8 @@ fn conflict(a: &Step, b: &Step) -> bool {
         || a_reads.iter().any(|tile| b_writes.contains(tile))
 }
 
-/// A step waits for those on other streams that it conflicts with, unless it follows a later one
-/// which follows them on every trip.
+/// The steps on other streams that a step must wait for, because they use its tiles. One is left
+/// out if another of those waits implies it on every trip.
 fn waits(steps: &[&mut Step], index: usize) -> Vec<usize> {
     let own = &steps[index];
     let mut followed: Vec<&Step> = Vec::new();

@@ -55,7 +55,8 @@ impl Builder<'_> {
 
         let ordered = self.tile(Layout { order: direction.orders()[0], ..Layout::row_major(part) });
         let mut copy = Kernel::copy(fetched, ordered, part, Stored::Reordered);
-        // What was not fetched may have a weight of zero, or belong to another part.
+        // Masks the cells that were not fetched. The projector may still read them, with a weight
+        // of zero or on behalf of another part.
         let axis = usize::from(direction != Direction::Forward);
         let starts = regions.iter().map(|region| -(region.skip[axis] as i32));
         let ends = regions

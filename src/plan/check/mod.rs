@@ -1,10 +1,12 @@
 //! Checks a plan without trusting the passes, whose code it does not use.
 //!
-//! It runs the plan on names instead of numbers. The arena is cut into cells at every array's
-//! ends, and each cell remembers which values it holds and which steps last touched it. A read
-//! must find its value in every cell, and two steps that touch one cell, one of them writing, must
-//! be ordered by their streams and waits. A loop's body is run twice: every trip destroys the same
-//! cells, so the second sees all that a later one would. Loops over `tiles` run every trip.
+//! It runs the plan on names instead of numbers. The arena is cut into cells wherever an array
+//! starts or ends, and each cell remembers which values it holds and which steps last touched it. A
+//! read must find its value in every one of its cells. If two steps touch one cell and one of them
+//! writes, their streams and waits must put them in order.
+//!
+//! A loop's body is run twice: every trip overwrites the same cells, so the second trip shows any
+//! fault that a later one would have. Loops over `tiles` run every trip.
 
 #[cfg(test)]
 mod tests;
@@ -113,7 +115,7 @@ impl Checker<'_> {
         self.hand_over(inner.carries.iter().map(|carry| (carry.next, carry.last)).collect())
     }
 
-    /// A loop's edge: all streams meet, and the state takes new names without moving.
+    /// A loop's start or end: a barrier, at which the state takes new names and stays where it is.
     fn hand_over(&mut self, names: Vec<(Value, Value)>) -> Verdict {
         (self.seen, self.tails, self.settled) = (HashMap::new(), HashMap::new(), self.now);
         for &(old, new) in &names {
@@ -147,7 +149,7 @@ impl Checker<'_> {
             && self.plan.layout(a).matches(&self.plan.layout(b))
     }
 
-    /// Writes whole arrays while all streams have met.
+    /// Writes whole arrays at a barrier.
     fn fill(&mut self, values: impl Iterator<Item = Value> + Clone, depth: usize) -> Verdict {
         for value in values.clone() {
             self.check_room(value, depth)?;
@@ -167,7 +169,8 @@ impl Checker<'_> {
 
     /// On a first trip, the steps of its `nest` that it waits for may not have run.
     fn step(&mut self, step: &Step, depth: usize, nest: Range<usize>) -> Verdict {
-        // A nest answers for the whole arrays that its tiles come from and go to.
+        // The whole arrays that tiles come from and go to are checked for the nest as a whole, in
+        // `tiles`.
         let whole = step.action.transfer().and_then(|transfer| transfer.array());
         let [reads, writes] = [step.action.reads(), step.action.writes()].map(|mut values| {
             values.retain(|&value| Some(value) != whole);
@@ -242,8 +245,9 @@ impl Checker<'_> {
         }
     }
 
-    /// A step reaches only its own device, and a dealt one has a share on each. Its threads run in
-    /// no order, so it may write over an operand only element by element.
+    /// A step may use only its own device's arrays, and a distributed one has a share on each
+    /// device. A kernel's threads run in no order, so it may overwrite an operand only element by
+    /// element.
     fn check_own_arrays(
         &self,
         step: &Step,

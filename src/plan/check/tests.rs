@@ -55,7 +55,7 @@ fn any_two_live_buffers_overlapped_are_rejected() {
     for good in [good_plan(1), good_plan(2)] {
         let mut pairs = 0;
         for (moved, a) in good.buffers.iter().enumerate() {
-            // Two that meet in one step only may be a legal update in place.
+            // Two that are both alive in only one step may be a legal update in place.
             let is_alive_too = |b: &&Buffer| a.life[0] < b.life[1] && b.life[0] < a.life[1];
             for b in good.buffers[..moved].iter().filter(is_alive_too) {
                 let mut plan = good.clone();

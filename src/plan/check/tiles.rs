@@ -1,11 +1,11 @@
 //! Checks a nest of loops over tiles.
 //!
-//! Its steps are checked like any others, on every trip. Besides, each tile remembers which part
-//! of its array it holds: a kernel's operands must agree on that, a stencil must find its halo, and a
+//! Its steps are checked like any others, on every trip. Besides, each tile remembers which part of
+//! its array it holds: a kernel's operands must agree on that, a stencil must find its halo, and a
 //! store must put the tile where it belongs. The stores must cover their array exactly once.
 //!
 //! It takes on trust which rows and slices a projector needs, as it does the projector itself, and
-//! which columns are dealt to which device.
+//! which device holds which columns of a matrix.
 
 use std::collections::HashMap;
 
@@ -34,7 +34,7 @@ impl Checker<'_> {
         self.hand_over(Vec::new())?;
 
         let name = |value: Value| format!("b{}", self.plan.arrays[value].buffer);
-        // Looking only now also finds an array that a tile has been put on.
+        // Checking after the nest also finds an array that a tile has overwritten.
         if let Some(lost) =
             fetches.iter().filter_map(|fetch| fetch.array()).find(|&array| !self.holds(array))
         {
@@ -135,7 +135,7 @@ fn follow(plan: &Plan, step: &Step, tile: usize, origins: &mut HashMap<Value, Or
             );
         }
         Action::Store(Transfer { tile: value, regions, .. }) => {
-            // A dealt step's results come from outside the nest.
+            // A distributed step runs outside the nest, so its results have no known origin.
             let origin = origins.get(value).copied().unwrap_or_default();
             if (0..2).any(|axis| origin[axis].is_some_and(|own| own != regions[tile].origin[axis]))
             {

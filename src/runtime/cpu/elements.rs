@@ -11,7 +11,8 @@ use crate::graph::{Arithmetic, Value};
 use crate::plan::{Expr, Kernel, Layout, Output, Plan, Site, Subset};
 
 thread_local! {
-    /// Spent registers. Freed, a large kernel's would go back to the system after each tile.
+    /// Registers that are kept for the next tile. If they were freed, a large kernel's would go
+    /// back to the system each time.
     static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) };
 }
 

@@ -124,8 +124,8 @@ impl Arena {
         queued.result().and(self.stream.synchronize()).during("copying between host and device")
     }
 
-    /// Queues a copy from this arena to another, or within it. Between two GPUs it goes peer to peer
-    /// if that is enabled, and through the driver's own buffers if not.
+    /// Queues a copy from this arena to another, or within it. Between two GPUs it goes peer to
+    /// peer if that is enabled, and through the driver's own buffers if not.
     pub fn send(&self, to: &Arena, stream: &CudaStream, mut runs: Runs) -> Result<()> {
         if runs.from.1 == runs.bytes && runs.to.1 == runs.bytes {
             (runs.count, runs.bytes) = (1, runs.count * runs.bytes);

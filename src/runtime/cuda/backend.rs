@@ -1,5 +1,5 @@
-//! A plan on its GPUs. Loops and scalars are the first one's business, and the others only take
-//! tiles. The host waits for all of them wherever they must meet.
+//! A plan on its GPUs. The first one runs the loops' counters and the arithmetic on scalars, and
+//! the others only compute tiles. At a barrier the host waits for all of them.
 
 use std::ops::Range;
 
@@ -144,7 +144,8 @@ impl Backend for Cuda {
         trips: Range<usize>,
         progress: &Progress<'_>,
     ) -> Result<bool> {
-        // A library's kernels could join a graph only by a capture.
+        // A library's kernels could be put in a CUDA graph only by stream capture, which `Replay`
+        // avoids.
         let replays =
             !self.profiled && body.iter().all(|step| step.action.library_call().is_none());
         if replays {

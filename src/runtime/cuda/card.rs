@@ -1,6 +1,6 @@
 //! One device's share of a plan. The host only queues work: it sets a loop's counter in stream
-//! order, replays a batch of trips as one CUDA graph, and learns of progress from events that it does
-//! not wait for.
+//! order, replays a batch of trips as one CUDA graph, and learns of progress from events that it
+//! does not wait for.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -33,16 +33,17 @@ pub(super) struct Card {
     /// By step.
     calls: HashMap<usize, Vec<Call>>,
     profiled: bool,
-    /// Whether a span ends where its stream waits. Tiles wait too often, and mostly for copies that
-    /// count as kernels.
+    /// Whether a timed span ends where its stream waits for another. It does not in tiles, where
+    /// waits are too many and are mostly for copies that count as kernel time anyway.
     times_waits: bool,
 }
 
-/// What it takes to write tiles while the walk goes on.
+/// What the writer thread needs to write finished tiles while the main thread launches kernels.
 struct Writer {
     staging: Staging,
     clock: Clock,
-    /// Its own, since every thread of the caller's pool may be in a run that waits for its writer.
+    /// A pool of its own. Every thread of the caller's pool may be in a run that waits for its
+    /// writer, which would then never start.
     threads: ThreadPool,
 }
 
@@ -143,7 +144,8 @@ impl Card {
         self.clock.mark(self.streams.get(step.stream), step.kernel().work(), progress)
     }
 
-    /// For a copy through the ring. The kernels queued so far may end while the host is busy with it.
+    /// Prepares a copy through the pinned buffers. It ends the open spans first, since the queued
+    /// kernels may finish while the host is busy with the copy.
     pub fn route<'a>(
         &'a mut self,
         step: &'a Step,

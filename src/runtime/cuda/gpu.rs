@@ -1,4 +1,5 @@
-//! Probing the driver and opening a GPU. cudarc panics on a missing library, so that is asked first.
+//! Probing the driver and opening a GPU. cudarc panics on a missing library, so that is asked
+//! first.
 
 use std::sync::Arc;
 

@@ -197,7 +197,8 @@ impl Replay {
         Ok(self)
     }
 
-    /// `trip` is added to the counter of the call's innermost loop. `after` are nodes of this graph.
+    /// `trip` is added to the counter of the call's innermost loop. `after` are nodes of this
+    /// graph.
     pub fn add(
         &mut self,
         call: &Call,

@@ -65,7 +65,8 @@ impl Layout {
         self.nearby.iter().filter(move |name| name.ends_with(ending))
     }
 
-    /// None only for Data Exchange, which lets them be left out. `counts` are the lengths they may have.
+    /// None only for Data Exchange, which lets them be left out. `counts` are the lengths they may
+    /// have.
     pub fn angles(&self, file: &Hdf5, counts: [usize; 2]) -> Result<Option<Dataset>> {
         if let Some(name) = self.angles.as_ref().or(self.ending_in("/rotation_angle").next()) {
             return file.dataset(name).map(Some);

@@ -16,7 +16,8 @@ use crate::io::hdf5::{Dataset, Hdf5};
 use layout::Layout;
 use quantities::Quantities;
 
-/// Where an HDF5 file has its datasets, such as `/entry/data/data`. Those that are not given are sought.
+/// Where an HDF5 file has its datasets, such as `/entry/data/data`. Those that are not given are
+/// sought.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Datasets {

@@ -65,7 +65,8 @@ fn detector(header: &mut Header, magnification: f64) -> Result<Detector> {
         header.count("DetectorPixelsX")?,
         [height, width],
     );
-    // Newer headers place the axis at the object, and older ones by its image on the first and the last row.
+    // Newer headers place the axis at the object, and older ones by its image on the first and the
+    // last row.
     let (offset, roll) = (header.or_zero("ObjectOffsetX")?, header.or_zero("ObjectRoll")?);
     let [top_key, bottom_key] = ["CentreOfRotationTop", "CentreOfRotationBottom"];
     let (top, bottom) = (header.optional(top_key)?, header.optional(bottom_key)?);

@@ -73,7 +73,8 @@ fn matrix<T>(entries: &mut [T], rows: usize) -> MatMut<'_, T> {
 
 fn stack<T: Real>(workspace: &mut [T]) -> &mut MemStack {
     let (start, bytes) = (workspace.as_mut_ptr().cast(), size_of_val(workspace));
-    // SAFETY: the memory stays borrowed, and faer stores only numbers there, so it stays initialised.
+    // SAFETY: the memory stays borrowed, and faer stores only numbers there, so it stays
+    // initialised.
     MemStack::new(unsafe { std::slice::from_raw_parts_mut(start, bytes) })
 }
 

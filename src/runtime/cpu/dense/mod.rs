@@ -80,8 +80,8 @@ impl Cpu {
         run(dense, kernel.moves.first().map_or(0, |firsts| firsts[tile] as usize), arrays)
     }
 
-    /// Stands in for cusolverMg: it puts the columns together in the first device's workspace, and
-    /// deals the results out again.
+    /// Stands in for cusolverMg: it gathers the columns in the first device's workspace, and
+    /// scatters the results.
     fn distributed(
         &mut self,
         plan: &Plan,

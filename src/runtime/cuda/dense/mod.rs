@@ -1,4 +1,5 @@
-//! The dense steps that NVIDIA's libraries do. Each library is loaded only if a plan has a step for it.
+//! The dense steps that NVIDIA's libraries do. Each library is loaded only if a plan has a step for
+//! it.
 
 mod blas;
 mod multi;

@@ -1,5 +1,5 @@
-//! Factorizations and solves on dealt columns, by cusolverMg. NVIDIA has deprecated it, so only
-//! this file calls it.
+//! Factorizations and solves on block-cyclic columns, by cusolverMg. NVIDIA has deprecated it, so
+//! only this file calls it.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -133,11 +133,12 @@ impl Multi {
                 call.check_workspace("cusolverMg", entries as usize * dense.precision.bytes())?;
                 if runs {
                     let work = list(&call.workspace);
-                    // SAFETY: see `Call`; each list has a pointer for each device, and is only read.
-                    // The workspaces are as large as was asked, and this waits for the end.
+                    // SAFETY: see `Call`; each list has a pointer for each device, and is only
+                    // read. The workspaces are as large as was asked, and this waits for the end.
                     let status = unsafe { sys::$run(handle, $($argument),+, real, work, entries, &mut info) };
                     self.barrier()?;
-                    // It calls a bad pivot an internal error.
+                    // cusolverMg also returns an internal error for a bad pivot, which `info`
+                    // reports better.
                     if info <= 0 {
                         checked(status)?;
                     }
@@ -255,7 +256,7 @@ impl Drop for Multi {
     }
 }
 
-/// How a matrix is dealt.
+/// cusolverMg's description of how a matrix is distributed.
 struct Description(sys::cudaLibMgMatrixDesc_t);
 
 impl Drop for Description {
