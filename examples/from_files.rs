@@ -1,8 +1,9 @@
-//! FBP from files to a file: `cargo run --release --example from_files -- scan.toml volume.tif`.
+//! A scan's files as the input of a graph of your own, here FBP that keeps no negative voxel:
+//! `cargo run --release --example from_files -- scan.toml volume.tif`.
 
-use sinograph::algorithms::{Fbp, Filter, correct};
-use sinograph::io::{OutputFile, ScanFile, Values};
-use sinograph::{Bindings, Device, Graph, Options, Source, compile};
+use sinograph::algorithms::{Fbp, Filter};
+use sinograph::io::{OutputFile, ScanFile};
+use sinograph::{Device, Graph, Options, compile};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -13,22 +14,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let g = Graph::new();
     let a = g.projector(file.scan(), &file.grid()?);
-    let mut b = g.input("projections", a.range());
-    let mut bindings = Bindings::new().input("projections", file.projections()?);
-    let white = if let Values::CountsWithWhiteLevel(level) = file.values()? { level } else { 1.0 };
-    let (mut flats, mut darks) = (g.scalar(white), g.scalar(0.0));
-    for (name, images, tensor) in
-        [("flats", file.flats()?, &mut flats), ("darks", file.darks()?, &mut darks)]
-    {
-        if let Some(images) = images {
-            *tensor = g.input(name, images.shape());
-            bindings = bindings.input(name, images);
-        }
-    }
-    if file.values()? != Values::LineIntegrals {
-        b = correct(b, flats, darks).line_integrals;
-    }
-    g.output("volume", Fbp::default().filter(Filter::Hann).reconstruct(&a, b)?);
+    let (b, inputs) = file.line_integrals(&g)?;
+    g.output("volume", Fbp::default().filter(Filter::Hann).reconstruct(&a, b)?.max(0.0));
 
     let device = Device::auto();
     let plan = compile(&g, &device.target()?, &Options::default())?;
@@ -37,7 +24,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .chain(plan.warnings())
         .for_each(|warning| eprintln!("warning: {warning}"));
     let mut volume = OutputFile::create(output, a.domain(), false)?;
-    let timings = device.load(&plan)?.run_with(bindings.output("volume", &mut volume))?;
+    let timings = device.load(&plan)?.run_with(inputs.bindings().output("volume", &mut volume))?;
     volume.finish()?;
     println!("{timings:#?}");
     Ok(())

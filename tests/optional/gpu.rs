@@ -1,5 +1,8 @@
 //! What only a GPU can show.
 
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use rayon::prelude::*;
 use sinograph::algorithms::{Fbp, Problem, Sart};
 use sinograph::ndarray::{Array3, ArrayView3, ArrayViewMut3};
@@ -10,7 +13,9 @@ use sinograph::{
 
 use crate::support::geometries::*;
 use crate::support::phantom::ball;
-use crate::support::{assert_close, command, device, finish, half_turn_folder, noise, run_on};
+use crate::support::{
+    add_fbp, assert_close, budgets, command, device, finish, half_turn_folder, noise, run_on,
+};
 
 pub fn is_available() -> bool {
     device().kind() == DeviceKind::Cuda
@@ -25,9 +30,7 @@ fn compare(name: &str, scan: &Scan, grid: &Grid) {
     g.output("back", a.back(y));
     g.output("sart", Sart::new(2).solve(&Problem::new(&a, b)).unwrap());
     g.output("os-sart", Sart::new(2).subset_size(3).solve(&Problem::new(&a, b)).unwrap());
-    if let Ok(volume) = Fbp::default().reconstruct(&a, b) {
-        g.output("fbp", volume);
-    }
+    add_fbp(name, &a, b);
     let radius = 0.4 * grid.shape()[2] as f64 * grid.voxel_mm()[2];
     let inputs = [
         ("x", &noise(grid.shape(), 1)),
@@ -231,4 +234,44 @@ pub fn slopes_are_measured_once_and_kept() {
         run("reconstruct -o x.npy --overwrite --memory-budget 256MiB");
         run(plan).contains("ms/GiB, measured")
     }));
+}
+
+pub fn a_kernel_cache_that_cannot_be_written_gets_a_warning() {
+    let folder = half_turn_folder(&noise([6, 2, 8], 1));
+    let mut call = command(folder.path(), "reconstruct . -o a.npy");
+    let err = finish(call.env("SINOGRAPH_CACHE_DIR", "b.npy/cache")).succeeds().err;
+    assert_eq!(err.matches("warning: cannot cache kernels in b.npy/cache").count(), 1, "{err}");
+}
+
+/// By the driver's own count, which holds all that this process takes.
+pub fn a_run_takes_no_more_memory_than_its_budget() {
+    /// For the kernels' code, and for the driver's rounding of each allocation to 2 MiB.
+    const BESIDE_THE_ARRAYS: u64 = 16 << 20;
+    let (device, scan) = (device(), cone([384; 3]));
+    let free = || device.memory().unwrap().0;
+    let g = Graph::new();
+    let a = g.projector(&scan, &cubes([384; 3], 1.0));
+    let b = g.input("b", a.range());
+    let problem = Problem::new(&a, b).start(Fbp::default().reconstruct(&a, b).unwrap());
+    g.output("x", Sart::sirt(2).solve(&problem).unwrap());
+
+    let (b, mut x) = (Array3::ones(a.range()), Array3::zeros(a.domain()));
+    let mut taken = |budget: u64, streams| {
+        let options = Options::default().streams(streams);
+        let plan = compile(&g, &budgets::target(&[budget]), &options).unwrap();
+        let (before, least) = (free(), AtomicU64::new(u64::MAX));
+        let look = |_| {
+            least.fetch_min(free(), Ordering::Relaxed);
+            ControlFlow::Continue(())
+        };
+        let bindings = Bindings::new().input("b", &b).output("x", &mut x).progress(&look);
+        device.load(&plan).unwrap().run_with(bindings).unwrap();
+        before - least.into_inner()
+    };
+    // The first run also pays for the driver's own state.
+    taken(200 << 20, 3);
+    for (budget, streams) in [(200 << 20, 1), (200 << 20, 3), (600 << 20, 3)] {
+        let taken = taken(budget, streams);
+        assert!((budget / 2..budget + BESIDE_THE_ARRAYS).contains(&taken), "{taken} of {budget}");
+    }
 }

@@ -1,4 +1,5 @@
-//! The tests that need a GPU, NVRTC, Python's file libraries or the measured scans. Each shows as ignored without them.
+//! The tests that need a GPU, NVRTC, Python's file libraries or the measured scans. Each shows as
+//! ignored without them.
 
 mod factors;
 mod formats;
@@ -8,11 +9,20 @@ mod nvrtc;
 #[path = "../support/mod.rs"]
 mod support;
 
+use std::sync::{PoisonError, RwLock};
+
 use libtest_mimic::{Arguments, Trial};
+
+/// Tests `read` this, unless one needs the GPU to itself and so must `write`.
+static GPU: RwLock<()> = RwLock::new(());
 
 macro_rules! trials {
     ($module:ident: $($test:ident),+ $(,)?) => {
+        trials!(read, $module: $($test),+)
+    };
+    ($lock:ident, $module:ident: $($test:ident),+ $(,)?) => {
         [$(Trial::test(concat!(stringify!($module), "::", stringify!($test)), || {
+            let _turn = GPU.$lock().unwrap_or_else(PoisonError::into_inner);
             $module::$test();
             Ok(())
         })),+]
@@ -29,6 +39,7 @@ fn main() {
         a_marker_past_two_and_four_billion_elements_lands_on_its_pixel,
         a_device_out_of_range_is_explained,
         kernels_are_cached_on_disk,
+        a_kernel_cache_that_cannot_be_written_gets_a_warning,
         slopes_are_measured_once_and_kept,
     ));
     trials.extend(trials!(factors:
@@ -45,6 +56,7 @@ fn main() {
         the_tooth_matches_its_reference_slice,
         the_direct_methods_match_the_tooths_reference_slice,
         the_tooths_rings_fade,
+        a_job_from_rust_gives_the_command_lines_bits,
         centers_are_found_within_three_quarters_of_a_pixel,
         the_nexus_file_is_understood_and_needs_its_frames,
         the_vendors_headers_give_their_distances,
@@ -54,5 +66,6 @@ fn main() {
         other_libraries_read_every_output,
     ));
     trials.extend(trials!(nvrtc: every_kind_of_kernel_compiles));
+    trials.extend(trials!(write, gpu: a_run_takes_no_more_memory_than_its_budget));
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

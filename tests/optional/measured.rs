@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use sinograph::algorithms::{AsdPocs, FistaTv, PdhgTv, Problem, Sart, SartTv};
 use sinograph::ndarray::{Array3, Axis, s};
-use sinograph::{Detector, Graph, Scan};
+use sinograph::{Detector, Graph, Job, Recipe, Scan};
 
 use crate::support::geometries::turn;
-use crate::support::{assert_close, command, dot, finish, read, run, sinograph};
+use crate::support::{assert_close, command, device, dot, finish, read, run, sinograph};
 
 fn scans() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/scans")
@@ -176,6 +176,18 @@ pub fn the_tooths_rings_fade() {
     };
     assert!(rings(&clean) < 0.5 * rings(&plain), "{} against {}", rings(&clean), rings(&plain));
     assert_close(&clean, &plain, 0.1, "the tooth itself");
+}
+
+pub fn a_job_from_rust_gives_the_command_lines_bits() {
+    let recipe = Recipe::new().with("center", "auto").unwrap().with("rings", true).unwrap();
+    let recipe = recipe.with("device", device().to_string()).unwrap();
+    for (scan, slices) in [("tooth", "0:2"), ("walnut", "120:136")] {
+        let job = Job::open(scans().join(scan), &recipe.clone().with("slices", slices).unwrap());
+        let (volume, summary) = job.unwrap().volume().unwrap();
+        let line = format!("reconstruct . --center auto --rings --slices {slices}");
+        assert!(volume == result_of(scan, &line), "{scan}");
+        assert!(summary.warnings.is_empty(), "{:?}", summary.warnings);
+    }
 }
 
 pub fn centers_are_found_within_three_quarters_of_a_pixel() {

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
 use rayon::prelude::*;
-use sinograph::algorithms::{AsdPocs, Fbp, Metric, Problem, Sart, correct};
+use sinograph::algorithms::{AsdPocs, Metric, Problem, Sart, correct};
 use sinograph::{Boundary, Device, DeviceKind, Graph, Options, Precision, Target, compile};
 
 use crate::support::geometries::{all, cone, cubes, parallel};
-use crate::support::plan_of;
+use crate::support::{add_fbp, plan_of};
 
 pub fn is_available() -> bool {
     Device::cuda_libraries()
@@ -19,7 +19,7 @@ pub fn is_available() -> bool {
 pub fn every_kind_of_kernel_compiles() {
     let mut sources = BTreeSet::new();
     let huge = ("64-bit offsets", cone([2048; 3]), cubes([2048; 3], 1.0));
-    for (_, scan, grid) in all().into_iter().chain([huge]) {
+    for (name, scan, grid) in all().into_iter().chain([huge]) {
         let g = Graph::new();
         let a = g.projector(&scan, &grid);
         let b = g.input("b", a.range());
@@ -27,7 +27,7 @@ pub fn every_kind_of_kernel_compiles() {
             "sart",
             Sart::new(2).subset_size(2).solve(&Problem::new(&a, b)).unwrap() + a.adjoint(b),
         );
-        Fbp::default().reconstruct(&a, b).into_iter().for_each(|volume| g.output("fbp", volume));
+        add_fbp(name, &a, b);
         sources.extend(plan_of(&g).cuda_sources());
     }
     let g = Graph::new();

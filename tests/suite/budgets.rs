@@ -136,7 +136,7 @@ fn peak_resident_bytes(command: &mut Command) -> u64 {
 #[cfg(target_os = "linux")]
 fn an_eighth_of_the_data_is_enough_from_disk_to_disk() {
     const ROWS: usize = 2048;
-    let (folder, [views, columns]) = (tempfile::tempdir().unwrap(), [96, 160]);
+    let (folder, [views, columns]) = (tempfile::tempdir().unwrap(), [160, 160]);
     let path = folder.path();
     // A tall object, so that the data is large and the work small.
     let (blobs, slice) = (Blobs::new(2.4), cubes([1, columns, columns], 1.0));
@@ -148,7 +148,7 @@ fn an_eighth_of_the_data_is_enough_from_disk_to_disk() {
         });
         save(path.join(format!("view_{view}.tif")), &image);
     }
-    let geometry = "beam = \"parallel\"\nangles_deg = { start = 0, step = 1.875 }";
+    let geometry = "beam = \"parallel\"\nangles_deg = { start = 0, step = 1.125 }";
     fs::write(
         path.join("scan.toml"),
         format!("projections = \"view_*.tif\"\n[geometry]\n{geometry}"),

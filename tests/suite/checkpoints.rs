@@ -114,6 +114,24 @@ fn a_state_from_another_problem_is_refused() {
 }
 
 #[test]
+fn a_state_is_refused_once_a_constant_of_the_graph_has_changed() {
+    let scaled = |iterations, factor: f32, weight: f32| {
+        graph_of(&scan(), &cubes(SHAPE, 1.0), scan().shape(), &|a, b| {
+            let weights = a.graph().table(Array3::from_elem([1, 1, 7], weight).view());
+            Sart::new(iterations).solve(&Problem::new(a, factor * weights * b)).unwrap()
+        })
+    };
+    let state = run(&scaled(3, 2.0, 0.5), &data(), None).unwrap().1.remove(1);
+    for g in [scaled(3, 2.1, 0.5), scaled(3, 2.0, 0.6)] {
+        let refusal = run(&g, &data(), Some(&state));
+        assert!(matches!(refusal, Err(Error::Resume(reason)) if reason.contains("constants")));
+    }
+    let [longer, whole] =
+        [Some(&state), None].map(|from| run(&scaled(5, 2.0, 0.5), &data(), from).unwrap().0);
+    assert_eq!(longer, whole);
+}
+
+#[test]
 fn the_second_of_two_solvers_resumes_too() {
     let g = graph_of(&scan(), &cubes(SHAPE, 1.0), scan().shape(), &|a, b| {
         let first = Sart::new(2).solve(&Problem::new(a, b)).unwrap();
@@ -182,7 +200,7 @@ fn a_damaged_file_is_an_error() {
         run(&graph(&|problem| Sart::new(1).solve(problem)), &data(), None).unwrap().1.remove(0),
     );
     Checkpoint::create(&path, false).unwrap().write(&state).unwrap();
-    assert!(Checkpoint::create(&path, false).unwrap_err().to_string().contains("--resume"));
+    assert!(Checkpoint::create(&path, false).unwrap_err().to_string().contains("`resume`"));
     let whole = fs::read(&path).unwrap();
     let failure = |bytes: &[u8]| {
         fs::write(&path, bytes).unwrap();

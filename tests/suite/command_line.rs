@@ -119,7 +119,7 @@ fn a_wrong_call_exits_with_2_and_a_failure_with_1_and_neither_leaves_a_file() {
         .fails(2, &["sirt does not use --subset-size"]);
     reconstruct(". -o a.npy --algorithm sirt --relaxation -1").fails(2, &["between 0 and 2"]);
     reconstruct(". -o a.npy --shape 3,4").fails(2, &["three positive"]);
-    reconstruct(". -o a.npy --streams 0").fails(2, &["1..=32"]);
+    reconstruct(". -o a.npy --streams 0").fails(2, &["from 1 to 32"]);
     reconstruct(". -o a.npy --disable-pass layout").fails(2, &["simplify, hoist"]);
     reconstruct(". -o a.npy --device gpu").fails(2, &["auto, cpu, cuda, cuda:N"]);
     reconstruct(". -o a.jpg").fails(2, &[".npy, .tif, .h5 or /"]);

@@ -16,6 +16,11 @@ extern "C" __global__ void lean(float* out, const float* x, const float* by, int
 }"#;
 
 fn lean(name: &str, source: &str) -> CustomKernel {
+    // SAFETY: it reads only the first element of `by`.
+    unsafe { unpromised(name, source).scalars(&[1]) }
+}
+
+fn unpromised(name: &str, source: &str) -> CustomKernel {
     // SAFETY: every index is clamped to the arrays, and the other sources never run.
     unsafe {
         CustomKernel::new(name, 2, source, |operands, mut out| {
@@ -79,6 +84,16 @@ fn a_custom_kernel_is_scheduled_like_any_other() {
 }
 
 #[test]
+fn a_scalar_that_was_not_promised_may_be_indexed_like_an_array() {
+    let indexing = unpromised("lean", &SOURCE.replace("*by *", "by[(i * n1 + j) * n2 + k] *"));
+    let (inputs, promised) = ([("in", &noise([67, 9, 10], 1))], lean("lean", SOURCE));
+    let [g, plain] =
+        [indexing, promised].map(|kernel| solver(&|x, by| x.graph().custom(&kernel, &[x, by])));
+    let found = run_on(&device(), &g, &Options::default(), &inputs);
+    assert_close(&found["out"], &evaluate(&plain, &inputs)["out"], 1e-5, "the spread scalar");
+}
+
+#[test]
 fn a_kernel_that_cannot_run_is_refused() {
     let mistake = |kernel: CustomKernel, shapes: &[[usize; 3]]| {
         let g = Graph::new();
@@ -101,6 +116,11 @@ fn a_kernel_that_cannot_run_is_refused() {
     assert!(mistake(lean("lean", SOURCE).block([0, 8, 8]), &good).contains("1 to 1024 threads"));
     assert!(mistake(lean("a(); void b", SOURCE), &good).contains("the name of its CUDA function"));
     assert!(mistake(lean("lean", "\0"), &good).contains("NUL"));
+    let resized = lean("lean", SOURCE).block([1, 8, 8]).block([1, 16, 16]);
+    assert!(mistake(resized, &good).contains("was promised blocks of [1, 8, 8]"));
+    assert!(mistake(lean("lean", SOURCE), &[[2, 3, 4]; 2]).contains("promised a scalar"));
+    let three = [[2, 3, 4], [1; 3], [1; 3]];
+    assert!(mistake(lean("lean", SOURCE), &three).contains("promised an array as its operand 2"));
     if device().kind() == DeviceKind::Cuda {
         assert!(
             mistake(lean("lean", &SOURCE.replace("int n2)", "int n2, int n3)")), &good)

@@ -24,7 +24,8 @@ fn gaussian(shape: Shape, random: &mut Rng) -> Array3<f32> {
     })
 }
 
-/// A disc that differs from slice to slice, and its projections with noise of this share of their peak.
+/// A disc that differs from slice to slice, and its projections with noise of this share of their
+/// peak.
 fn measured(scan: &Scan, grid: &Grid, share: f32) -> [Array3<f32>; 2] {
     let ([height, _, voxel], [_, ny, nx]) = (grid.voxel_mm(), grid.shape());
     let radius = 0.4 * voxel * ny.min(nx) as f64;

@@ -455,5 +455,5 @@ fn a_preview_shows_the_central_slices_and_replaces_only_its_own_kind() {
 
     assert!(Preview::create(&path, &grid, false).is_ok());
     fs::write(&path, "a photograph").unwrap();
-    refused(Preview::create(&path, &grid, false), &["a.png", "--overwrite"]);
+    refused(Preview::create(&path, &grid, false), &["a.png", "`overwrite`"]);
 }

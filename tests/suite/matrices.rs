@@ -1,5 +1,5 @@
-//! Dense linear algebra in the graph. On a GPU, plans that deal their columns go through cusolverMg,
-//! and the others through cuSOLVER.
+//! Dense linear algebra in the graph. On a GPU, plans that deal their columns go through
+//! cusolverMg, and the others through cuSOLVER.
 
 use proptest::prelude::*;
 use sinograph::ndarray::{Array3, array, s};

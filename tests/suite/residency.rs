@@ -1,4 +1,5 @@
-//! The two caches, the host's memory and the scratch file change where arrays are, and nothing else.
+//! The two caches, the host's memory and the scratch file change where arrays are, and nothing
+//! else.
 
 use std::cell::RefCell;
 use std::sync::Arc;

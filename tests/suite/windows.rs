@@ -148,13 +148,12 @@ fn each_cleaning_option_counts_and_a_wrong_one_is_refused() {
         ("--energy-kev 20", "--paganin"),
         ("--paganin 1e15 --energy-kev 1", "past the limit"),
         ("--u16 1:0", "must rise"),
-        ("--dataset data=/a", "no role"),
+        ("--dataset data=/a", "write projections, flats"),
     ] {
         sinograph(folder.path(), &format!("reconstruct . -o b.npy {options}")).fails(2, &[words]);
     }
     let solve =
         "reconstruct . -o c.npy --overwrite --algorithm sirt --iterations 2 --checkpoint c.state";
     sinograph(folder.path(), &format!("{solve} --rings 2")).succeeds();
-    sinograph(folder.path(), &format!("{solve} --resume --rings 3"))
-        .fails(1, &["cleaning options"]);
+    sinograph(folder.path(), &format!("{solve} --resume --rings 3")).fails(1, &["other cleaning"]);
 }

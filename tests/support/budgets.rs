@@ -1,10 +1,9 @@
 //! Runs under memory budgets, on one device or several.
 
-use std::sync::{Arc, Mutex};
-
 use sinograph::ndarray::Array3;
-use sinograph::{Bindings, Device, Error, Graph, Options, Plan, Target, compile};
+use sinograph::{Bindings, Device, DeviceKind, Error, Graph, Options, Plan, Target, compile};
 
+use super::allocations::zeroed_by;
 use super::{Outputs, device};
 
 /// The device under test, so many times.
@@ -36,6 +35,7 @@ pub fn between(g: &Graph, shares: &[f64], options: &Options) -> Target {
 }
 
 /// Checks the plan, runs it in a random legal order, and holds what it allocates to the budgets.
+/// A GPU's memory is shared with other tests, so there the optional tests measure it instead.
 /// The outputs have the shapes of those in `like`.
 pub fn run_within(
     g: &Graph,
@@ -44,12 +44,7 @@ pub fn run_within(
     inputs: &[(&str, &Array3<f32>)],
     like: &Outputs,
 ) -> (Outputs, Plan) {
-    let taken = Arc::new(Mutex::new(vec![0; target.budgets().len()]));
-    let counted = taken.clone();
-    let device = devices(target.budgets().len()).allocator(move |device, bytes| {
-        counted.lock().unwrap()[device] += bytes;
-        true
-    });
+    let device = devices(target.budgets().len());
     let plan = compile(g, target, options).unwrap();
     plan.check().unwrap();
     let mut outputs: Outputs = like
@@ -60,13 +55,17 @@ pub fn run_within(
         inputs.iter().fold(Bindings::new(), |bindings, &(name, array)| bindings.input(name, array));
     let bindings =
         outputs.iter_mut().fold(bindings, |bindings, (name, array)| bindings.output(name, array));
-    device.load(&plan).unwrap().run_with(bindings.shuffled(plan.peak_device_bytes())).unwrap();
+    let (loaded, arenas) = zeroed_by(|| device.load(&plan));
+    loaded.unwrap().run_with(bindings.shuffled(plan.peak_device_bytes())).unwrap();
 
-    let taken = taken.lock().unwrap();
-    assert!(
-        taken.iter().zip(target.budgets()).all(|(taken, budget)| (1..=*budget).contains(taken)),
-        "{taken:?} of {target:?}"
-    );
-    assert!(plan.peak_host_bytes() <= target.host_budget());
+    if device.kind() == DeviceKind::Cpu {
+        // The CPU takes one zeroed block for each device, and then the host's if that is not empty.
+        let (own, host) = arenas.split_at(target.budgets().len());
+        let fits = own.iter().zip(target.budgets()).all(|(taken, budget)| taken <= budget);
+        assert!(
+            fits && host.iter().sum::<u64>() <= target.host_budget(),
+            "{arenas:?} of {target:?}"
+        );
+    }
     (outputs, plan)
 }

@@ -1,6 +1,7 @@
 //! What both test binaries share.
 #![allow(dead_code, reason = "each binary uses a part")]
 
+mod allocations;
 pub mod budgets;
 pub mod dense;
 pub mod geometries;
@@ -13,6 +14,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::Command;
 
+use sinograph::algorithms::Fbp;
 use sinograph::io::{Images, OutputFile};
 use sinograph::ndarray::{Array3, Zip};
 use sinograph::{
@@ -60,6 +62,17 @@ pub fn graph_of(scan: &Scan, grid: &Grid, input: Shape, operation: Operation<'_>
     let g = Graph::new();
     g.output("out", operation(&g.projector(scan, grid), g.input("in", input)));
     g
+}
+
+/// Adds FBP as an output, unless the geometry of this name is one that it must refuse.
+pub fn add_fbp<'g>(name: &str, a: &Projector<'g>, b: Tensor<'g>) {
+    let is_circle =
+        !["helix", "laminography", "scattered", "sloping"].iter().any(|word| name.contains(word));
+    match Fbp::default().reconstruct(a, b) {
+        Ok(volume) if is_circle => a.graph().output("fbp", volume),
+        Err(error) if !is_circle && error.to_string().contains("use an iterative method") => {}
+        other => panic!("{name}: {other:?}"),
+    }
 }
 
 pub fn apply(
