@@ -109,6 +109,7 @@ fn a_recipe_survives_its_text_and_serde() {
 fn a_bad_recipe_is_refused_with_its_file_and_the_remedy() {
     let folder = scan_folder();
     for (text, words) in [
+        ("", "is empty"),
         ("version = 2", "update Sinograph"),
         ("version = \"one\"", "write version = 1"),
         ("centre = 19", "did you mean center?"),

@@ -15,13 +15,22 @@ const TICKS: u64 = 10_000;
 
 /// Has a job print as it goes, and keep the command line in its notes.
 pub fn shown(job: Job<'_>) -> Job<'_> {
-    let meter = Meter::default();
+    watched(job, Meter::default())
+}
+
+/// The same, for a command that has the plan's summary among its results.
+pub fn shown_without_plan(job: Job<'_>) -> Job<'_> {
+    watched(job, Meter { omits_plan: true, ..Meter::default() })
+}
+
+fn watched(job: Job<'_>, meter: Meter) -> Job<'_> {
     let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into());
     job.with_command(words).watch(move |event| meter.show(event))
 }
 
 #[derive(Default)]
 struct Meter {
+    omits_plan: bool,
     /// From the start of the run.
     running: OnceLock<Running>,
 }
@@ -44,7 +53,9 @@ impl Meter {
             Event::Note(text) => print(&|| note(text)),
             Event::Warning(text) => print(&|| warn(text)),
             Event::Started { plan, saves, .. } => {
-                note(plan.summary());
+                if !self.omits_plan {
+                    note(plan.summary());
+                }
                 // A run in tiles notices soon enough, and a save is worth the wait.
                 if saves || plan.is_tiled() {
                     signals::cancel_first();

@@ -46,6 +46,11 @@ impl Recipe {
                 ));
             }
         };
+        if table.is_empty() && ending(path) == "toml" {
+            let message =
+                format!("this recipe is empty; for the defaults, write version = {VERSION}");
+            return Err(Error::file(path, message));
+        }
         self.files.push(path.into());
         self.with_table(table, &folder).map_err(|error| Error::file(path, error))
     }

@@ -9,7 +9,7 @@ use sinograph::ndarray::{Array3, Zip};
 use sinograph::{Angle, Detector, Grid, Job, Purpose, Region, Scan, Sink};
 
 use crate::console::{Outcome, print};
-use crate::meter::shown;
+use crate::meter::shown_without_plan;
 use crate::options::{Choice, Options};
 
 const SIZE: usize = 96;
@@ -65,7 +65,8 @@ pub fn run(arguments: Arguments) -> Outcome {
     ))?;
     let counts = Images::from_source("the simulated counts", simulate(&scan))?;
     let (volume, summary) =
-        shown(Job::new(ScanFile::new("the demo", scan, counts)?, &recipe)?).volume()?;
+        shown_without_plan(Job::new(ScanFile::new("the demo", scan, counts)?, &recipe)?)
+            .volume()?;
 
     let truth = sample(&grid);
     let error = ((&volume - &truth).pow2().sum() / truth.pow2().sum()).sqrt();
