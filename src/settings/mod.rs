@@ -242,12 +242,14 @@ impl About {
     }
 }
 
+type Check = dyn Fn(&str) -> Result<()> + Send + Sync;
+
 /// A [`Setting`] of any type.
 #[derive(Clone)]
 pub(crate) struct Declared {
     pub about: About,
     pub choices: Vec<&'static str>,
-    pub check: Arc<dyn Fn(&str) -> Result<()> + Send + Sync>,
+    pub check: Arc<Check>,
 }
 
 impl fmt::Debug for Declared {
