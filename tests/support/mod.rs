@@ -66,8 +66,8 @@ pub fn graph_of(scan: &Scan, grid: &Grid, input: Shape, operation: Operation<'_>
 
 /// Adds FBP as an output, unless the geometry of this name is one that it must refuse.
 pub fn add_fbp<'g>(name: &str, a: &Projector<'g>, b: Tensor<'g>) {
-    let is_circle =
-        !["helix", "laminography", "scattered", "sloping"].iter().any(|word| name.contains(word));
+    let others = ["helix", "laminography", "scattered", "sloping", "rolled, large voxels"];
+    let is_circle = !others.iter().any(|word| name.contains(word));
     match Fbp::default().reconstruct(a, b) {
         Ok(volume) if is_circle => a.graph().output("fbp", volume),
         Err(error) if !is_circle && error.to_string().contains("use an iterative method") => {}
