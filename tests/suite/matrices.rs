@@ -1,4 +1,4 @@
-//! Dense linear algebra in the graph. On a GPU, plans that deal their columns go through
+//! Dense linear algebra in the graph. On a GPU, plans that distribute their columns go through
 //! cusolverMg, and the others through cuSOLVER.
 
 use proptest::prelude::*;
@@ -14,10 +14,10 @@ use crate::{seeded, snapshot};
 
 const BOTH: [Precision; 2] = [Precision::F32, Precision::F64];
 
-/// One device as it is and with dealt columns, and three.
+/// One device as it is and with distributed columns, and three.
 fn ways() -> [(usize, Options); 3] {
-    let dealt = Options::default().deal_columns(4);
-    [(1, Options::default()), (1, dealt.clone()), (3, dealt)]
+    let distributed = Options::default().deal_columns(4);
+    [(1, Options::default()), (1, distributed.clone()), (3, distributed)]
 }
 
 #[test]
@@ -28,7 +28,7 @@ fn every_routine_leaves_a_small_residual() {
 }
 
 #[test]
-fn every_routine_leaves_a_small_residual_on_dealt_columns() {
+fn every_routine_leaves_a_small_residual_on_distributed_columns() {
     let cases =
         [([1, 1], 2, 8), ([37, 3], 1, 8), ([37, 50], 2, 8), ([131, 33], 3, 32), ([23, 7], 5, 3)];
     for (shape, count, block) in cases {
@@ -39,7 +39,7 @@ fn every_routine_leaves_a_small_residual_on_dealt_columns() {
 
 /// One call of cusolverMg gets only the first 2,048 right.
 #[test]
-fn thousands_of_dealt_right_hand_sides_are_all_solved() {
+fn thousands_of_distributed_right_hand_sides_are_all_solved() {
     for (count, block) in [(2, 256), (3, 100), (9, 256)] {
         check_residuals([41, 4501], count, &Options::default().deal_columns(block));
     }
@@ -50,7 +50,7 @@ proptest! {
 
     /// Solving with a permutation is exact, so any column that goes astray shows in the bits.
     #[test]
-    fn dealt_columns_come_back_where_they_belong(
+    fn distributed_columns_come_back_where_they_belong(
         count in 1..=5usize, block in 1..8usize, order in 1..24usize, sides in 1..24usize, seed: u64,
     ) {
         let mut places = Vec::from_iter(0..order);
@@ -312,12 +312,15 @@ fn independent_factorizations_take_their_own_streams() {
 }
 
 #[test]
-fn a_dealt_plan_reads_well() {
+fn a_distributed_plan_reads_well() {
     let g = Graph::new();
     let a = g.input("a", [10, 10, 1]).planes_as_columns(Precision::F64);
     g.output("x", a.cholesky().lower().columns_as_planes([10, 1]));
     let target = Target::new(DeviceKind::Cuda, 0).with_budgets([1 << 30; 2]);
-    snapshot("dealt_cholesky", compile(&g, &target, &Options::default().deal_columns(4)).unwrap());
+    snapshot(
+        "distributed_cholesky",
+        compile(&g, &target, &Options::default().deal_columns(4)).unwrap(),
+    );
 }
 
 #[test]
