@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bytemuck::Pod;
 use ndarray::{ArrayView3, ArrayViewMut3, Axis, s};
 use positioned_io::{RandomAccessFile, ReadAt, WriteAt};
 use rayon::prelude::*;
@@ -43,8 +44,8 @@ impl Disk {
         })
     }
 
-    pub fn read(&self, offset: u64, floats: &mut [f32]) -> Result<()> {
-        let read = self.file.read_exact_at(offset, bytemuck::cast_slice_mut(floats));
+    pub fn read(&self, offset: u64, numbers: &mut [impl Pod]) -> Result<()> {
+        let read = self.file.read_exact_at(offset, bytemuck::cast_slice_mut(numbers));
         read.map_err(|error| {
             Error::file_with_source(
                 &self.path,
@@ -54,8 +55,8 @@ impl Disk {
         })
     }
 
-    pub fn write(&self, offset: u64, floats: &[f32]) -> Result<()> {
-        let written = (&self.file).write_all_at(offset, bytemuck::cast_slice(floats));
+    pub fn write(&self, offset: u64, numbers: &[impl Pod]) -> Result<()> {
+        let written = (&self.file).write_all_at(offset, bytemuck::cast_slice(numbers));
         written.map_err(|error| {
             Error::file_with_source(
                 &self.path,

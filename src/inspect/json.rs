@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::residency::Residency;
 use super::{LoopSpan, exchanged_bytes, family, flatten};
 use crate::graph::Value;
-use crate::plan::{Buffer, Chunk, Plan, Step};
+use crate::plan::{Action, Buffer, Chunk, Plan, Step};
 
 impl Plan {
     /// The schedule as JSON. Its `steps` are a flat list that holds a loop's body once.
@@ -49,6 +49,12 @@ impl Plan {
             BTreeSet::from_iter(values.iter().map(|&value| self.arrays[value].buffer))
         };
         let outputs = step.action.kernel().into_iter().flat_map(|kernel| &kernel.outputs);
+        let (mut reads, mut writes) = (step.action.reads(), step.action.writes());
+        match &step.action {
+            Action::Fetch(transfer) => reads.extend(transfer.array()),
+            Action::Store(transfer) => writes.extend(transfer.array()),
+            Action::Launch(_) => {}
+        }
         let (kind, name) = step.action.title();
         json!({
             "kind": kind,
@@ -59,8 +65,8 @@ impl Plan {
             "waits": step.waits,
             "exchanged_bytes": exchanged_bytes(self, step),
             "loops": loops,
-            "reads": buffers(step.action.reads()),
-            "writes": buffers(step.action.writes()),
+            "reads": buffers(reads),
+            "writes": buffers(writes),
             "text": self.describe(&step.action),
             "stored_because": Json::from_iter(outputs.map(|output| output.stored.reason())),
         })

@@ -92,7 +92,7 @@ impl Job<'_> {
                 _ => {}
             }
         }
-        let Timings { read, write, total, .. } = run.timings;
+        let Timings { waits: [read, write], total, .. } = run.timings;
         let summary = Summary {
             device: machine.device().to_string(),
             algorithm: context.recipe.algorithm()?.name().into(),

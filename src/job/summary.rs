@@ -45,13 +45,14 @@ pub struct Summary {
     pub plan: Plan,
     /// With the option `profile`, each step's time.
     pub profile: Option<Profile>,
-    /// The time spent opening and reading the inputs, and finding the center.
+    /// The time spent opening the inputs and finding the center, and reading while the device had
+    /// nothing to do.
     pub read: Duration,
     /// The time spent opening the device and compiling.
     pub compile: Duration,
-    /// The run's time, less its reading and writing.
+    /// The run's time, less those waits for reading and writing.
     pub run: Duration,
-    /// The time spent writing.
+    /// The time spent writing while the device had nothing to do.
     pub write: Duration,
 }
 

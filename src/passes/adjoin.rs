@@ -13,21 +13,19 @@ use crate::plan::Action;
 
 pub(super) fn run(mut draft: Draft) -> Draft {
     let body = std::mem::take(&mut draft.body);
-    Draft { body: reorder(body, &draft), ..draft }
+    Draft { body: reorder(body), ..draft }
 }
 
-fn reorder(block: Block<Action>, draft: &Draft) -> Block<Action> {
+fn reorder(block: Block<Action>) -> Block<Action> {
     let (mut places, mut placed) = (HashMap::new(), Vec::new());
     for (index, statement) in block.into_iter().enumerate() {
         let earliest =
             reads(&statement).iter().filter_map(|value| places.get(value).copied()).max();
         let place = match &statement {
-            Statement::Step(Action::Download { from, .. })
-                if draft.layouts[*from].shape == SCALAR =>
-            {
+            Statement::Step(Action::Store(download)) if download.shape == SCALAR => {
                 Some(usize::MAX)
             }
-            Statement::Step(Action::Download { .. }) => earliest,
+            Statement::Step(Action::Store(_)) => earliest,
             Statement::Step(Action::Launch(kernel)) if kernel.split_outputs().1.is_empty() => {
                 earliest
             }
@@ -38,9 +36,7 @@ fn reorder(block: Block<Action>, draft: &Draft) -> Block<Action> {
         placed.push((
             place,
             match statement {
-                Statement::Loop(inner) => {
-                    Statement::Loop(inner.map_body(|body| reorder(body, draft)))
-                }
+                Statement::Loop(inner) => Statement::Loop(inner.map_body(reorder)),
                 step => step,
             },
         ));

@@ -33,13 +33,12 @@ pub(super) fn run(mut draft: Draft) -> Draft {
 
 /// What is uploaded, and what a kernel makes only to be downloaded.
 fn host_arrays(body: &Block<Action>) -> HashSet<Value> {
-    let is_download = |statement: &&Statement<Action>| {
-        matches!(statement, Statement::Step(Action::Download { .. }))
-    };
+    let is_download =
+        |statement: &&Statement<Action>| matches!(statement, Statement::Step(Action::Store(_)));
     let read: HashSet<Value> =
         body.iter().filter(|statement| !is_download(statement)).flat_map(reads).collect();
     let host = |statement: &Statement<Action>| match statement {
-        Statement::Step(Action::Upload { to, .. }) => vec![*to],
+        Statement::Step(Action::Fetch(upload)) => vec![upload.tile],
         Statement::Step(Action::Launch(kernel)) => {
             kernel.results().filter(|result| !read.contains(result)).collect()
         }
@@ -128,8 +127,10 @@ impl Converter {
         for statement in block {
             match statement {
                 Statement::Loop(inner) => self.redirect(&mut inner.body, true),
-                Statement::Step(Action::Upload { .. } | Action::Fetch(_) | Action::Store(_)) => {}
-                Statement::Step(Action::Download { from, .. }) => self.want(from, Order::RowMajor),
+                Statement::Step(Action::Fetch(_)) => {}
+                Statement::Step(Action::Store(download)) => {
+                    self.want(&mut download.tile, Order::RowMajor)
+                }
                 Statement::Step(Action::Launch(kernel)) => {
                     let required = match kernel.describe().layouts {
                         Layouts::Native([source, _]) => Some(source),

@@ -9,6 +9,7 @@ mod adjoin;
 mod allocator;
 mod carries;
 mod coalesce;
+mod conveyor;
 mod draft;
 mod fuse;
 mod hoist;
@@ -28,7 +29,7 @@ use std::fmt::Display;
 pub use options::Options;
 
 use crate::error::{Error, Result, require};
-use crate::graph::{Graph, Program, verify};
+use crate::graph::{Graph, Node, Program, verify};
 use crate::plan::{DeviceKind, Layout, Plan, Target};
 use draft::Draft;
 
@@ -46,10 +47,11 @@ pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Plan
         None => compiler.resident(),
         Some(_) => Err(u64::MAX),
     };
-    let plan = resident.or_else(|least| compiler.tiled(least))?;
+    let mut plan = resident.or_else(|least| compiler.tiled(least))?;
+    conveyor::run(&mut plan);
     let (needed, available) = (plan.peak_host_bytes(), target.host_budget());
     if needed > available {
-        let step = "copying through pinned buffers".into();
+        let step = "reading and writing".into();
         return Err(Error::Budget { step, needed, available, host: true });
     }
     Ok(plan)
@@ -83,12 +85,18 @@ impl<'a> Compiler<'a> {
         Ok(Self { options: options.clone(), target, program, stages: Vec::new() })
     }
 
-    /// Each device's budget. CPUs share the host's too.
+    /// Each device's budget. CPUs share the host's too, but for the conveyor's least pages.
     fn budgets(&self) -> Vec<u64> {
         let (budgets, is_cpu) = (self.target.budgets(), self.target.kind() == DeviceKind::Cpu);
-        let share =
-            if is_cpu { self.target.host_budget() / budgets.len() as u64 } else { u64::MAX };
+        let room = self.target.host_budget().saturating_sub(self.least_pages());
+        let share = if is_cpu { room / budgets.len() as u64 } else { u64::MAX };
         budgets.iter().map(|&budget| budget.min(share)).collect()
+    }
+
+    /// A plane of the largest array in each direction.
+    fn least_pages(&self) -> u64 {
+        let plane = |node: &Node| node.shape[1] * node.shape[2] * node.op.element().bytes();
+        2 * self.program.nodes.values().map(plane).max().unwrap_or(0).next_multiple_of(8) as u64
     }
 
     /// A plan that keeps every array on the device, or the least memory that one would take.
@@ -147,7 +155,7 @@ impl<'a> Compiler<'a> {
                 None if needed > own => Error::Budget { step, needed, available: own, host: false },
                 None => Error::Budget {
                     step,
-                    needed: needed * budgets.len() as u64,
+                    needed: needed * budgets.len() as u64 + self.least_pages(),
                     available: self.target.host_budget(),
                     host: true,
                 },
@@ -204,6 +212,7 @@ impl<'a> Compiler<'a> {
             arenas,
             host_arena: 0,
             scratch: 0,
+            pages: Default::default(),
             stream_cost: 0,
             can_overlap: false,
             stages,

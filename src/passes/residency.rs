@@ -9,8 +9,8 @@
 //!
 //! This changes only where tiles are copied from and to, so it cannot change the result.
 
-use super::Options;
 use super::allocator::Allocator;
+use super::{Options, conveyor};
 use crate::plan::{Address, Plan, Space};
 
 /// A copy costs the time of this many bytes besides its own, which puts small arrays first.
@@ -47,7 +47,8 @@ pub(super) fn run(plan: &mut Plan, budgets: &[u64], options: &Options) {
     }
     plan.arenas = devices.iter().map(Allocator::bytes).collect();
 
-    let room = plan.target.host_budget().saturating_sub(plan.fixed_host_bytes());
+    let room = plan.target.host_budget().saturating_sub(plan.cpu_arenas());
+    let room = room.saturating_sub(conveyor::reserve(plan, room));
     let mut outside = [(Space::Host, room), (Space::Scratch, u64::MAX)]
         .map(|(space, room)| (space, room, Allocator::default()));
     for [buffer, number] in missed {

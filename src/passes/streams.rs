@@ -13,7 +13,7 @@ use slotmap::SecondaryMap;
 
 use super::coalesce::buffer_count;
 use crate::graph::{Block, Statement, Value};
-use crate::plan::{Action, Array, Host, Kernel, Step};
+use crate::plan::{Action, Array, Kernel, Step, Transfer, Whole};
 
 /// For each stream, one more than the id of its last step that has ended.
 #[derive(Clone, Debug)]
@@ -38,7 +38,10 @@ pub(super) fn run(
     if streams > 1 {
         // Tables are tiny, and left where they are needed they would each look like a new branch.
         body.sort_by_key(|statement| {
-            !matches!(statement, Statement::Step(Action::Upload { from: Host::Table(..), .. }))
+            !matches!(
+                statement,
+                Statement::Step(Action::Fetch(Transfer { whole: Whole::Table(..), .. }))
+            )
         });
     }
 
@@ -147,10 +150,7 @@ impl Assigner<'_> {
         lane.clock.0[stream] = id + 1;
         if let Some(kernel) = heavy {
             (lane.last_heavy, lane.load) = (id + 1, lane.load + kernel.work());
-        } else if matches!(
-            action,
-            Action::Upload { from: Host::Input(_), .. } | Action::Download { .. }
-        ) {
+        } else if action.transfer().is_some_and(|copy| !matches!(copy.whole, Whole::Table(..))) {
             lane.last_copy = id + 1;
         }
         self.done.push((stream, lane.clone()));

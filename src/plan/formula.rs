@@ -1,6 +1,6 @@
 //! A step as one line of text.
 
-use super::{Action, Call, Core, Dense, Expr, Host, Kernel, Output, Site, Transfer, Whole};
+use super::{Action, Call, Core, Dense, Expr, Kernel, Output, Site, Transfer, Whole};
 use crate::graph::{Arithmetic, Value};
 
 /// Gives an array its name.
@@ -8,22 +8,17 @@ type Namer<'a> = &'a dyn Fn(Value) -> String;
 
 impl Action {
     pub fn describe(&self, name: Namer<'_>) -> String {
+        let (kind, _) = self.title();
         match self {
-            Action::Upload { from: Host::Input(input), to } => {
-                format!("{} = upload {input:?}", name(*to))
-            }
-            Action::Upload { from: Host::Table(table, _), to } => {
-                format!("{} = upload {table}", name(*to))
-            }
             Action::Launch(kernel) => formula(kernel, name),
-            Action::Download { from, output } => {
-                format!("download {output:?} from {}", name(*from))
-            }
             Action::Fetch(transfer) => {
-                format!("{} = fetch {}", name(transfer.tile), whole(transfer, name))
+                format!("{} = {kind} {}", name(transfer.tile), whole(transfer, name))
+            }
+            Action::Store(transfer) if transfer.is_all() => {
+                format!("{kind} {} from {}", whole(transfer, name), name(transfer.tile))
             }
             Action::Store(transfer) => {
-                format!("store {} in {}", name(transfer.tile), whole(transfer, name))
+                format!("{kind} {} in {}", name(transfer.tile), whole(transfer, name))
             }
         }
     }
@@ -33,6 +28,7 @@ fn whole(transfer: &Transfer, name: Namer<'_>) -> String {
     match (&transfer.whole, &transfer.selection) {
         (Whole::Array(value), Some(selection)) => format!("{}[i{}]", name(*value), selection.depth),
         (Whole::Array(value), None) => name(*value),
+        (Whole::Table(table, _), _) => (*table).into(),
         (Whole::Input(bound) | Whole::Output(bound), _) => format!("{bound:?}"),
     }
 }

@@ -2,6 +2,7 @@
 //! lives. Nothing here knows how a plan is made or run.
 
 mod check;
+mod conveyor;
 mod dense;
 mod formula;
 mod kernel;
@@ -14,21 +15,19 @@ mod workspace;
 
 use slotmap::SecondaryMap;
 
+pub(crate) use conveyor::Pages;
 pub(crate) use dense::{BlockCyclic, Dense};
 pub(crate) use kernel::{Call, Core, Expr, Kernel, Output, Project, Site, Stored, Subset};
 pub(crate) use layout::Layout;
 pub(crate) use memory::{ALIGNMENT, Address, Array, Buffer, Chunk, Kind, Space, most_alive};
 pub(crate) use target::Slopes;
 pub use target::{DeviceKind, Target};
-pub(crate) use tiles::{Place, Selection, TileRegion, Transfer, Trip, Whole, unroll};
+pub(crate) use tiles::{Piece, Place, Selection, TileRegion, Transfer, Trip, Whole, unroll};
 pub(crate) use traffic::Traffic;
 pub(crate) use workspace::MOST_FAER_THREADS;
 
-use crate::data::{Order, Region, SLAB, SMALL_SLAB, Shape, elements};
+use crate::data::{Order, SLAB, SMALL_SLAB, Shape};
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
-
-/// The pinned buffers through which a GPU reads inputs and files, or writes them.
-pub(crate) const RING: usize = 3;
 
 /// What [`compile`](crate::compile) makes of a graph. It prints as a readable schedule.
 #[derive(Clone, Debug)]
@@ -43,6 +42,8 @@ pub struct Plan {
     pub(crate) arenas: Vec<u64>,
     pub(crate) host_arena: u64,
     pub(crate) scratch: u64,
+    /// What the conveyor reads into, and what it writes from.
+    pub(crate) pages: [Pages; 2],
     /// The device memory that the same steps would not need on one stream.
     pub(crate) stream_cost: u64,
     /// Whether several streams would let its tiles' copies run beside their kernels.
@@ -70,43 +71,29 @@ pub(crate) struct Step {
     pub action: Action,
 }
 
-/// Uploads and downloads move whole row-major arrays, and stay outside loops. Fetches and stores
-/// move tiles, and stay inside nests.
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
-    Upload { from: Host, to: Value },
-    Launch(Kernel),
-    Download { from: Value, output: String },
     Fetch(Transfer),
+    Launch(Kernel),
     Store(Transfer),
 }
 
-/// An array in host memory.
-#[derive(Clone, Debug)]
-pub(crate) enum Host {
-    Input(String),
-    /// Constants that the plan holds, and what they are.
-    Table(&'static str, Shared<[f32]>),
-}
-
 impl Action {
+    /// What it reads on its device. The whole array of a fetch is not among that.
     pub fn reads(&self) -> Vec<Value> {
         match self {
-            Action::Upload { .. } => Vec::new(),
+            Action::Fetch(_) => Vec::new(),
             Action::Launch(kernel) => kernel.reads().iter().map(|read| read.value).collect(),
-            Action::Download { from, .. } => vec![*from],
-            Action::Fetch(transfer) => transfer.array().into_iter().collect(),
             Action::Store(transfer) => vec![transfer.tile],
         }
     }
 
+    /// What it makes on its device.
     pub fn results(&self) -> Vec<Value> {
         match self {
-            Action::Upload { to, .. } => vec![*to],
-            Action::Launch(kernel) => kernel.results().collect(),
-            Action::Download { .. } => Vec::new(),
             Action::Fetch(transfer) => vec![transfer.tile],
-            Action::Store(transfer) => transfer.array().into_iter().collect(),
+            Action::Launch(kernel) => kernel.results().collect(),
+            Action::Store(_) => Vec::new(),
         }
     }
 
@@ -118,26 +105,17 @@ impl Action {
     /// What kind of step it is, and its kernel's or host array's name.
     pub fn title(&self) -> (&'static str, &str) {
         match self {
-            Action::Upload { from: Host::Input(name), .. } => ("upload", name),
-            Action::Upload { from: Host::Table(name, _), .. } => ("upload", name),
             Action::Launch(kernel) => ("kernel", kernel.name()),
-            Action::Download { output, .. } => ("download", output),
-            Action::Fetch(Transfer { whole: Whole::Input(name), .. }) => ("fetch", name),
-            Action::Store(Transfer { whole: Whole::Output(name), .. }) => ("store", name),
-            Action::Fetch(_) => ("fetch", "tile"),
-            Action::Store(_) => ("store", "tile"),
+            Action::Fetch(transfer) if transfer.is_all() => ("upload", transfer.whole.name()),
+            Action::Fetch(transfer) => ("fetch", transfer.whole.name()),
+            Action::Store(transfer) if transfer.is_all() => ("download", transfer.whole.name()),
+            Action::Store(transfer) => ("store", transfer.whole.name()),
         }
     }
 
     /// The array on its device that it copies to or from.
     pub fn copied(&self) -> Option<Value> {
-        match *self {
-            Action::Upload { to: value, .. } | Action::Download { from: value, .. } => Some(value),
-            Action::Fetch(Transfer { tile, .. }) | Action::Store(Transfer { tile, .. }) => {
-                Some(tile)
-            }
-            Action::Launch(_) => None,
-        }
+        self.transfer().map(|transfer| transfer.tile)
     }
 
     pub fn transfer(&self) -> Option<&Transfer> {
@@ -172,7 +150,7 @@ impl Plan {
 
     /// The host memory that its arrays and buffers take, a CPU's arenas included.
     pub fn peak_host_bytes(&self) -> u64 {
-        self.host_arena + self.fixed_host_bytes()
+        self.host_arena + self.cpu_arenas() + self.pages.iter().map(Pages::bytes).sum::<u64>()
     }
 
     /// The size of its scratch file.
@@ -211,14 +189,6 @@ impl Plan {
         steps(&self.body).into_iter().filter_map(|step| step.action.kernel()).collect()
     }
 
-    /// The elements of the largest slab that a copy passes through a buffer on the host.
-    pub(crate) fn slab_length(&self) -> usize {
-        let copied = steps(&self.body).into_iter().filter_map(|step| step.action.copied());
-        let slabs =
-            copied.flat_map(|value| Region::slabs(self.layout(value).as_floats(), SLAB).next());
-        slabs.map(|slab| elements(slab.shape)).max().unwrap_or(1)
-    }
-
     /// What it leaves of the host's budget.
     pub(crate) fn spare_host_bytes(&self) -> u64 {
         self.target.host_budget() - self.peak_host_bytes()
@@ -229,17 +199,11 @@ impl Plan {
         if self.spare_host_bytes() > 16 * SLAB as u64 { SLAB } else { SMALL_SLAB }
     }
 
-    /// Whether each GPU has a second ring, through which a thread writes tiles while it computes.
-    pub(crate) fn has_writer_thread(&self) -> bool {
-        self.is_tiled() && self.streams() > 1
-    }
-
-    /// The host memory that it takes besides the host's arena.
-    pub(crate) fn fixed_host_bytes(&self) -> u64 {
-        let rings = self.arenas.len() * (1 + usize::from(self.has_writer_thread()));
+    /// A CPU's arenas are host memory too.
+    pub(crate) fn cpu_arenas(&self) -> u64 {
         match self.target.kind() {
             DeviceKind::Cpu => self.arenas.iter().sum(),
-            DeviceKind::Cuda => 4 * (rings * RING * self.slab_length()) as u64,
+            DeviceKind::Cuda => 0,
         }
     }
 

@@ -11,7 +11,7 @@
 
 use std::sync::Arc;
 
-use super::{Plan, Step};
+use super::{Layout, Plan, Step};
 use crate::data::{Element, Region, Shape};
 use crate::geometry::Subsets;
 use crate::graph::{Loop, Shared, Statement, Value};
@@ -19,7 +19,8 @@ use crate::graph::{Loop, Shared, Statement, Value};
 /// A number for each `Level`.
 pub(crate) type Trip = [usize; 3];
 
-/// A copy between a row-major tile and part of a whole array. Rows are never cut.
+/// A copy between a row-major tile and part of a whole array. Rows are never cut. An array that
+/// fits its device is one tile.
 #[derive(Clone, Debug)]
 pub(crate) struct Transfer {
     pub tile: Value,
@@ -37,7 +38,19 @@ pub(crate) struct Transfer {
 pub(crate) enum Whole {
     Array(Value),
     Input(String),
+    /// Constants that the plan holds, and what they are.
+    Table(&'static str, Shared<[f32]>),
     Output(String),
+}
+
+impl Whole {
+    pub fn name(&self) -> &str {
+        match self {
+            Whole::Array(_) => "tile",
+            Whole::Input(name) | Whole::Output(name) => name,
+            Whole::Table(name, _) => name,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,13 +83,24 @@ pub(crate) struct Piece {
 pub(crate) enum Place {
     /// By its number in the array's buffer.
     Chunk(usize),
-    /// An input or an output.
+    /// An input, a table or an output.
     Bound,
     /// An empty slot, which reads as zeros.
     Nowhere,
 }
 
 impl Transfer {
+    /// A copy of everything, to or from a tile with this layout.
+    pub fn all(whole: Whole, tile: Value, Layout { shape, element, .. }: Layout) -> Self {
+        let region = TileRegion { origin: [0; 2], skip: [0; 2], count: [shape[0], shape[1]] };
+        Self { tile, whole, shape, element, selection: None, regions: [region].into() }
+    }
+
+    /// Whether it copies all of an input, a table or an output at once.
+    pub fn is_all(&self) -> bool {
+        self.array().is_none() && matches!(*self.regions, [only] if only.count == self.shape[..2])
+    }
+
     pub fn array(&self) -> Option<Value> {
         if let Whole::Array(value) = self.whole { Some(value) } else { None }
     }
@@ -87,6 +111,11 @@ impl Transfer {
 
     pub fn plane_bytes(&self) -> u64 {
         self.shape[1] as u64 * self.row_bytes()
+    }
+
+    /// The bytes of the whole array, or of a chunk, that come before a region of it.
+    pub fn offset_of(&self, region: Region) -> u64 {
+        region.origin[0] as u64 * self.plane_bytes() + region.origin[1] as u64 * self.row_bytes()
     }
 
     /// What it copies for one tile, when the selection's loop is on `trip`.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::conveyor::Belts;
 use super::{Backend, LoadedPlan, cpu, cuda, slopes};
 use crate::disk::Disk;
 use crate::error::{Error, Result, require};
@@ -183,6 +184,7 @@ impl Device {
         };
         Ok(LoadedPlan {
             plan: Plan { warnings, ..plan.clone() },
+            belts: Belts::new(plan, || backend.page_maker())?,
             backend,
             scratch,
             folder: self.scratch.clone(),

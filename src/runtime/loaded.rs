@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use ndarray::Array3;
 
+use super::conveyor::Belts;
+use super::profile::Timeline;
 use super::walk::walk;
-use super::{Backend, Bindings, Profile, Span};
+use super::{Backend, Bindings, Profile};
 use crate::data::Source;
 use crate::disk::Disk;
 use crate::error::Result;
@@ -20,12 +22,14 @@ use crate::plan::Plan;
 pub struct LoadedPlan {
     pub(super) plan: Plan,
     pub(super) backend: Box<dyn Backend>,
+    pub(super) belts: Belts,
     pub(super) scratch: Option<Arc<Disk>>,
     /// Where scratch files go.
     pub(super) folder: PathBuf,
 }
 
-/// Where a run's time went.
+/// Where a run's time went. Sources and sinks work beside the device, so the parts can add up to
+/// more than the total.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Timings {
@@ -38,6 +42,8 @@ pub struct Timings {
     pub write: Duration,
     /// From start to end.
     pub total: Duration,
+    /// The parts of `read` and of `write` during which the device did nothing.
+    pub(crate) waits: [Duration; 2],
 }
 
 impl LoadedPlan {
@@ -73,21 +79,17 @@ impl LoadedPlan {
 
     /// Runs the plan between the given sources and sinks, such as files.
     pub fn run_with(&mut self, bindings: Bindings<'_>) -> Result<Timings> {
-        Ok(self.checked_walk(bindings, false)?.0)
+        Ok(self.checked_walk(bindings, false)?.timings(&self.plan))
     }
 
     /// Like `run_with`, and times every step. A GPU then launches each kernel on its own, which
     /// adds a few microseconds to each.
     pub fn profile(&mut self, bindings: Bindings<'_>) -> Result<Profile> {
-        let (timings, spans) = self.checked_walk(bindings, true)?;
-        Ok(Profile::new(&self.plan, timings, spans))
+        let timeline = self.checked_walk(bindings, true)?;
+        Ok(Profile::new(&self.plan, timeline))
     }
 
-    fn checked_walk(
-        &mut self,
-        bindings: Bindings<'_>,
-        profiled: bool,
-    ) -> Result<(Timings, Vec<Span>)> {
+    fn checked_walk(&mut self, bindings: Bindings<'_>, profiled: bool) -> Result<Timeline> {
         bindings.check(&self.plan)?;
         walk(self, bindings, profiled)
     }

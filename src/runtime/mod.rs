@@ -2,24 +2,24 @@
 //! Nothing here knows how a plan was made.
 
 mod bindings;
+mod conveyor;
 mod cpu;
 mod cuda;
 mod device;
 mod host_io;
 mod identity;
 mod loaded;
-mod nest;
 mod profile;
 mod progress;
 mod shuffle;
 mod slopes;
 mod snapshot;
+mod transfer;
 mod walk;
 mod watch;
 
+use std::any::Any;
 use std::ops::Range;
-
-use ndarray::{ArrayView3, ArrayViewMut3};
 
 pub use bindings::Bindings;
 pub use device::{Device, Library};
@@ -28,13 +28,8 @@ use profile::Span;
 pub use profile::{KernelTime, Profile};
 use progress::Progress;
 
-use crate::data::{Region, Shape};
 use crate::error::Result;
-
 use crate::plan::{Address, Plan, Step};
-
-type Read<'a> = dyn FnMut(Region, ArrayViewMut3<'_, f32>) -> Result<()> + 'a;
-type Write<'a> = dyn FnMut(Region, ArrayView3<'_, f32>) -> Result<()> + Send + 'a;
 
 /// How a run is to be made.
 #[derive(Clone, Copy)]
@@ -61,13 +56,14 @@ impl Runs {
     }
 }
 
-/// A row-major array at an offset in the arena of a step's device.
-type Rows = (u64, Shape);
-
-/// Lets the writer thread download finished tiles while the main thread launches kernels.
-trait Downloader: Send {
-    fn download(&mut self, rows: Rows, write: &mut Write<'_>) -> Result<()>;
+/// Host memory that a device can copy to and from.
+trait Page: Any + Send {
+    /// Waits for its copies. The bytes are aligned for any number.
+    fn bytes(&mut self) -> Result<&mut [u8]>;
 }
+
+/// Makes a page of so many bytes, on any thread.
+type PageMaker = Box<dyn Fn(u64) -> Result<Box<dyn Page>> + Send + Sync>;
 
 /// Devices of one kind with one plan's arenas and kernels. It gets the steps in a legal order and
 /// may run behind its caller, as long as it keeps each step after its stream and its waits.
@@ -86,23 +82,19 @@ trait Backend: Send {
         progress: &Progress<'_>,
     ) -> Result<()>;
 
-    fn upload(&mut self, step: &Step, rows: Rows, read: &mut Read<'_>) -> Result<()>;
+    fn page_maker(&self) -> PageMaker;
 
-    fn download(
-        &mut self,
-        step: &Step,
-        rows: Rows,
-        write: &mut Write<'_>,
-        progress: &Progress<'_>,
-    ) -> Result<()>;
+    /// A fetch's copy from a page, or a store's to one. The page stands for the host's arena.
+    fn copy_page(&mut self, step: &Step, page: &mut dyn Page, runs: Runs) -> Result<()>;
 
-    /// A downloader for the step, if the device can go on working while another thread downloads.
-    fn downloader(&mut self, step: &Step) -> Result<Option<Box<dyn Downloader>>>;
+    /// Reports the work that has ended, while the host waits for something else. That wait counts
+    /// as no step's time.
+    fn idle(&mut self, progress: &Progress<'_>) -> Result<()>;
 
     /// Every transfer between arenas is one of these, also from one device to another.
     fn copy(&mut self, step: &Step, runs: Runs) -> Result<()>;
 
-    fn clear(&mut self, step: &Step, rows: Rows) -> Result<()>;
+    fn clear(&mut self, step: &Step, offset: u64, bytes: u64) -> Result<()>;
 
     fn leave(&mut self, step: &Step) -> Result<()>;
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Timings;
 use crate::data::Bytes;
 use crate::graph::steps;
-use crate::plan::{Action, Plan};
+use crate::plan::{Action, Plan, Whole};
 
 /// A time during which a stream was at work, from the run's start. Unless the run is profiled, a
 /// kernel's span goes on over the kernels that follow it.
@@ -24,13 +24,43 @@ pub(super) struct Span {
 }
 
 /// The time that at least one of the spans covers.
-pub(super) fn covered<'a>(spans: impl Iterator<Item = &'a Span>) -> Duration {
+fn covered<'a>(spans: impl Iterator<Item = &'a Span>) -> Duration {
     let mut spans: Vec<&Span> = spans.collect();
     spans.sort_by_key(|span| span.start);
     let add = |(total, reached): (Duration, Duration), span: &&Span| {
         (total + span.end.saturating_sub(span.start.max(reached)), reached.max(span.end))
     };
     spans.iter().fold(Default::default(), add).0
+}
+
+/// When a run's devices and its conveyor were at work.
+#[derive(Clone, Debug)]
+pub(super) struct Timeline {
+    pub device: Vec<Span>,
+    /// Reading and writing.
+    pub host: [Vec<Span>; 2],
+    pub total: Duration,
+}
+
+impl Timeline {
+    pub fn timings(&self, plan: &Plan) -> Timings {
+        let (all, device) = (steps(&plan.body), self.device.iter());
+        let is_bound = |span: &&Span| {
+            let whole = all[span.step].action.transfer().map(|transfer| &transfer.whole);
+            matches!(whole, Some(Whole::Input(_) | Whole::Output(_)))
+        };
+        let [read, write] = self.host.each_ref().map(|spans| spans.iter().filter(is_bound));
+        let busy = covered(device.clone());
+        let with_reading = covered(device.clone().chain(read.clone()));
+        let with_both = covered(device.clone().chain(read.clone()).chain(write.clone()));
+        Timings {
+            read: covered(read),
+            kernels: covered(device.filter(|span| !span.is_copy)),
+            write: covered(write),
+            total: self.total,
+            waits: [with_reading - busy, with_both - with_reading],
+        }
+    }
 }
 
 /// What [`LoadedPlan::profile`](crate::LoadedPlan::profile) measured. It prints as a table.
@@ -47,7 +77,7 @@ pub struct Profile {
     pub downloaded_bytes: u64,
     /// The share of the run, from 0 to 1, in which a device ran a kernel or a copy.
     pub busy_share: f64,
-    spans: Vec<Span>,
+    timeline: Timeline,
     /// Each step's kind, name and text.
     steps: Vec<[String; 3]>,
 }
@@ -67,7 +97,8 @@ pub struct KernelTime {
 }
 
 impl Profile {
-    pub(super) fn new(plan: &Plan, timings: Timings, spans: Vec<Span>) -> Self {
+    pub(super) fn new(plan: &Plan, timeline: Timeline) -> Self {
+        let (timings, spans) = (timeline.timings(plan), &timeline.device);
         let actions: Vec<&Action> = steps(&plan.body).iter().map(|step| &step.action).collect();
         let mut kernels = BTreeMap::new();
         for &Span { step, start, end, .. } in spans.iter().filter(|span| !span.is_copy) {
@@ -83,13 +114,9 @@ impl Profile {
         let mut kernels: Vec<KernelTime> = kernels.into_values().collect();
         kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.time));
 
-        let bytes = |kind: &str, tiled: &str| {
-            let copied = actions
-                .iter()
-                .filter(|action| action.title().0 == kind)
-                .filter_map(|action| action.copied());
-            let tiles = plan.traffic(&plan.body, |flow| flow.step.action.title().0 == tiled);
-            copied.map(|value| plan.layout(value).bytes()).sum::<u64>() + tiles.missed() as u64
+        let bytes = |is_fetch: bool| {
+            let goes = |action: &Action| matches!(action, Action::Fetch(_)) == is_fetch;
+            plan.traffic(&plan.body, |flow| goes(&flow.step.action)).missed() as u64
         };
         let describe = |action: &&Action| {
             [action.title().0.into(), action.title().1.into(), plan.describe(action)]
@@ -97,32 +124,41 @@ impl Profile {
         Self {
             timings,
             kernels,
-            uploaded_bytes: bytes("upload", "fetch"),
-            downloaded_bytes: bytes("download", "store"),
+            uploaded_bytes: bytes(true),
+            downloaded_bytes: bytes(false),
             busy_share: covered(spans.iter()).div_duration_f64(timings.total),
             steps: actions.iter().map(describe).collect(),
-            spans,
+            timeline,
         }
     }
 
-    /// A trace in Chrome's JSON format, which Perfetto opens: a process for each device, and a
-    /// track for each stream.
+    /// A trace in Chrome's JSON format, which Perfetto opens: a process for each device with a
+    /// track for each stream, and one for the host with the tracks `reading` and `writing`.
     pub fn to_trace_json(&self) -> String {
-        let lanes: BTreeSet<[usize; 2]> = self.spans.iter().map(|span| span.lane).collect();
-        let track = |[device, stream]: [usize; 2]| {
-            json!({"ph": "M", "name": "thread_name", "pid": device + 1, "tid": stream + 1,
-                "args": {"name": format!("stream {stream}")}})
+        let Timeline { device, host, .. } = &self.timeline;
+        let lanes: BTreeSet<[usize; 2]> = device.iter().map(|span| span.lane).collect();
+        let track = |process: usize, lane: usize, name: &str| {
+            json!({"ph": "M", "name": "thread_name", "pid": process, "tid": lane + 1,
+                "args": {"name": name}})
         };
-        let slice = |span: &Span| {
-            let [kind, name, text] = &self.steps[span.step];
+        let slice = |process: usize, span: &Span, kind: &str| {
+            let [_, name, text] = &self.steps[span.step];
             let [start, length] =
                 [span.start, span.end - span.start].map(|time| time.as_nanos() as f64 / 1e3);
             let name = if span.is_copy { format!("{kind} {name}") } else { name.clone() };
-            json!({"ph": "X", "name": name, "cat": kind, "pid": span.lane[0] + 1, "tid": span.lane[1] + 1,
+            json!({"ph": "X", "name": name, "cat": kind, "pid": process, "tid": span.lane[1] + 1,
                 "ts": start, "dur": length, "args": {"step": span.step, "text": text}})
         };
-        let events: Vec<_> =
-            lanes.into_iter().map(track).chain(self.spans.iter().map(slice)).collect();
+        let stream =
+            |[device, stream]: [usize; 2]| track(device + 1, stream, &format!("stream {stream}"));
+        let mut events = Vec::from_iter(lanes.into_iter().map(stream));
+        events.extend(
+            device.iter().map(|span| slice(span.lane[0] + 1, span, &self.steps[span.step][0])),
+        );
+        for (lane, (name, kind)) in [("reading", "read"), ("writing", "write")].iter().enumerate() {
+            events.push(track(0, lane, name));
+            events.extend(host[lane].iter().map(|span| slice(0, span, kind)));
+        }
         json!({"displayTimeUnit": "ms", "traceEvents": events}).to_string()
     }
 }

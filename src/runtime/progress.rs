@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::data::{Shape, elements};
 use crate::error::{Error, Result};
 use crate::graph::steps;
-use crate::plan::{Action, DeviceKind, Host, Kernel, Plan, Step, total};
+use crate::plan::{DeviceKind, Kernel, Plan, Step, Transfer, Whole, total};
 
 pub(super) type Listener<'a> = &'a (dyn Fn(f64) -> ControlFlow<()> + Sync);
 
@@ -21,15 +21,11 @@ pub(super) struct Progress<'a> {
 }
 
 /// How much a step reads of an input or writes of an output.
-fn bound_elements(plan: &Plan, step: &Step) -> usize {
-    match &step.action {
-        Action::Upload { from: Host::Input(_), to: value }
-        | Action::Download { from: value, .. } => elements(plan.layout(*value).shape),
-        Action::Fetch(transfer) | Action::Store(transfer) if transfer.array().is_none() => transfer
-            .regions
-            .iter()
-            .map(|region| region.count[0] * region.count[1] * transfer.shape[2])
-            .sum(),
+fn bound_elements(step: &Step) -> usize {
+    match step.action.transfer() {
+        Some(Transfer { whole: Whole::Input(_) | Whole::Output(_), regions, shape, .. }) => {
+            regions.iter().map(|region| region.count[0] * region.count[1] * shape[2]).sum()
+        }
         _ => 0,
     }
 }
@@ -42,8 +38,7 @@ impl<'a> Progress<'a> {
             DeviceKind::Cpu => 10.0,
             DeviceKind::Cuda => 1000.0,
         };
-        let copied: usize =
-            steps(&plan.body).into_iter().map(|step| bound_elements(plan, step)).sum();
+        let copied: usize = steps(&plan.body).into_iter().map(bound_elements).sum();
         let total = total(&plan.body, Kernel::work) + copied as f64 * per_copied_element;
         Self {
             total,

@@ -6,15 +6,15 @@ use std::time::Instant;
 
 use ndarray::ArrayView3;
 
-use super::host_io::{Endpoint, HostIo};
-use super::profile::covered;
+use super::conveyor::Conveyor;
+use super::host_io::HostIo;
+use super::profile::Timeline;
 use super::shuffle::shuffle;
 use super::watch::Watcher;
-use super::{Backend, Bindings, LoadedPlan, Mode, Progress, Span, Timings};
-use crate::data::Source;
+use super::{Backend, Bindings, LoadedPlan, Mode, Progress};
 use crate::error::Result;
-use crate::graph::{Loop, Statement, Value};
-use crate::plan::{Action, Host, Kernel, Plan, Step, total};
+use crate::graph::{Loop, Statement};
+use crate::plan::{Kernel, Plan, Step, total, unroll};
 
 /// An innermost loop goes to the backend in batches of up to this many launches and about this
 /// much work: enough to hide the host's share, little enough for smooth progress.
@@ -25,34 +25,27 @@ pub(super) fn walk(
     loaded: &mut LoadedPlan,
     mut bindings: Bindings<'_>,
     profiled: bool,
-) -> Result<(Timings, Vec<Span>)> {
-    let (start, LoadedPlan { plan, backend, scratch, folder }) = (Instant::now(), loaded);
+) -> Result<Timeline> {
+    let (start, LoadedPlan { plan, backend, belts, scratch, folder }) = (Instant::now(), loaded);
     let (progress, random) =
         (Progress::new(plan, bindings.progress), bindings.seed.map(fastrand::Rng::with_seed));
     let watcher = Watcher::new(plan, &bindings)?;
     backend.begin(Mode { profiled, poisoned: cfg!(debug_assertions) || random.is_some() })?;
-    let io = &HostIo::new(&mut bindings, scratch.clone(), progress);
-    let mut walk = Walk {
-        plan,
-        backend: &mut **backend,
-        bindings,
-        io,
-        folder,
-        watcher,
-        counters: Vec::new(),
-        random,
-    };
-    for (value, numbers) in &plan.constants {
-        walk.put_in(*value, &table(plan, *value, numbers))?;
-    }
-    walk.block(&plan.body, 0)?;
-    let spans = walk.backend.finish(&io.progress)?;
-    let kernels = covered(spans.iter().filter(|span| !span.is_copy));
-    Ok((Timings { kernels, total: start.elapsed(), ..io.timings() }, spans))
-}
-
-fn table<'a>(plan: &Plan, value: Value, numbers: &'a [f32]) -> ArrayView3<'a, f32> {
-    ArrayView3::from_shape(plan.layout(value).shape, numbers).expect("a table fills its shape")
+    let io = HostIo::new(&mut bindings, scratch.clone(), progress);
+    let device = belts.run(&io, |conveyor| {
+        let (backend, io, counters) = (&mut **backend, &io, Vec::new());
+        let mut walk =
+            Walk { plan, backend, bindings, io, conveyor, folder, watcher, counters, random };
+        for (value, numbers) in &plan.constants {
+            let table = ArrayView3::from_shape(plan.layout(*value).shape, numbers);
+            walk.put_in(*value, &table.expect("a table fills its shape"))?;
+        }
+        walk.block(&plan.body, 0)?;
+        walk.flush()?;
+        walk.watcher.check(&io.progress)?;
+        walk.backend.finish(&io.progress)
+    })?;
+    Ok(Timeline { device, host: io.into_spans(), total: start.elapsed() })
 }
 
 pub(super) struct Walk<'a, 'b> {
@@ -60,6 +53,7 @@ pub(super) struct Walk<'a, 'b> {
     pub backend: &'a mut dyn Backend,
     pub bindings: Bindings<'b>,
     pub io: &'a HostIo<'b>,
+    pub conveyor: Conveyor<'a>,
     /// For scratch files.
     pub folder: &'a Path,
     pub watcher: Watcher<'a>,
@@ -88,48 +82,33 @@ impl<'a> Walk<'a, '_> {
         self.stretch(stretch)
     }
 
-    fn stretch(&mut self, runs: Vec<(&Step, usize)>) -> Result<()> {
-        self.in_legal_order(runs).into_iter().try_for_each(|(step, tile)| self.step(step, tile))
-    }
-
-    pub(super) fn in_legal_order<'s>(
-        &mut self,
-        runs: Vec<(&'s Step, usize)>,
-    ) -> Vec<(&'s Step, usize)> {
-        match &mut self.random {
+    /// Steps that have no barrier between them, each with its tile.
+    fn stretch(&mut self, runs: Vec<(&'a Step, usize)>) -> Result<()> {
+        let runs = match &mut self.random {
             Some(random) => shuffle(&runs, random),
             None => runs,
-        }
+        };
+        let parcels = runs.iter().flat_map(|&(step, tile)| self.parcels(step, tile));
+        self.conveyor.order(parcels.collect());
+        runs.into_iter().try_for_each(|(step, tile)| self.step(step, tile))
     }
 
-    pub(super) fn step(&mut self, step: &Step, tile: usize) -> Result<()> {
-        let (plan, io) = (self.plan, self.io);
-        let rows = |value| (plan.offset(value), plan.layout(value).shape);
-        self.watcher.check(&io.progress)?;
-        if let Action::Download { .. } = step.action {
-            // A nested loop that has turned NaN must fail before its result is written.
-            self.receive(0)?;
+    fn nest(&mut self, nest: &'a Loop<Step>) -> Result<()> {
+        self.backend.barrier()?;
+        self.stretch(unroll(nest))?;
+        if self.plan.scratch > 0 {
+            // The next nest may read what this one has stored.
+            self.flush()?;
         }
+        self.backend.barrier()
+    }
+
+    fn step(&mut self, step: &'a Step, tile: usize) -> Result<()> {
+        self.watcher.check(&self.io.progress)?;
         self.backend.enter(step)?;
-        match &step.action {
-            Action::Launch(_) => self.backend.launch(plan, step, tile, &io.progress)?,
-            Action::Upload { from, to } => {
-                self.backend.upload(step, rows(*to), &mut |region, into| {
-                    match from {
-                        Host::Table(_, numbers) => table(plan, *to, numbers).read(region, into)?,
-                        Host::Input(name) => io.read(&Endpoint::Bound(name), region, into)?,
-                    }
-                    self.watcher.check(&io.progress)
-                })?
-            }
-            Action::Download { from, output } => {
-                let write: &mut super::Write<'_> = &mut |region, from| {
-                    io.write(&Endpoint::Bound(output), region, from)?;
-                    self.watcher.check(&io.progress)
-                };
-                self.backend.download(step, rows(*from), write, &io.progress)?
-            }
-            Action::Fetch(_) | Action::Store(_) => unreachable!("a nest makes its own transfers"),
+        match step.action.transfer() {
+            Some(transfer) => self.transfer(step, transfer, tile)?,
+            None => self.backend.launch(self.plan, step, tile, &self.io.progress)?,
         }
         self.backend.leave(step)
     }

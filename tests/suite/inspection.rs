@@ -115,12 +115,15 @@ fn a_profile_counts_every_launch_and_byte_and_changes_no_bit() {
     );
 
     let trace: Value = serde_json::from_str(&profile.to_trace_json()).unwrap();
-    let slices: Vec<&Value> = trace["traceEvents"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|event| event["ph"] == "X")
-        .collect();
+    let events = trace["traceEvents"].as_array().unwrap();
+    let (host, slices): (Vec<&Value>, Vec<&Value>) =
+        events.iter().filter(|event| event["ph"] == "X").partition(|event| event["pid"] == 0);
+    let mut host =
+        Vec::from_iter(host.iter().map(|slice| format!("{} {}", slice["tid"], slice["name"])));
+    host.sort();
+    assert_eq!(host, [r#"1 "read views""#, r#"1 "read x""#, r#"2 "write y""#]);
+    let is_named = |lane| events.iter().any(|event| event["args"]["name"] == lane);
+    assert!(is_named("reading") && is_named("writing"));
     assert_eq!(
         slices.len() as u64,
         3 + profile.kernels.iter().map(|kernel| kernel.launches).sum::<u64>()

@@ -35,7 +35,9 @@ fn residency(plan: &Plan) -> Value {
 fn with_host_share(g: &Graph, target: &Target, options: &Options, share: f64) -> Target {
     let plan = compile(g, target, options).unwrap();
     let arenas = if target.kind() == DeviceKind::Cpu {
-        target.budgets().iter().max().unwrap() * target.budgets().len() as u64
+        // A CPU's tiles stay as they are if there is also room for a view in each direction.
+        let pages = 2 * 4 * (RANGE[1] * RANGE[2]) as u64;
+        target.budgets().iter().max().unwrap() * target.budgets().len() as u64 + pages
     } else {
         0
     };

@@ -222,10 +222,12 @@ fn tiles_are_rolled_loops_whose_waits_reach_back() {
 #[test]
 fn the_least_budget_of_a_large_scan_makes_a_plan_of_modest_size() {
     let g = graph_of(&cone([1024; 3]), &cubes([1024; 3], 1.0), [1024; 3], &|a, x| a.forward(x));
-    let plan = |budget| compile(&g, &Target::new(DeviceKind::Cuda, budget), &Options::default());
-    let Err(Error::Budget { needed, .. }) = plan(0) else { panic!("nothing fits no memory") };
     let arrays = 2 * 4 * 1024u64.pow(3);
-    assert!(needed < arrays / 16 && plan(needed).unwrap().peak_host_bytes() < arrays + (200 << 20));
+    let target =
+        |budget| Target::new(DeviceKind::Cuda, budget).with_host_budget(arrays + (200 << 20));
+    let plan = |budget| compile(&g, &target(budget), &Options::default());
+    let Err(Error::Budget { needed, .. }) = plan(0) else { panic!("nothing fits no memory") };
+    assert!(needed < arrays / 16 && plan(needed).unwrap().scratch_bytes() == 0);
 }
 
 #[test]

@@ -11,8 +11,8 @@ use crate::graph::{
 };
 use crate::passes::draft::{Draft, reduction};
 use crate::plan::{
-    Action, Call, Core, Dense, DeviceKind, Expr, Host, Kernel, Layout, Output, Project, Site,
-    Stored, Subset,
+    Action, Call, Core, Dense, DeviceKind, Expr, Kernel, Layout, Output, Project, Site, Stored,
+    Subset, Transfer, Whole,
 };
 
 pub(super) fn emit(program: &Program, groups: &Groups, kind: DeviceKind) -> Draft {
@@ -30,7 +30,9 @@ pub(super) fn emit(program: &Program, groups: &Groups, kind: DeviceKind) -> Draf
     emitter.block(&program.body);
     for (name, value) in &program.outputs {
         let from = emitter.array(*value, Stored::Leaves);
-        emitter.open[0].push(Statement::Step(Action::Download { from, output: name.clone() }));
+        let download =
+            Transfer::all(Whole::Output(name.clone()), from, emitter.draft.layouts[from]);
+        emitter.open[0].push(Statement::Step(Action::Store(download)));
     }
     Draft { body: emitter.open.swap_remove(0), ..emitter.draft }
 }
@@ -141,8 +143,8 @@ impl Emitter<'_> {
         }
         let node = &self.program.nodes[value];
         let array = match &node.op {
-            Op::Input(name) => self.upload(Host::Input(name.clone()), node.shape),
-            Op::Table(numbers) => self.upload(Host::Table("table", numbers.clone()), node.shape),
+            Op::Input(name) => self.upload(Whole::Input(name.clone()), node.shape),
+            Op::Table(numbers) => self.upload(Whole::Table("table", numbers.clone()), node.shape),
             Op::Second(_) => self.seconds[&node.operands[0]],
             _ => self.fill(value, self.depths[&value], why),
         };
@@ -150,9 +152,10 @@ impl Emitter<'_> {
         array
     }
 
-    fn upload(&mut self, from: Host, shape: Shape) -> Value {
+    fn upload(&mut self, from: Whole, shape: Shape) -> Value {
         let to = self.new_array(shape, Element::F32);
-        self.open[0].push(Statement::Step(Action::Upload { from, to }));
+        let upload = Transfer::all(from, to, self.draft.layouts[to]);
+        self.open[0].push(Statement::Step(Action::Fetch(upload)));
         to
     }
 
@@ -179,7 +182,7 @@ impl Emitter<'_> {
             Table::Subsets(subsets) => ("subsets", subsets.table()),
         };
         let shape = [1, 1, numbers.len()];
-        let array = self.upload(Host::Table(name, Shared(numbers.into())), shape);
+        let array = self.upload(Whole::Table(name, Shared(numbers.into())), shape);
         self.tables.insert(table, array);
         Some(array)
     }

@@ -106,8 +106,8 @@ impl Group {
             // A lone download's tile must not grow a halo.
             _ if made.is_empty() => false,
             // An output takes whole planes in order.
-            (Action::Download { from, .. }, cuts) => {
-                cuts == Cuts::Planes && devices == 1 && made.contains(from)
+            (Action::Store(download), cuts) => {
+                cuts == Cuts::Planes && devices == 1 && made.contains(&download.tile)
             }
             (Action::Launch(kernel), cuts) => {
                 let Description { fusion, cuts: own, .. } = kernel.describe();
@@ -115,7 +115,7 @@ impl Group {
                 matches!(fusion, Fusion::Elementwise { .. } | Fusion::TakesPrologue)
                     && [Cuts::Any, cuts].contains(&own)
             }
-            (Action::Upload { .. } | Action::Fetch(_) | Action::Store(_), _) => false,
+            (Action::Fetch(_), _) => false,
         };
         let is_alone = |kernel: &Kernel| matches!(kernel.describe().fusion, Fusion::Alone(_));
         if !suits
@@ -144,7 +144,7 @@ impl Group {
 
     /// The planes and the rows of each device that has any.
     pub fn shares(&self, devices: usize) -> Vec<(usize, [Range<usize>; 2])> {
-        let downloads = self.actions().any(|action| matches!(action, Action::Download { .. }));
+        let downloads = self.actions().any(|action| matches!(action, Action::Store(_)));
         let axis = match self.cuts {
             Cuts::Any | Cuts::Planes => 0,
             Cuts::Rows => 1,

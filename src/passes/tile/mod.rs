@@ -25,7 +25,8 @@ use super::{Draft, Options, layout, place, streams};
 use crate::data::Shape;
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
 use crate::plan::{
-    ALIGNMENT, Action, Array, BlockCyclic, DeviceKind, Host, Kernel, Layout, Plan, Step, Stored,
+    ALIGNMENT, Action, Array, BlockCyclic, DeviceKind, Kernel, Layout, Plan, Step, Stored,
+    Transfer, Whole,
 };
 use choose::Room;
 use cuts::Tiling;
@@ -191,7 +192,8 @@ impl Tiler<'_> {
 
     /// Tiles fetch from a table where it lies, unless a loop is going to overwrite it.
     fn without_table(&mut self, step: Step) -> Option<Step> {
-        let Action::Upload { from: Host::Table(_, numbers), to } = step.action else {
+        let Action::Fetch(Transfer { whole: Whole::Table(_, numbers), tile: to, .. }) = step.action
+        else {
             return Some(step);
         };
         if self.arrays.last_reads.get(&to) != Some(&usize::MAX) {

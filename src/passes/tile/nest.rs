@@ -12,8 +12,7 @@ use crate::data::Shape;
 use crate::graph::{Arithmetic, Boundary, Cuts, Level, Shift, Value};
 use crate::passes::draft::reduction;
 use crate::plan::{
-    Action, Call, Core, Expr, Host, Kernel, Layout, Output, Site, Step, TileRegion, Transfer, Trip,
-    Whole,
+    Action, Call, Core, Expr, Kernel, Layout, Output, Site, Step, TileRegion, Transfer, Trip, Whole,
 };
 
 /// Where a step stands among the loops: `Band { Before, { Part }, After }`.
@@ -141,12 +140,12 @@ impl<'a> Builder<'a> {
                     self.dense(kernel, dense)
                 }
                 Action::Launch(kernel) => self.kernel(kernel, projected),
-                &Action::Upload { from: Host::Input(ref name), to } => {
+                &Action::Fetch(Transfer { ref whole, tile: to, .. }) => {
                     let (layout, tiling) = (self.arrays.layouts[to], self.tiling);
                     let origin = |trip| tiling.own(layout.shape, trip).origin;
                     let transfer = self.transfer(
                         Section::After,
-                        Whole::Input(name.clone()),
+                        whole.clone(),
                         layout,
                         tiling.shape(layout.shape),
                         origin,
@@ -154,10 +153,9 @@ impl<'a> Builder<'a> {
                     self.made.insert(to, transfer.tile);
                     self.push(Section::After, Action::Fetch(transfer));
                 }
-                Action::Download { from, output } => {
-                    self.store(self.tile_of(*from), Whole::Output(output.clone()), *from);
+                Action::Store(Transfer { whole, tile: from, .. }) => {
+                    self.store(self.tile_of(*from), whole.clone(), *from);
                 }
-                _ => unreachable!("a draft has no other steps but its tables"),
             }
         }
         for value in self.group.actions().flat_map(Action::results) {

@@ -171,11 +171,7 @@ impl Checker<'_> {
     fn step(&mut self, step: &Step, depth: usize, nest: Range<usize>) -> Verdict {
         // The whole arrays that tiles come from and go to are checked for the nest as a whole, in
         // `tiles`.
-        let whole = step.action.transfer().and_then(|transfer| transfer.array());
-        let [reads, writes] = [step.action.reads(), step.action.writes()].map(|mut values| {
-            values.retain(|&value| Some(value) != whole);
-            values
-        });
+        let (reads, writes) = (step.action.reads(), step.action.writes());
         self.check_own_arrays(step, &reads, &writes, depth)?;
         let mut known = self.tails.get(&step.lane()).cloned().unwrap_or_default();
         for wait in &step.waits {

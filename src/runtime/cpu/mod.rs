@@ -8,21 +8,49 @@ mod elements;
 mod kernels;
 mod projector;
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut, Range};
 use std::time::{Duration, Instant};
 
-use ndarray::{ArrayView3, ArrayViewMut3};
-
-use super::{Backend, Downloader, Mode, Progress, Read, Rows, Runs, Span, Write};
-use crate::data::{Region, SLAB};
+use super::{Backend, Mode, Page, PageMaker, Progress, Runs, Span};
 use crate::error::{Error, Result};
 use crate::memory;
-use crate::plan::{Address, Plan, Space, Step};
+use crate::plan::{Action, Address, Plan, Space, Step};
 use elements::Operands;
 
 /// Floats that are aligned for matrices of `f64`.
 struct Arena(Vec<f64>);
+
+impl Arena {
+    fn new(bytes: u64) -> Result<Self, ()> {
+        bytemuck::try_zeroed_vec(bytes.div_ceil(8) as usize).map(Self)
+    }
+
+    fn as_bytes(&mut self) -> &mut [u8] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
+impl Page for Arena {
+    fn bytes(&mut self) -> Result<&mut [u8]> {
+        Ok(self.as_bytes())
+    }
+}
+
+/// The bytes of each run at its source, and the first at its destination.
+fn each(runs: Runs) -> impl Iterator<Item = (Range<usize>, usize)> {
+    (0..runs.count).map(move |run| {
+        let [from, to] = [runs.from, runs.to].map(|(at, pitch)| (at.offset + run * pitch) as usize);
+        (from..from + runs.bytes as usize, to)
+    })
+}
+
+fn copy_between(source: &mut Arena, destination: &mut Arena, runs: Runs) {
+    for (from, to) in each(runs) {
+        destination.as_bytes()[to..to + from.len()].copy_from_slice(&source.as_bytes()[from]);
+    }
+}
 
 impl Deref for Arena {
     type Target = [f32];
@@ -46,8 +74,8 @@ pub(super) struct Cpu {
     scalars: VecDeque<Vec<f32>>,
     profiled: bool,
     began: Instant,
-    /// When the current step started, and whether it has read or written anything but arenas.
-    step: (Duration, bool),
+    /// When the current step started, unless its copies have spans of their own.
+    started: Option<Duration>,
     spans: Vec<Span>,
 }
 
@@ -58,18 +86,14 @@ impl Cpu {
             available: memory::host().0,
             host: false,
         };
-        let arenas = plan
-            .arenas
-            .iter()
-            .chain([&plan.host_arena])
-            .map(|bytes| bytemuck::try_zeroed_vec(bytes.div_ceil(8) as usize).map(Arena));
+        let arenas = plan.arenas.iter().chain([&plan.host_arena]).map(|&bytes| Arena::new(bytes));
         Ok(Self {
             arenas: arenas.collect::<Result<_, _>>().map_err(refused)?,
             counters: Vec::new(),
             scalars: VecDeque::new(),
             profiled: false,
             began: Instant::now(),
-            step: Default::default(),
+            started: None,
             spans: Vec::new(),
         })
     }
@@ -79,19 +103,6 @@ impl Cpu {
         let arena =
             if let Space::Device(device) = at.space { device } else { self.arenas.len() - 1 };
         (arena, at.offset as usize / 4..at.offset as usize / 4 + length)
-    }
-
-    /// Each slab of a row-major array, and its floats.
-    fn slabs(
-        &mut self,
-        step: &Step,
-        (offset, shape): Rows,
-    ) -> impl Iterator<Item = (Region, &mut [f32])> {
-        let mut rest = &mut self.arenas[step.device][offset as usize / 4..];
-        Region::slabs(shape, SLAB).map(move |slab| {
-            let floats = rest.split_off_mut(..crate::data::elements(slab.shape));
-            (slab, floats.expect("inside the arena"))
-        })
     }
 }
 
@@ -106,7 +117,7 @@ impl Backend for Cpu {
     }
 
     fn enter(&mut self, _: &Step) -> Result<()> {
-        self.step = (self.began.elapsed(), false);
+        self.started = Some(self.began.elapsed());
         Ok(())
     }
 
@@ -129,52 +140,50 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn upload(&mut self, step: &Step, rows: Rows, read: &mut Read<'_>) -> Result<()> {
-        self.step.1 = true;
-        self.slabs(step, rows).try_for_each(|(slab, floats)| {
-            read(slab, ArrayViewMut3::from_shape(slab.shape, floats).expect("sized for the slab"))
+    fn page_maker(&self) -> PageMaker {
+        Box::new(|needed| match Arena::new(needed) {
+            Ok(page) => Ok(Box::new(page)),
+            Err(()) => Err(Error::Memory { needed, available: memory::host().0, host: true }),
         })
     }
 
-    fn download(
-        &mut self,
-        step: &Step,
-        rows: Rows,
-        write: &mut Write<'_>,
-        _: &Progress<'_>,
-    ) -> Result<()> {
-        self.step.1 = true;
-        self.slabs(step, rows).try_for_each(|(slab, floats)| {
-            write(slab, ArrayView3::from_shape(slab.shape, floats).expect("sized for the slab"))
-        })
+    fn copy_page(&mut self, step: &Step, page: &mut dyn Page, runs: Runs) -> Result<()> {
+        let page = (page as &mut dyn Any).downcast_mut().expect("made here");
+        let (arena, start) = (&mut self.arenas[step.device], self.began.elapsed());
+        match step.action {
+            Action::Fetch(_) => copy_between(page, arena, runs),
+            _ => copy_between(arena, page, runs),
+        }
+        let end = self.began.elapsed();
+        self.spans.push(Span { step: step.id, lane: step.lane(), is_copy: true, start, end });
+        self.started = None;
+        Ok(())
     }
 
-    fn downloader(&mut self, _: &Step) -> Result<Option<Box<dyn Downloader>>> {
-        Ok(None)
+    fn idle(&mut self, _: &Progress<'_>) -> Result<()> {
+        Ok(())
     }
 
     fn copy(&mut self, _: &Step, runs: Runs) -> Result<()> {
-        for run in 0..runs.count {
-            let [(source, from), (destination, to)] = [runs.from, runs.to]
-                .map(|(at, pitch)| self.locate(at.plus(run * pitch), runs.bytes as usize / 4));
-            match self.arenas.get_disjoint_mut([source, destination]) {
-                Ok([source, destination]) => destination[to].copy_from_slice(&source[from]),
-                Err(_) => self.arenas[source].copy_within(from, to.start),
-            }
+        let [source, destination] = [runs.from, runs.to].map(|(at, _)| self.locate(at, 0).0);
+        match self.arenas.get_disjoint_mut([source, destination]) {
+            Ok([source, destination]) => copy_between(source, destination, runs),
+            Err(_) => each(runs)
+                .for_each(|(from, to)| self.arenas[source].as_bytes().copy_within(from, to)),
         }
         Ok(())
     }
 
-    fn clear(&mut self, step: &Step, rows: Rows) -> Result<()> {
-        self.slabs(step, rows).for_each(|(_, floats)| floats.fill(0.0));
+    fn clear(&mut self, step: &Step, offset: u64, bytes: u64) -> Result<()> {
+        self.arenas[step.device].as_bytes()[offset as usize..][..bytes as usize].fill(0);
         Ok(())
     }
 
     fn leave(&mut self, step: &Step) -> Result<()> {
-        let ((start, is_staged), end) = (self.step, self.began.elapsed());
-        let is_copy = is_staged || self.profiled && step.action.copied().is_some();
+        let (Some(start), end) = (self.started, self.began.elapsed()) else { return Ok(()) };
+        let is_copy = self.profiled && step.action.copied().is_some();
         match self.spans.last_mut() {
-            Some(last) if !self.profiled && last.is_copy == is_copy => last.end = end,
+            Some(last) if !self.profiled && !last.is_copy => last.end = end,
             _ => self.spans.push(Span { step: step.id, lane: step.lane(), is_copy, start, end }),
         }
         Ok(())

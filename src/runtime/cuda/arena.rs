@@ -74,9 +74,9 @@ impl Arena {
         })
     }
 
-    /// Fills it with NaN. No copy may be queued.
-    pub fn poison_host(&mut self) {
-        self.pages.iter_mut().for_each(|pages| pages.fill(0xFF));
+    /// Its bytes if it is on the host, or else none. No copy of them may be queued.
+    pub fn on_host(&mut self) -> &mut [u8] {
+        self.pages.as_deref_mut().unwrap_or_default()
     }
 
     pub fn bytes(&self) -> u64 {
@@ -95,6 +95,14 @@ impl Arena {
         // SAFETY: the range lies in the arena, which outlives the stream's work.
         unsafe { sys::cuMemsetD32Async(address, word, count as usize, stream.cu_stream()) }
             .result()
+            .during("setting memory")
+    }
+
+    /// Queues the zeroing of some bytes on a device.
+    pub fn clear(&self, stream: &CudaStream, offset: u64, bytes: u64) -> Result<()> {
+        let address = self.address(offset, bytes);
+        // SAFETY: as in `fill`.
+        unsafe { result::memset_d8_async(address, 0, bytes as usize, stream.cu_stream()) }
             .during("setting memory")
     }
 
@@ -195,7 +203,7 @@ impl Arena {
 
 impl Drop for Arena {
     fn drop(&mut self) {
-        let _ = self.stream.synchronize();
+        let _ = self.stream.context().bind_to_thread().and(self.stream.synchronize());
         // SAFETY: the address is freed only here, and no queued work is left to use it.
         let _ = unsafe {
             match self.pages {

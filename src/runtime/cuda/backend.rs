@@ -1,18 +1,18 @@
 //! A plan on its GPUs. The first one runs the loops' counters and the arithmetic on scalars, and
 //! the others only compute tiles. At a barrier the host waits for all of them.
 
+use std::any::Any;
 use std::ops::Range;
 
 use super::arena::{Arena, try_peer_access};
 use super::card::Card;
-use super::clock::event;
 use super::dense::Libraries;
+use super::page::PinnedPage;
 use super::scalars::Scalars;
 use super::{During, Gpu};
-use crate::data::elements;
 use crate::error::Result;
 use crate::plan::{Address, Plan, Space, Step};
-use crate::runtime::{Backend, Downloader, Mode, Progress, Read, Rows, Runs, Span, Write};
+use crate::runtime::{Backend, Mode, Page, PageMaker, Progress, Runs, Span};
 
 pub(crate) struct Cuda {
     libraries: Libraries,
@@ -64,7 +64,7 @@ impl Backend for Cuda {
         self.cards.iter().try_for_each(|card| card.streams.synchronize())?;
         self.scalars.forget();
         self.profiled = mode.profiled;
-        self.host.iter_mut().filter(|_| mode.poisoned).for_each(Arena::poison_host);
+        self.host.iter_mut().filter(|_| mode.poisoned).for_each(|host| host.on_host().fill(0xFF));
         self.cards.iter_mut().try_for_each(|card| card.begin(mode))
     }
 
@@ -87,25 +87,21 @@ impl Backend for Cuda {
         self.cards[step.device].launched(step, progress)
     }
 
-    fn upload(&mut self, step: &Step, rows: Rows, read: &mut Read<'_>) -> Result<()> {
-        let (staging, route) = self.cards[step.device].route(step, rows)?;
-        staging.upload(route, read)
+    fn page_maker(&self) -> PageMaker {
+        let stream = self.cards[0].streams.get(0).clone();
+        Box::new(move |bytes| Ok(Box::new(PinnedPage::new(&stream, bytes)?)))
     }
 
-    fn download(
-        &mut self,
-        step: &Step,
-        rows: Rows,
-        write: &mut Write<'_>,
-        progress: &Progress<'_>,
-    ) -> Result<()> {
-        let (staging, route) = self.cards[step.device].route(step, rows)?;
-        route.clock.follow(&event(route.stream)?, progress)?;
-        staging.download(route, write)
+    fn copy_page(&mut self, step: &Step, page: &mut dyn Page, runs: Runs) -> Result<()> {
+        let page = (page as &mut dyn Any).downcast_mut().expect("made here");
+        self.cards[step.device].copy_page(step, page, runs)
     }
 
-    fn downloader(&mut self, step: &Step) -> Result<Option<Box<dyn Downloader>>> {
-        self.cards[step.device].downloader(step)
+    fn idle(&mut self, progress: &Progress<'_>) -> Result<()> {
+        self.cards.iter_mut().try_for_each(|card| {
+            card.clock.report(progress);
+            card.clock.stop_all()
+        })
     }
 
     fn copy(&mut self, step: &Step, runs: Runs) -> Result<()> {
@@ -113,10 +109,10 @@ impl Backend for Cuda {
         self.arena(runs.from.0).send(self.arena(runs.to.0), &stream, runs)
     }
 
-    fn clear(&mut self, step: &Step, (offset, shape): Rows) -> Result<()> {
+    fn clear(&mut self, step: &Step, offset: u64, bytes: u64) -> Result<()> {
         let card = &mut self.cards[step.device];
         let stream = card.timed(step)?;
-        card.arena.fill(&stream, offset, 0, elements(shape) as u64)
+        card.arena.clear(&stream, offset, bytes)
     }
 
     fn leave(&mut self, step: &Step) -> Result<()> {
@@ -178,7 +174,7 @@ impl Backend for Cuda {
 
     fn finish(&mut self, progress: &Progress<'_>) -> Result<Vec<Span>> {
         self.drain()?;
-        let spans = self.cards.iter_mut().map(|card| card.finish(progress));
+        let spans = self.cards.iter_mut().map(|card| card.clock.finish(progress));
         Ok(spans.collect::<Result<Vec<_>>>()?.concat())
     }
 }

@@ -4,30 +4,27 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::arena::Arena;
 use super::calls::compile;
 use super::clock::Clock;
 use super::handles::{Call, Replay};
-use super::staging::{Route, Staging};
+use super::page::PinnedPage;
 use super::streams::Streams;
 use super::{During, Gpu};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::graph::Routine;
-use crate::plan::{Plan, Step};
-use crate::runtime::{Downloader, Mode, Progress, Rows, Span, Write};
+use crate::plan::{Action, Plan, Step};
+use crate::runtime::{Mode, Progress, Runs};
 
 /// The streams are dropped first, which waits for all work before anything is freed.
 pub(super) struct Card {
     pub streams: Streams,
-    pub arena: Arc<Arena>,
+    pub arena: Arena,
     pub clock: Clock,
-    staging: Staging,
-    writer: Option<Arc<Mutex<Writer>>>,
     /// By the loop's first step and the number of trips.
     replays: HashMap<(usize, usize), Replay>,
     /// By step.
@@ -38,59 +35,17 @@ pub(super) struct Card {
     times_waits: bool,
 }
 
-/// What the writer thread needs to write finished tiles while the main thread launches kernels.
-struct Writer {
-    staging: Staging,
-    clock: Clock,
-    /// A pool of its own. Every thread of the caller's pool may be in a run that waits for its
-    /// writer, which would then never start.
-    threads: ThreadPool,
-}
-
-impl Writer {
-    fn new(gpu: &Gpu, plan: &Plan, clock: &Clock) -> Result<Self> {
-        let threads = ThreadPoolBuilder::new().build().map_err(|error| {
-            Error::Device(format!("cannot start threads ({error}); use one stream"))
-        })?;
-        Ok(Self { staging: Staging::new(&gpu.context, plan)?, clock: clock.twin(), threads })
-    }
-}
-
-struct BackgroundDownload {
-    step: Step,
-    stream: Arc<CudaStream>,
-    arena: Arc<Arena>,
-    writer: Arc<Mutex<Writer>>,
-}
-
-impl Downloader for BackgroundDownload {
-    fn download(&mut self, rows: Rows, write: &mut Write<'_>) -> Result<()> {
-        let Writer { staging, clock, threads } =
-            &mut *self.writer.lock().expect("a panic ends the run");
-        let route =
-            Route { step: &self.step, stream: &self.stream, arena: &self.arena, rows, clock };
-        threads.install(|| {
-            self.stream.context().bind_to_thread().during("selecting the device")?;
-            staging.download(route, write)
-        })
-    }
-}
-
 impl Card {
     pub fn load(gpu: &Gpu, device: usize, plan: &Plan, warnings: &mut Vec<String>) -> Result<Self> {
         let streams = Streams::new(&gpu.context, device, plan)?;
         let (arena, clock) =
             (Arena::new(streams.get(0), plan.arenas[device])?, Clock::new(streams.get(0))?);
-        let writer =
-            plan.has_writer_thread().then(|| Writer::new(gpu, plan, &clock)).transpose()?;
         Ok(Self {
-            staging: Staging::new(&gpu.context, plan)?,
-            writer: writer.map(|writer| Arc::new(Mutex::new(writer))),
             replays: HashMap::new(),
             calls: compile(gpu, device, plan, &arena, warnings)?,
             profiled: false,
             times_waits: !plan.is_tiled(),
-            arena: Arc::new(arena),
+            arena,
             streams,
             clock,
         })
@@ -102,9 +57,6 @@ impl Card {
             self.arena.fill(self.streams.get(0), 0, f32::NAN.to_bits(), self.arena.bytes() / 4)?;
         }
         (self.clock, self.profiled) = (Clock::new(self.streams.get(0))?, mode.profiled);
-        if let Some(mut writer) = self.writer.as_ref().and_then(|writer| writer.lock().ok()) {
-            writer.clock = self.clock.twin();
-        }
         self.streams.fork()
     }
 
@@ -144,26 +96,14 @@ impl Card {
         self.clock.mark(self.streams.get(step.stream), step.kernel().work(), progress)
     }
 
-    /// Prepares a copy through the pinned buffers. It ends the open spans first, since the queued
-    /// kernels may finish while the host is busy with the copy.
-    pub fn route<'a>(
-        &'a mut self,
-        step: &'a Step,
-        rows: Rows,
-    ) -> Result<(&'a mut Staging, Route<'a>)> {
-        self.clock.stop_all()?;
+    /// Such a copy has a span of its own even if the run is not profiled.
+    pub fn copy_page(&mut self, step: &Step, page: &mut PinnedPage, runs: Runs) -> Result<()> {
         let stream = self.streams.get(step.stream);
-        Ok((
-            &mut self.staging,
-            Route { step, stream, arena: &self.arena, rows, clock: &mut self.clock },
-        ))
-    }
-
-    pub fn downloader(&mut self, step: &Step) -> Result<Option<Box<dyn Downloader>>> {
-        let Some(writer) = self.writer.clone().filter(|_| step.stream > 0) else { return Ok(None) };
+        stream.context().bind_to_thread().during("selecting the device")?;
         self.clock.stop(step.stream)?;
-        let (stream, arena) = (self.streams.get(step.stream).clone(), self.arena.clone());
-        Ok(Some(Box::new(BackgroundDownload { step: step.clone(), stream, arena, writer })))
+        self.clock.start(step, step.stream, stream, true, false)?;
+        page.copy(&self.arena, matches!(step.action, Action::Fetch(_)), stream, runs)?;
+        self.clock.stop(step.stream)
     }
 
     pub fn leave(&mut self, step: &Step) -> Result<()> {
@@ -177,14 +117,6 @@ impl Card {
     pub fn drain(&mut self) -> Result<()> {
         self.clock.stop_all()?;
         self.streams.synchronize()
-    }
-
-    /// The run's spans, once it is idle.
-    pub fn finish(&mut self, progress: &Progress<'_>) -> Result<Vec<Span>> {
-        if let Some(mut writer) = self.writer.as_ref().and_then(|writer| writer.lock().ok()) {
-            self.clock.adopt(&mut writer.clock)?;
-        }
-        self.clock.finish(progress)
     }
 
     /// Makes the first stream wait for all.

@@ -23,7 +23,7 @@ struct Open {
 }
 
 pub(super) struct Clock {
-    origin: Arc<CudaEvent>,
+    origin: CudaEvent,
     /// By stream.
     open: HashMap<usize, Open>,
     /// With their last event, until the device has reached it.
@@ -36,18 +36,14 @@ pub(super) struct Clock {
     unmarked: f64,
 }
 
-pub(super) fn event(stream: &CudaStream) -> Result<CudaEvent> {
+fn event(stream: &CudaStream) -> Result<CudaEvent> {
     stream.record_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT)).during("recording an event")
 }
 
 impl Clock {
     pub fn new(stream: &CudaStream) -> Result<Self> {
-        Ok(Self::from_origin(Arc::new(event(stream)?)))
-    }
-
-    fn from_origin(origin: Arc<CudaEvent>) -> Self {
         let (open, closed, spans, reached, marks) = Default::default();
-        Self { origin, open, closed, spans, reached, marks, unmarked: 0.0 }
+        Ok(Self { origin: event(stream)?, open, closed, spans, reached, marks, unmarked: 0.0 })
     }
 
     /// Starts a span on a stream, unless it has one open. If the step is `next` after the last
@@ -85,18 +81,6 @@ impl Clock {
         self.collect()
     }
 
-    /// Takes over the spans of another thread's clock, once the device is idle.
-    pub fn adopt(&mut self, other: &mut Clock) -> Result<()> {
-        other.collect()?;
-        self.spans.append(&mut other.spans);
-        Ok(())
-    }
-
-    /// A clock for another thread, from the same origin.
-    pub fn twin(&self) -> Self {
-        Self::from_origin(self.origin.clone())
-    }
-
     /// Reads the spans that have ended, which frees their events.
     fn collect(&mut self) -> Result<()> {
         let between = |from: &CudaEvent, to: &CudaEvent| {
@@ -123,7 +107,7 @@ impl Clock {
         Ok(())
     }
 
-    fn report(&mut self, progress: &Progress<'_>) {
+    pub fn report(&mut self, progress: &Progress<'_>) {
         while let Some((_, work)) = self.marks.pop_front_if(|(event, _)| event.is_complete()) {
             progress.add(work);
         }

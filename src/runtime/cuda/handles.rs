@@ -7,7 +7,7 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, CudaEvent, CudaFunction, CudaStream, DriverError, result, sys};
+use cudarc::driver::{CudaContext, CudaEvent, CudaFunction, CudaStream, result, sys};
 
 use super::During;
 use super::arena::Arena;
@@ -63,45 +63,14 @@ impl Pinned {
         &self.copied
     }
 
-    /// Queues copies of successive runs of `length` floats, each to its offset in the arena.
-    pub fn send(
-        &mut self,
-        stream: &CudaStream,
-        length: usize,
-        arena: &Arena,
-        offsets: &[u64],
-    ) -> Result<()> {
-        self.queue(stream, length, arena, offsets, |floats, address| {
-            // SAFETY: `queue` checks both ranges, and `floats` and `drop` wait for the copy.
-            unsafe { result::memcpy_htod_async(address, floats, stream.cu_stream()) }
-        })
-    }
-
-    /// Queues the same copies the other way.
-    pub fn receive(
-        &mut self,
-        stream: &CudaStream,
-        length: usize,
-        arena: &Arena,
-        offsets: &[u64],
-    ) -> Result<()> {
-        self.queue(stream, length, arena, offsets, |floats, address| {
-            // SAFETY: as in `send`.
-            unsafe { result::memcpy_dtoh_async(floats, address, stream.cu_stream()) }
-        })
-    }
-
-    fn queue(
-        &mut self,
-        stream: &CudaStream,
-        length: usize,
-        arena: &Arena,
-        offsets: &[u64],
-        copy: impl Fn(&mut [f32], sys::CUdeviceptr) -> std::result::Result<(), DriverError>,
-    ) -> Result<()> {
-        let mut runs = self.floats(length * offsets.len())?.chunks_mut(length).zip(offsets);
-        let queued = runs.try_for_each(|(floats, &offset)| {
-            copy(floats, arena.address(offset, 4 * length as u64))
+    /// Queues the copy of one float from each offset in the arena.
+    pub fn receive(&mut self, stream: &CudaStream, arena: &Arena, offsets: &[u64]) -> Result<()> {
+        let mut floats = self.floats(offsets.len())?.chunks_mut(1).zip(offsets);
+        let queued = floats.try_for_each(|(float, &offset)| {
+            // SAFETY: both ranges are checked, and `floats` and `drop` wait for the copy.
+            unsafe {
+                result::memcpy_dtoh_async(float, arena.address(offset, 4), stream.cu_stream())
+            }
         });
         queued.and(self.copied.record(stream)).during("copying between host and device")
     }

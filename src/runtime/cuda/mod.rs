@@ -10,8 +10,8 @@ mod dense;
 mod gpu;
 mod handles;
 mod nvrtc;
+mod page;
 mod scalars;
-mod staging;
 mod streams;
 
 pub(super) use backend::Cuda;

@@ -29,7 +29,7 @@ impl Scalars {
             Some(index) => self.spare.swap_remove(index).0,
             None => Pinned::new(stream.context(), offsets.len())?,
         };
-        buffer.receive(stream, 1, arena, offsets)?;
+        buffer.receive(stream, arena, offsets)?;
         self.in_flight.push_back((buffer, offsets.len()));
         Ok(())
     }
