@@ -40,10 +40,12 @@ pub(super) struct HostBudget {
 
 impl HostBudget {
     pub fn new(total: u64, kind: DeviceKind, buffers: Buffers) -> Self {
-        // Each thread works on a few rows, and the preview and the writer on a few planes.
+        // Each thread works on a few rows and writes part of a plane, and the preview keeps a few
+        // planes.
+        let each_thread = MIB + buffers.largest_plane.min(2 * MIB) * 2;
         let working = buffers.decoding
-            + rayon::current_num_threads() as u64 * MIB
-            + 8 * buffers.largest_plane;
+            + rayon::current_num_threads() as u64 * each_thread
+            + 4 * buffers.largest_plane;
         // Compiling kernels takes far more than loading them from the cache.
         let code = if kind == DeviceKind::Cuda { 256 * MIB } else { 6 * MIB };
         Self { total, own: memory::resident() + working + buffers.results + code }

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf, is_separator};
 
 use ndarray::{Array3, ArrayView3};
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::checkpoints::{CHECKPOINT, RESUME};
@@ -169,7 +170,9 @@ impl Sink for Destination {
     }
 
     fn write(&mut self, region: Region, from: ArrayView3<'_, f32>) -> Result<()> {
-        if !from.fold(true, |finite, value| finite & value.is_finite()) {
+        let is_finite = |all: &[f32]| all.iter().fold(true, |finite, one| finite & one.is_finite());
+        let all = from.as_standard_layout();
+        if !all.as_slice().expect("in standard layout").par_chunks(1 << 16).all(is_finite) {
             return Err(Error::Invalid(self.complaint.into()));
         }
         self.preview.iter_mut().try_for_each(|preview| preview.write(region, from))?;

@@ -10,7 +10,7 @@ use rust_hdf5::{H5File, H5Group, Hdf5Error, LinkClass};
 
 pub(super) use dataset::Dataset;
 pub(super) use links::linked_files;
-pub(super) use writer::Writer;
+pub(super) use writer::create;
 
 use super::ending;
 use crate::error::{Error, Result};

@@ -1,53 +1,72 @@
-//! Writes one array, plane by plane, as the dataset `/data`.
+//! Makes a file with room for one array, as the dataset `/data`.
 
+use std::error::Error;
+use std::fs::File;
 use std::path::Path;
 
-use rust_hdf5::{H5Dataset, H5File, Result, VarLenUnicode};
+use positioned_io::ReadAt;
+use rust_hdf5::format::FormatContext;
+use rust_hdf5::format::messages::data_layout::DataLayoutMessage;
+use rust_hdf5::format::messages::link::{LinkMessage, LinkTarget};
+use rust_hdf5::format::messages::{MSG_DATA_LAYOUT, MSG_LINK};
+use rust_hdf5::format::object_header::ObjectHeader;
+use rust_hdf5::format::superblock::SuperblockV2V3;
+use rust_hdf5::{FillTime, H5File, VarLenUnicode};
 
 use crate::io::output::Header;
 
-pub(in crate::io) struct Writer {
-    file: H5File,
-    data: H5Dataset,
-    planes: u64,
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+/// Returns where the array's numbers go, in one piece. The library would write them on one thread.
+pub(in crate::io) fn create(path: &Path, header: &Header) -> Result<u64> {
+    let file = H5File::options().no_locking().create(path)?;
+    let shape = header.shape.map(|extent| extent as u64);
+    macro_rules! dataset {
+        ($number:ty) => {
+            file.new_dataset::<$number>().shape(shape).early_allocation().fill_time(FillTime::Never)
+        };
+    }
+    let data = match header.calibration {
+        Some(_) => dataset!(u16).create("data"),
+        None => dataset!(f32).create("data"),
+    }?;
+    for (name, number) in
+        ["add_offset", "scale_factor"].into_iter().zip(header.calibration.into_iter().flatten())
+    {
+        data.new_attr::<f64>().shape(()).create(name)?.write_numeric(&number)?;
+    }
+    if let Some(mm) = header.voxel_mm {
+        // The second is where ImageJ's HDF5 plugin looks.
+        for (name, sizes) in [("voxel_mm", mm), ("element_size_um", mm.map(|mm| 1e3 * mm))] {
+            data.new_attr::<f64>().shape([3]).create(name)?.write_array(&sizes)?;
+        }
+    }
+    if let Some(json) = &header.json {
+        data.new_attr::<VarLenUnicode>().shape(()).create("sinograph")?.write_string(json)?;
+    }
+    drop(data);
+    file.close_no_sync()?;
+    start_of_data(&File::open(path)?)
 }
 
-impl Writer {
-    pub fn create(path: &Path, header: &Header) -> Result<Self> {
-        let file = H5File::options().no_locking().create(path)?;
-        let shape @ [_, rows, columns] = header.shape.map(|extent| extent as u64);
-        let data = match header.calibration {
-            Some(_) => {
-                file.new_dataset::<u16>().shape(shape).chunk(&[1, rows, columns]).create("data")
-            }
-            None => {
-                file.new_dataset::<f32>().shape(shape).chunk(&[1, rows, columns]).create("data")
-            }
-        }?;
-        for (name, number) in
-            ["add_offset", "scale_factor"].into_iter().zip(header.calibration.into_iter().flatten())
-        {
-            data.new_attr::<f64>().shape(()).create(name)?.write_numeric(&number)?;
-        }
-        if let Some(mm) = header.voxel_mm {
-            // The second is where ImageJ's HDF5 plugin looks.
-            for (name, sizes) in [("voxel_mm", mm), ("element_size_um", mm.map(|mm| 1e3 * mm))] {
-                data.new_attr::<f64>().shape([3]).create(name)?.write_array(&sizes)?;
-            }
-        }
-        if let Some(json) = &header.json {
-            data.new_attr::<VarLenUnicode>().shape(()).create("sinograph")?.write_string(json)?;
-        }
-        Ok(Self { file, data, planes: 0 })
+/// The library does not tell it, so this follows the root's only link to the dataset's layout.
+fn start_of_data(file: &File) -> Result<u64> {
+    let bytes_at = |address| {
+        let mut bytes = vec![0; 1 << 16];
+        file.read_at(address, &mut bytes).map(|_| bytes)
+    };
+    let message = |address, kind| -> Result<Vec<u8>> {
+        let mut all = ObjectHeader::decode(&bytes_at(address)?)?.0.messages.into_iter();
+        Ok(all.find(|message| message.msg_type == kind).ok_or("it has no dataset")?.data)
+    };
+    let root = SuperblockV2V3::decode(&bytes_at(0)?)?.root_group_object_header_address;
+    let context = FormatContext::default_v3();
+    if let LinkTarget::Hard { address } =
+        LinkMessage::decode(&message(root, MSG_LINK)?, &context)?.0.target
+        && let (DataLayoutMessage::Contiguous { address, .. }, _) =
+            DataLayoutMessage::decode(&message(address, MSG_DATA_LAYOUT)?, &context)?
+    {
+        return Ok(address);
     }
-
-    pub fn plane(&mut self, bytes: &[u8]) -> Result<()> {
-        self.planes += 1;
-        self.data.write_chunk(self.planes - 1, bytes)
-    }
-
-    pub fn close(self) -> Result<()> {
-        drop(self.data);
-        self.file.close_no_sync()
-    }
+    Err("its dataset is not in one piece".into())
 }

@@ -1,13 +1,16 @@
 //! Writes an array to a file or a folder of slices, and pictures of it.
 
+mod body;
 mod picture;
 mod preview;
 mod sheet;
 pub(crate) mod slices;
+mod spool;
 mod tiff;
 mod writer;
 
 use std::fmt;
+use std::ops::Range;
 use std::path::{Path, PathBuf, is_separator};
 
 use ndarray::ArrayView3;
@@ -19,12 +22,12 @@ pub(super) use writer::Header;
 
 use super::staged::{self, Staged, unwritten};
 use super::{InFile, ending};
-use crate::data::{Region, SMALL_SLAB, Shape, Sink, check_shape, elements, for_each_slab};
-use crate::disk::{Disk, DiskArray};
+use crate::data::{Region, Shape, Sink, check_shape};
 use crate::error::{Error, Result, require};
-use writer::{Format, Writer};
+use spool::Spool;
+use writer::{Format, Pixels, Writer};
 
-/// An array on its way to disk. It takes whole planes in order, and appears under its name only at
+/// An array on its way to disk. It takes whole planes in order, writes them on all threads, and appears under its name only at
 /// [`finish`](Self::finish); dropped before that, it leaves nothing behind. In a folder it replaces
 /// only slices.
 pub struct OutputFile {
@@ -37,8 +40,8 @@ pub struct OutputFile {
     notes: Option<Value>,
     /// Opened by the first write.
     open: Option<(Writer, Staged)>,
-    /// Until the range of its `u16` is known, the planes so far and their least and greatest value.
-    spool: Option<(DiskArray, [f32; 2])>,
+    /// Until the range of its `u16` is known, the planes so far.
+    spool: Option<Spool>,
     written: usize,
 }
 
@@ -114,8 +117,8 @@ impl OutputFile {
     }
 
     /// Stores `u16` in place of `f32`: 0 for the range's first value and 65535 for its second, and
-    /// the same for all beyond them. Without a range it takes the array's, which waits in a scratch
-    /// file beside the output until that is known.
+    /// the same for all beyond them. Without a range it takes the array's, which waits in scratch
+    /// files beside the output until that is known.
     pub fn with_u16(mut self, range: Option<[f32; 2]>) -> Result<Self> {
         if let Some([low, high]) = range {
             require!(
@@ -124,9 +127,7 @@ impl OutputFile {
             );
             self.header.calibrate([low, high]);
         } else {
-            let shape = self.header.shape;
-            let disk = Disk::scratch(staged::folder_for(&self.path), 4 * elements(shape) as u64)?;
-            self.spool = Some((DiskArray { disk, offset: 0, shape }, [f32::MAX, f32::MIN]));
+            self.spool = Some(Spool::new(staged::folder_for(&self.path), self.header.shape)?);
         }
         Ok(self)
     }
@@ -165,12 +166,12 @@ impl OutputFile {
                 format!("only {written} of {planes} planes were written"),
             ));
         }
-        if let Some((spool, range)) = self.spool.take() {
-            self.header.calibrate(range);
-            for_each_slab(&spool, SMALL_SLAB, |planes| self.append(planes))?;
+        if let Some(spool) = self.spool.take() {
+            self.header.calibrate(spool.range);
+            self.append(0..planes, &|plane, pixels| spool.read(plane, pixels).map(Into::into))?;
         }
         let (writer, staged) = self.open.take().expect("there was a plane");
-        writer.close().map_err(|error| unwritten(&self.path, error))?;
+        drop(writer);
         // Written first and named last, so that notes never describe an array which is not there.
         let notes = self
             .header
@@ -189,7 +190,7 @@ impl OutputFile {
         notes.map_or(Ok(()), |notes| notes.commit(true))
     }
 
-    fn append(&mut self, planes: &[f32]) -> Result<()> {
+    fn append(&mut self, planes: Range<usize>, pixels: Pixels<'_>) -> Result<()> {
         if self.open.is_none() && self.is_taken()? {
             return Err(staged::taken(&self.path));
         }
@@ -202,10 +203,7 @@ impl OutputFile {
                 self.open.insert((writer.map_err(|error| unwritten(&self.path, error))?, staged))
             }
         };
-        let mut planes = planes.chunks(self.header.shape[1] * self.header.shape[2]);
-        planes
-            .try_for_each(|plane| writer.plane(plane, &self.header))
-            .map_err(|error| unwritten(&self.path, error))
+        writer.write(planes, pixels, &self.header).map_err(|error| unwritten(&self.path, error))
     }
 
     fn completed(&self, mut notes: Value) -> String {
@@ -236,13 +234,14 @@ impl Sink for OutputFile {
             "a file takes whole planes in order, and plane {} is next, not {region:?}",
             self.written
         );
-        if let Some((spool, range)) = &mut self.spool {
-            *range = from.fold(*range, |[low, high], &value| [low.min(value), high.max(value)]);
-            spool.write(region, from)?;
-        } else {
-            for plane in from.outer_iter() {
-                self.append(plane.as_standard_layout().as_slice().expect("in standard layout"))?;
-            }
+        let (from, length) = (from.as_standard_layout(), region.shape[1] * region.shape[2]);
+        let (all, first) = (from.as_slice().expect("in standard layout"), self.written);
+        match &mut self.spool {
+            _ if all.is_empty() => {}
+            Some(spool) => spool.write(first, all)?,
+            None => self.append(region.range(0), &|plane, pixels| {
+                Ok(all[(plane - first) * length..][pixels].into())
+            })?,
         }
         self.written += region.shape[0];
         Ok(())

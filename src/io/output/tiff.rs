@@ -16,7 +16,7 @@ use crate::data::elements;
 pub(super) fn create(path: &Path, header: &Header) -> TiffResult<File> {
     // Their length does not depend on the offsets in them.
     let mut start = directories::<TiffKindBig>(header, 0)?.len().next_multiple_of(64) as u64;
-    let is_big = start + bits(header) as u64 / 8 * elements(header.shape) as u64 > u32::MAX.into();
+    let is_big = start + header.pixel_bytes() * elements(header.shape) as u64 > u32::MAX.into();
     let write = if is_big { directories::<TiffKindBig> } else { directories::<TiffKindStandard> };
     start = write(header, 0)?.len().next_multiple_of(64) as u64;
     let (mut bytes, mut file) = (write(header, start)?, File::create(path)?);
@@ -25,13 +25,9 @@ pub(super) fn create(path: &Path, header: &Header) -> TiffResult<File> {
     Ok(file)
 }
 
-fn bits(header: &Header) -> u16 {
-    if header.calibration.is_some() { 16 } else { 32 }
-}
-
 fn directories<K: TiffKind>(header: &Header, start: u64) -> TiffResult<Vec<u8>> {
     let ([pages, rows, columns], bits, mut bytes) =
-        (header.shape, bits(header), Cursor::new(Vec::new()));
+        (header.shape, 8 * header.pixel_bytes() as u16, Cursor::new(Vec::new()));
     let (mut encoder, length) = (
         TiffEncoder::<_, K>::new_generic(&mut bytes)?,
         u64::from(bits / 8) * (rows * columns) as u64,

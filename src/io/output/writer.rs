@@ -1,14 +1,21 @@
-//! Puts planes into each format.
+//! Puts planes into each format, on all threads.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Seek, Write};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use npyz::{AutoSerialize, WriterBuilder};
+use rayon::prelude::*;
 
+use super::body::Body;
 use super::{slices, tiff};
 use crate::data::Shape;
 use crate::io::hdf5;
+
+/// The pixels that one thread converts and writes at a time.
+const SHARE: usize = 1 << 19;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -27,6 +34,10 @@ impl Header {
         Self { shape, voxel_mm: None, calibration: None, json: None }
     }
 
+    pub(super) fn pixel_bytes(&self) -> u64 {
+        if self.calibration.is_some() { 2 } else { 4 }
+    }
+
     pub(super) fn calibrate(&mut self, range: [f32; 2]) {
         let [low, high] = range.map(f64::from);
         self.calibration =
@@ -42,19 +53,21 @@ pub(super) enum Format {
     Slices,
 }
 
+/// Gives a range of a plane's pixels.
+pub(super) type Pixels<'a> =
+    &'a (dyn Fn(usize, Range<usize>) -> crate::error::Result<Cow<'a, [f32]>> + Sync);
+
 pub(super) enum Writer {
-    /// After its header, in this machine's byte order.
-    Plain(File),
-    Hdf5(hdf5::Writer),
-    /// The folder, and the next slice's number.
-    Slices(PathBuf, usize),
+    /// In this machine's byte order.
+    File(Body),
+    Slices(PathBuf),
 }
 
 impl Writer {
     pub fn new(format: Format, path: PathBuf, header: &Header) -> Result<Self> {
-        Ok(match format {
+        let start = match format {
             Format::Npy => {
-                let mut file = File::create(path)?;
+                let mut file = File::create(&path)?;
                 let dtype =
                     header.calibration.map_or(f32::default_dtype(), |_| u16::default_dtype());
                 let shape = header.shape.map(|extent| extent as u64);
@@ -63,38 +76,53 @@ impl Writer {
                     .shape(&shape)
                     .writer(&mut file)
                     .write_header_only()?;
-                Writer::Plain(file)
+                file.stream_position()?
             }
-            Format::Tiff => Writer::Plain(tiff::create(&path, header)?),
-            Format::Hdf5 => Writer::Hdf5(hdf5::Writer::create(&path, header)?),
+            Format::Tiff => tiff::create(&path, header)?.stream_position()?,
+            Format::Hdf5 => hdf5::create(&path, header)?,
             Format::Slices => {
                 fs::create_dir(&path)?;
-                Writer::Slices(path, 0)
+                return Ok(Writer::Slices(path));
+            }
+        };
+        Ok(Writer::File(Body::open(&path, start)?))
+    }
+
+    pub fn write(&self, planes: Range<usize>, pixels: Pixels<'_>, header: &Header) -> Result<()> {
+        let [count, rows, columns] = header.shape;
+        let shares = Vec::from_iter(
+            (0..rows * columns)
+                .step_by(SHARE)
+                .map(|first| first..(first + SHARE).min(rows * columns)),
+        );
+        let offset = |plane, pixel| (plane * rows * columns + pixel) as u64 * header.pixel_bytes();
+        if let Writer::File(body) = self {
+            body.claim(offset(planes.start, 0)..offset(planes.end, 0))?;
+        }
+        planes.into_par_iter().with_max_len(1).try_for_each(|plane| match self {
+            Writer::File(body) => shares.par_iter().try_for_each(|share| {
+                let write = |bytes: &[u8]| body.write(offset(plane, share.start), bytes);
+                Ok(stored(&pixels(plane, share.clone())?, header, write)?)
+            }),
+            Writer::Slices(folder) => {
+                let path = folder.join(slices::name(plane, count));
+                let one = Header { shape: [1, rows, columns], json: None, ..*header };
+                let mut file = tiff::create(&path, &one)?;
+                shares.iter().try_for_each(|share| {
+                    Ok(stored(&pixels(plane, share.clone())?, header, |bytes| {
+                        file.write_all(bytes)
+                    })?)
+                })
             }
         })
     }
+}
 
-    pub fn plane(&mut self, pixels: &[f32], header: &Header) -> Result<()> {
-        let steps: Option<Vec<u16>> = header.calibration.map(|[offset, step]| {
-            // The cast rounds down, and clamps.
-            pixels.iter().map(|&pixel| ((f64::from(pixel) - offset) / step + 0.5) as u16).collect()
-        });
-        let bytes = steps.as_deref().map_or(bytemuck::cast_slice(pixels), bytemuck::cast_slice);
-        match self {
-            Writer::Plain(file) => file.write_all(bytes)?,
-            Writer::Hdf5(file) => file.plane(bytes)?,
-            Writer::Slices(folder, next) => {
-                let [planes, rows, columns] = header.shape;
-                let path = folder.join(slices::name(*next, planes));
-                tiff::create(&path, &Header { shape: [1, rows, columns], json: None, ..*header })?
-                    .write_all(bytes)?;
-                *next += 1;
-            }
-        }
-        Ok(())
-    }
-
-    pub fn close(self) -> Result<()> {
-        if let Writer::Hdf5(file) = self { Ok(file.close()?) } else { Ok(()) }
-    }
+/// Passes on the bytes that the file has for these pixels.
+fn stored<T>(pixels: &[f32], header: &Header, take: impl FnOnce(&[u8]) -> T) -> T {
+    let steps: Option<Vec<u16>> = header.calibration.map(|[offset, step]| {
+        // The cast rounds down, and clamps.
+        pixels.iter().map(|&pixel| ((f64::from(pixel) - offset) / step + 0.5) as u16).collect()
+    });
+    take(steps.as_deref().map_or(bytemuck::cast_slice(pixels), bytemuck::cast_slice))
 }
