@@ -40,21 +40,38 @@ pub(crate) fn check_shape(shape: Shape) -> Result<(), String> {
     }
 }
 
-/// The type of an array's elements. Tensors hold `f32`; the others serve matrices and sums.
+/// The type of an array's elements. Tensors hold `f32`; the others serve matrices, sums and counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Element {
     F32,
     F64,
     /// The pivots of an LU factorization.
     I64,
+    /// An input of a detector's counts. Kernels turn them into `f32` as they load them.
+    U16,
 }
 
 impl Element {
     pub fn bytes(self) -> usize {
         match self {
+            Element::U16 => 2,
             Element::F32 => 4,
             Element::F64 | Element::I64 => 8,
         }
+    }
+}
+
+/// How an input's files hold it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Storage {
+    pub element: Element,
+    /// The rows that must be decoded together, as in a compressed chunk.
+    pub band: usize,
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Self { element: Element::F32, band: 1 }
     }
 }
 
@@ -127,12 +144,18 @@ pub trait Source: Sync {
     fn read(&self, region: Region, into: ArrayViewMut3<'_, f32>) -> Result<()>;
 }
 
+/// The source of an input whose [`Storage`] is `u16`.
+pub(crate) trait Counts: Sync {
+    fn read_counts(&self, region: Region, into: ArrayViewMut3<'_, u16>) -> Result<()>;
+}
+
 /// Where a plan's output goes. Any writable three-dimensional `ndarray` of `f32` is one.
 pub trait Sink: Send {
     /// The whole array's shape.
     fn shape(&self) -> Shape;
 
-    /// Takes one region. A run writes each element once, in runs of whole planes and in order.
+    /// Takes one region. A run writes each element once, in runs of whole planes and in order, from
+    /// a thread of its own.
     fn write(&mut self, region: Region, from: ArrayView3<'_, f32>) -> Result<()>;
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::literal;
+use crate::data::Element;
 use crate::graph::{Arithmetic, Boundary, Shift, Value};
 use crate::plan::{Core, Expr, Kernel, Plan, Site, Subset};
 
@@ -17,12 +18,6 @@ struct Pointer {
     name: String,
     value: Value,
     written: bool,
-}
-
-impl Pointer {
-    fn kind(&self) -> &'static str {
-        if self.written { "float*" } else { "const float*" }
-    }
 }
 
 impl<'a> Fused<'a> {
@@ -67,6 +62,14 @@ impl<'a> Fused<'a> {
             .map(|pointer| pointer.name.as_str())
     }
 
+    fn kind(&self, pointer: &Pointer) -> &'static str {
+        match self.plan.layout(pointer.value).element {
+            _ if pointer.written => "float*",
+            Element::U16 => "const unsigned short*",
+            Element::F32 | Element::F64 | Element::I64 => "const float*",
+        }
+    }
+
     fn pointer(&self, value: Value) -> &str {
         self.find(value).expect("every read has a pointer")
     }
@@ -77,8 +80,9 @@ impl<'a> Fused<'a> {
 
     /// The parameters and body of a kernel that calls a template's function.
     pub fn entry_point(&self, function: &str) -> String {
-        let parameter =
-            |pointer: &Pointer| format!(",\n    {} __restrict__ {}", pointer.kind(), pointer.name);
+        let parameter = |pointer: &Pointer| {
+            format!(",\n    {} __restrict__ {}", self.kind(pointer), pointer.name)
+        };
         let moves: Vec<String> =
             (0..self.kernel.moves.len()).map(|index| format!("move{index}")).collect();
         let parameters: String = moves
@@ -193,7 +197,7 @@ impl fmt::Display for Fused<'_> {
         writeln!(f, "struct Fused {{\n    const int* counters;\n    int trip;")?;
         (0..kernel.moves.len()).try_for_each(|index| writeln!(f, "    int move{index};"))?;
         for pointer in &self.pointers {
-            writeln!(f, "    {} {};", pointer.kind(), pointer.name)?;
+            writeln!(f, "    {} {};", self.kind(pointer), pointer.name)?;
         }
         match &self.kernel.core {
             Core::Reduce { partials: None, .. } => writeln!(f, "    float* partials = nullptr;")?,

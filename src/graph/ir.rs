@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use slotmap::{SlotMap, new_key_type};
 
 use super::{Block, Carry, Description, Loop, Op};
-use crate::data::Shape;
+use crate::data::{Shape, Storage};
 
 new_key_type! {
     /// An array that is written once.
@@ -26,6 +26,8 @@ pub(crate) struct Program {
     pub body: Block<Value>,
     /// Every declared input, read or not.
     pub inputs: Vec<(String, Shape)>,
+    /// For those that are not plain arrays of `f32`. It changes no result.
+    pub storage: HashMap<String, Storage>,
     pub outputs: Vec<(String, Value)>,
     pub warnings: Vec<String>,
 }

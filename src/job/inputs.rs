@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use crate::algorithms::{Corrected, bin, correct};
+use crate::data::{Counts, Element, Storage};
 use crate::io::{Images, ScanFile, Values};
 use crate::{Bindings, Graph, Result, Source, Tensor};
 use ndarray::Array3;
@@ -16,7 +17,10 @@ use crate::settings::Given;
 #[derive(Default)]
 pub struct Inputs {
     /// Checkpoints know inputs by these names.
-    sources: Vec<(&'static str, Box<dyn Source>)>,
+    images: Vec<(&'static str, Images)>,
+    numbers: Vec<(&'static str, Array3<f32>)>,
+    /// Whether the caller may run the graph on other sources, which need not hold counts.
+    is_replaceable: bool,
     pub(super) buffers: Buffers,
     pub(super) paths: Vec<PathBuf>,
 }
@@ -40,8 +44,10 @@ impl ScanFile {
     /// ```
     pub fn line_integrals<'g>(&self, g: &'g Graph) -> Result<(Tensor<'g>, Inputs)> {
         self.projections()?;
-        let (mut inputs, whole) =
-            (Inputs::default(), Crop::new(&Given::default(), self.scan().shape()));
+        let (mut inputs, whole) = (
+            Inputs { is_replaceable: true, ..Inputs::default() },
+            Crop::new(&Given::default(), self.scan().shape()),
+        );
         Ok((inputs.measured(g, self, &whole)?.0, inputs))
     }
 }
@@ -55,24 +61,32 @@ impl Inputs {
     ) -> Tensor<'g> {
         self.buffers = self.buffers.reading(&images);
         self.paths.extend(images.paths());
-        self.add(g, name, Box::new(images))
+        let (storage, input) = (images.storage(), g.input(name, images.shape()));
+        let element = if self.is_replaceable { Element::F32 } else { storage.element };
+        g.set_storage(name, Storage { element, ..storage });
+        self.images.push((name, images));
+        input
     }
 
     fn number<'g>(&mut self, g: &'g Graph, name: &'static str, number: f32) -> Tensor<'g> {
-        self.add(g, name, Box::new(Array3::from_elem([1; 3], number)))
+        self.numbers.push((name, Array3::from_elem([1; 3], number)));
+        g.input(name, [1; 3])
     }
 
-    fn add<'g>(&mut self, g: &'g Graph, name: &'static str, source: Box<dyn Source>) -> Tensor<'g> {
-        let tensor = g.input(name, source.shape());
-        self.sources.push((name, source));
-        tensor
+    fn sources(&self) -> impl Iterator<Item = (&'static str, &dyn Source)> {
+        let images = self.images.iter().map(|(name, images)| (*name, images as &dyn Source));
+        images.chain(self.numbers.iter().map(|(name, number)| (*name, number as &dyn Source)))
     }
 
     /// Bindings that have these inputs, and no outputs yet.
     pub fn bindings(&self) -> Bindings<'_> {
-        self.sources
-            .iter()
-            .fold(Bindings::new(), |bindings, (name, source)| bindings.input(name, &**source))
+        let mut bindings = self
+            .sources()
+            .fold(Bindings::new(), |bindings, (name, source)| bindings.input(name, source));
+        bindings
+            .counts
+            .extend(self.images.iter().map(|(name, images)| (*name, images as &dyn Counts)));
+        bindings
     }
 
     /// The binned line integrals of a crop, and if they come from counts, what else those tell.
@@ -109,6 +123,6 @@ impl Inputs {
 
 impl fmt::Debug for Inputs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.sources.iter().map(|(name, _)| name)).finish()
+        f.debug_list().entries(self.sources().map(|(name, _)| name)).finish()
     }
 }

@@ -12,7 +12,7 @@ use petgraph::unionfind::UnionFind;
 use slotmap::SecondaryMap;
 
 use super::draft::{Draft, reads, results};
-use crate::data::Order;
+use crate::data::{Element, Order};
 use crate::graph::{Block, Layouts, Statement, Value, loops, steps};
 use crate::plan::{Action, Expr, Kernel, Layout, Stored};
 
@@ -112,6 +112,9 @@ impl Converter {
         let layouts = &mut self.draft.layouts;
         let wanted = Layout { order, ..layouts[*value] };
         if !layouts[*value].matches(&wanted) {
+            // No kernel writes counts.
+            let wanted =
+                if wanted.element == Element::U16 { wanted.of(Element::F32) } else { wanted };
             let copies = self.copies.entry(*value).or_default();
             *value =
                 copies.iter().copied().find(|&copy| layouts[copy].matches(&wanted)).unwrap_or_else(

@@ -22,6 +22,7 @@ impl fmt::Display for Layout {
             Element::F32 => "",
             Element::F64 => " of f64",
             Element::I64 => " of i64",
+            Element::U16 => " of u16",
         };
         write!(f, "{:?}{element}{order}", self.shape)
     }
@@ -43,8 +44,7 @@ impl Layout {
         (self.shape, self.element) == (SCALAR, Element::F32)
     }
 
-    /// The shape of the `f32` array that has this row-major array's bytes. The host's buffers hold
-    /// `f32`, and copies through them do not look at the numbers.
+    /// The shape of the `f32` array that has a row-major matrix's bytes.
     pub fn as_floats(&self) -> Shape {
         let [planes, rows, columns] = self.shape;
         [planes, rows, columns * self.element.bytes() / 4]

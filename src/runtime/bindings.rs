@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::host_io::bound;
 use super::progress::Listener;
-use crate::data::{Sink, Source, check_bindings};
+use crate::data::{Counts, Sink, Source, check_bindings};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::state::{Report, State};
@@ -19,6 +19,8 @@ type Keeper<'a> = &'a dyn Fn(&State) -> Result<()>;
 #[must_use]
 pub struct Bindings<'a> {
     pub(super) sources: Vec<(&'a str, &'a dyn Source)>,
+    /// The same sources again, for the inputs that are stored as `u16`.
+    pub(crate) counts: Vec<(&'a str, &'a dyn Counts)>,
     pub(super) sinks: Vec<(&'a str, &'a mut dyn Sink)>,
     pub(super) progress: Option<Listener<'a>>,
     pub(super) reports: Option<Reader<'a>>,

@@ -7,7 +7,7 @@ use ndarray::{ArrayView3, ArrayViewMut3};
 use rayon::prelude::*;
 
 use super::{Bindings, Progress, Span};
-use crate::data::{Region, Sink, Source};
+use crate::data::{Counts, Element, Region, Sink, Source};
 use crate::disk::Disk;
 use crate::error::Result;
 use crate::plan::{Step, Transfer, Whole};
@@ -56,6 +56,7 @@ impl Parcel<'_> {
 /// Any thread can use it.
 pub(super) struct HostIo<'a> {
     sources: Vec<(&'a str, &'a dyn Source)>,
+    counts: Vec<(&'a str, &'a dyn Counts)>,
     sinks: Vec<(&'a str, Mutex<&'a mut dyn Sink>)>,
     pub scratch: Option<Arc<Disk>>,
     pub progress: Progress<'a>,
@@ -71,13 +72,24 @@ impl<'a> HostIo<'a> {
         progress: Progress<'a>,
     ) -> Self {
         let sinks = bindings.sinks.drain(..).map(|(name, sink)| (name, Mutex::new(sink))).collect();
-        let (sources, began) = (bindings.sources.clone(), Instant::now());
-        Self { sources, sinks, scratch, progress, began, spans: Mutex::default() }
+        let (sources, counts) = (bindings.sources.clone(), bindings.counts.clone());
+        Self {
+            sources,
+            counts,
+            sinks,
+            scratch,
+            progress,
+            began: Instant::now(),
+            spans: Mutex::default(),
+        }
     }
 
     pub fn read(&self, parcel: Parcel<'_>, into: &mut [u8]) -> Result<()> {
         let Parcel { transfer, region, .. } = parcel;
         self.timed(0, parcel, || match &transfer.whole {
+            Whole::Input(name) if transfer.element == Element::U16 => {
+                bound(&self.counts, name).read_counts(region, view_mut(region, into))
+            }
             Whole::Input(name) => bound(&self.sources, name).read(region, view_mut(region, into)),
             Whole::Table(_, numbers) => ArrayView3::from_shape(transfer.shape, numbers)
                 .expect("a table fills its shape")

@@ -25,7 +25,7 @@ pub use projector::{OrderedSubsets, Projector};
 pub use tensor::{Operand, Tensor};
 
 use super::{Bits, Block, Node, Op, Program, Shared, Statement, Value, verify};
-use crate::data::{SCALAR, Shape, check_shape};
+use crate::data::{SCALAR, Shape, Storage, check_shape};
 use crate::error::{Error, Result};
 
 /// An algorithm under construction. It prints as its IR.
@@ -86,6 +86,11 @@ impl Graph {
         }
         self.builder.borrow_mut().program.inputs.push((name.into(), shape));
         self.leaf(Op::Input(name.into()), shape)
+    }
+
+    /// Tells the compiler how an input's files hold it.
+    pub(crate) fn set_storage(&self, input: &str, storage: Storage) {
+        self.builder.borrow_mut().program.storage.insert(input.into(), storage);
     }
 
     /// Declares an array that each run returns under this name.

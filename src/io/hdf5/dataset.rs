@@ -4,14 +4,14 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use ndarray::Array3;
-use rust_hdf5::{DatatypeMessage, H5Dataset};
+use rust_hdf5::{DatatypeMessage, H5Dataset, Hdf5Error};
 
 use super::{IF_DAMAGED, unreadable};
 use crate::data::{Region, Shape};
 use crate::error::{Error, Result};
 use crate::geometry::LONGEST_AXIS;
 use crate::io::InFile;
-use crate::io::images::Stack;
+use crate::io::images::{BLOCK, Stack};
 
 pub(in crate::io) struct Dataset {
     /// The file that it really lies in, and its name there.
@@ -20,6 +20,7 @@ pub(in crate::io) struct Dataset {
     own: H5Dataset,
     extents: Vec<usize>,
     is_integer: bool,
+    has_counts: bool,
     /// The images and the rows that are compressed together, if any are.
     pub(super) chunk: Option<[usize; 2]>,
     calibration: Option<[f64; 2]>,
@@ -35,13 +36,26 @@ impl Dataset {
         let sizes = |all: Vec<u64>| Vec::from_iter(all.into_iter().map(|extent| extent as usize));
         let extents = sizes(own.shape().map_err(|error| unreadable(path, error))?);
         let is_integer = !matches!(own.datatype(), Ok(DatatypeMessage::FloatingPoint { .. }));
+        let has_counts = matches!(
+            own.datatype(),
+            Ok(DatatypeMessage::FixedPoint { size: ..=2, signed: false, .. })
+        );
         let is_compressed = own.filters().is_ok_and(|filters| !filters.is_empty());
         let chunk = own.chunk_dims().filter(|_| is_compressed).map(|chunk| three(&sizes(chunk)));
         let number = |name| own.attr(name).ok()?.read_numeric_as::<f64>().ok()?.first().copied();
         let calibration =
             number("scale_factor").map(|factor| [number("add_offset").unwrap_or(0.0), factor]);
         let chunk = chunk.map(|[images, rows, _]| [images, rows]);
-        Ok(Self { path: path.into(), name, own, extents, is_integer, chunk, calibration })
+        Ok(Self {
+            path: path.into(),
+            name,
+            own,
+            extents,
+            is_integer,
+            has_counts,
+            chunk,
+            calibration,
+        })
     }
 
     pub fn extents(&self) -> &[usize] {
@@ -77,6 +91,18 @@ impl Dataset {
         })
     }
 
+    /// A region's origin and shape, with as many axes as the dataset has.
+    fn hyperslab(&self, region: Region) -> [Vec<u64>; 2] {
+        let own =
+            |triple: [usize; 3]| triple.map(|index| index as u64)[3 - self.extents.len()..].into();
+        [region.origin, region.shape].map(own)
+    }
+
+    fn damaged(&self, error: Hdf5Error) -> Error {
+        let message = format!("cannot read this as HDF5 (in {}, {error}); {IF_DAMAGED}", self.name);
+        Error::file_with_source(&self.path, message, error)
+    }
+
     /// An error whose message goes on from the dataset's name.
     pub fn fault(&self, message: String) -> Error {
         Error::file(&self.path, format!("{} {message}", self.name))
@@ -100,17 +126,31 @@ impl Stack for Dataset {
         let [images, rows] =
             self.chunk.unwrap_or([1; 2]).map(|extent| extent.clamp(1, LONGEST_AXIS));
         // Many small chunks make one task.
-        [images, rows * ((1 << 18) / (images * rows * self.shape()[2])).max(1)]
+        [images, rows * (BLOCK / (images * rows * self.shape()[2])).max(1)]
     }
 
     fn calibration(&self) -> Option<[f64; 2]> {
         self.calibration
     }
 
+    fn has_counts(&self) -> bool {
+        self.has_counts
+    }
+
+    fn band(&self) -> usize {
+        self.chunk.map_or(1, |[_, rows]| rows)
+    }
+
+    fn read_counts(&self, region: Region, into: &mut [u16]) -> Result<bool> {
+        let (is_plain, [origin, shape]) = (self.own.element_size() == 2, self.hyperslab(region));
+        if is_plain {
+            self.own.read_slice_into(into, &origin, &shape).map_err(|error| self.damaged(error))?;
+        }
+        Ok(is_plain)
+    }
+
     fn read(&self, region: Region) -> Result<Array3<f32>> {
-        let [origin, shape] =
-            [region.origin, region.shape].map(|triple| triple.map(|index| index as u64));
-        let (origin, shape) = (&origin[3 - self.extents.len()..], &shape[3 - self.extents.len()..]);
+        let [origin, shape] = &self.hyperslab(region);
         macro_rules! read_as {
             ($stored:ty) => {
                 self.own
@@ -124,11 +164,7 @@ impl Stack for Dataset {
             (false, 8) => read_as!(f64),
             (false, _) => self.own.read_numeric_slice_as(origin, shape),
         };
-        let pixels = pixels.map_err(|error| {
-            let message =
-                format!("cannot read this as HDF5 (in {}, {error}); {IF_DAMAGED}", self.name);
-            Error::file_with_source(&self.path, message, error)
-        })?;
+        let pixels = pixels.map_err(|error| self.damaged(error))?;
         Array3::from_shape_vec(region.shape, pixels).in_file(&self.path)
     }
 }

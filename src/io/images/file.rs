@@ -7,7 +7,7 @@ use ndarray::{Array3, ArrayViewMut3, Axis};
 
 use super::mrc::{self, Mrc};
 use super::{npy, tiff};
-use crate::data::{Region, Shape, check_shape};
+use crate::data::{Element, Region, Shape, Storage, check_shape};
 use crate::error::{Error, Result};
 use crate::geometry::LONGEST_AXIS;
 use crate::io::{ending, hdf5};
@@ -37,7 +37,23 @@ pub(in crate::io) trait Stack: Debug + Send + Sync {
         None
     }
 
+    /// Whether its numbers are unsigned integers of up to 16 bits.
+    fn has_counts(&self) -> bool {
+        false
+    }
+
+    /// The rows that must be decoded together.
+    fn band(&self) -> usize {
+        1
+    }
+
     fn read(&self, region: Region) -> Result<Array3<f32>>;
+
+    /// Reads part of one image with no conversion, if the file allows that. Returns
+    /// whether it did.
+    fn read_counts(&self, _region: Region, _into: &mut [u16]) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 #[derive(Debug)]
@@ -91,6 +107,12 @@ impl File {
     pub fn has_integers(&self) -> bool {
         self.stack.has_integers()
             && self.stack.calibration().is_none_or(|[_, factor]| factor == 1.0)
+    }
+
+    pub fn storage(&self) -> Storage {
+        let has_counts = self.stack.has_counts() && self.stack.calibration().is_none();
+        let element = if has_counts { Element::U16 } else { Element::F32 };
+        Storage { element, band: self.stack.band().min(self.shape[1]) }
     }
 
     pub fn is_same(&self, other: &File) -> bool {
@@ -161,6 +183,26 @@ impl File {
                 )));
             }
         }
+        Ok(())
+    }
+
+    /// The same, if its [`storage`](Self::storage) is `u16`.
+    pub fn read_counts(
+        &self,
+        images: &[usize],
+        [row, column]: [usize; 2],
+        mut into: ArrayViewMut3<'_, u16>,
+    ) -> Result<()> {
+        let region = Region::new([images[0], row, column], into.dim().into());
+        let is_plain = images.len() == 1 && self.shape == self.stack.shape();
+        if let Some(counts) = into.as_slice_mut().filter(|_| is_plain)
+            && self.stack.read_counts(region, counts)?
+        {
+            return Ok(());
+        }
+        let mut floats = Array3::zeros(region.shape);
+        self.read(images, [row, column], floats.view_mut())?;
+        into.zip_mut_with(&floats, |count, &float| *count = float as u16);
         Ok(())
     }
 

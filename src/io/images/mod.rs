@@ -12,19 +12,25 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use ndarray::{Array3, ArrayViewMut3, Axis, s};
+use ndarray::{Array3, ArrayView3, ArrayViewMut3, Axis, Zip, s};
 use rayon::prelude::*;
 
 pub(super) use file::{File, Stack};
 pub(super) use mrc::{ENDINGS as MRC_ENDINGS, Mrc};
 pub(super) use npy::read_vectors;
 
-use crate::data::{Region, SLAB, Shape, Source, copy};
+use crate::data::{Counts, Element, Region, SLAB, Shape, Source, Storage, copy};
 use crate::error::{Error, Result, require};
 use crate::geometry::LONGEST_AXIS;
 
 /// The most elements that are decoded before they are asked for.
 const MOST_AHEAD: usize = 1 << 26;
+
+/// About the pixels that one thread reads at a time, where the files leave the choice.
+pub(super) const BLOCK: usize = 1 << 18;
+
+/// [`File::read`] or [`File::read_counts`].
+type Read<T> = fn(&File, &[usize], [usize; 2], ArrayViewMut3<'_, T>) -> Result<()>;
 
 /// Images of one size in TIFF, `.npy`, MRC or HDF5 files, read as `f32` when a plan asks for them.
 /// A value that is not finite is an error.
@@ -145,6 +151,15 @@ impl Images {
         4 * ahead as u64 + 12 * (threads * each) as u64 * self.files[0].shape[2] as u64
     }
 
+    pub(crate) fn storage(&self) -> Storage {
+        let all = self.files.iter().map(File::storage);
+        let has_counts = all.clone().all(|own| own.element == Element::U16);
+        Storage {
+            element: if has_counts { Element::U16 } else { Element::F32 },
+            band: all.map(|own| own.band).max().unwrap_or(1),
+        }
+    }
+
     pub(super) fn has_integers(&self) -> bool {
         self.files[0].has_integers()
     }
@@ -173,8 +188,10 @@ impl Images {
     /// How many images to decode at once, if a slab would leave threads idle or decode a block
     /// twice.
     fn batch(&self, plane: usize) -> Option<usize> {
-        let ([depth, _], threads) = (self.files[0].block, rayon::current_num_threads());
-        let wanted = if plane * threads > SLAB { threads.next_multiple_of(depth) } else { depth };
+        let (File { block: [depth, band], shape, .. }, threads) =
+            (&self.files[0], rayon::current_num_threads());
+        let are_few = band.min(&shape[1]) * shape[2] > BLOCK && plane * threads > SLAB;
+        let wanted = if are_few { threads.next_multiple_of(*depth) } else { *depth };
         Some(wanted.min(MOST_AHEAD / plane)).filter(|&batch| batch > 1)
     }
 
@@ -186,7 +203,7 @@ impl Images {
             Some((_, images)) => images,
             None => {
                 let mut images = Array3::zeros(batch.shape);
-                self.decode(batch, images.view_mut())?;
+                self.decode(batch, images.view_mut(), File::read)?;
                 Arc::new(images)
             }
         };
@@ -197,7 +214,12 @@ impl Images {
     }
 
     /// Each of the files' blocks is a task.
-    fn decode(&self, region: Region, mut into: ArrayViewMut3<'_, f32>) -> Result<()> {
+    fn decode<T: Send>(
+        &self,
+        region: Region,
+        mut into: ArrayViewMut3<'_, T>,
+        read: Read<T>,
+    ) -> Result<()> {
         let (first_row, first_column) =
             (self.rows.start + region.origin[1], self.columns.start + region.origin[2]);
         let layer = |&(file, image): &(usize, usize)| (file, image / self.files[file].block[0]);
@@ -214,22 +236,23 @@ impl Images {
         }
         tasks.into_par_iter().try_for_each(|(file, frames, row, band)| {
             let images = Vec::from_iter(frames.iter().map(|&(_, image)| image));
-            file.read(&images, [row, first_column], band)
+            read(file, &images, [row, first_column], band)
         })
     }
-}
 
-impl Source for Images {
-    fn shape(&self) -> Shape {
-        [self.frames.len(), self.rows.len(), self.columns.len()]
-    }
-
-    fn read(&self, region: Region, mut into: ArrayViewMut3<'_, f32>) -> Result<()> {
+    /// Fills `into` by `read`, or from a decoded batch by `convert`.
+    fn fill<T: Send>(
+        &self,
+        region: Region,
+        mut into: ArrayViewMut3<'_, T>,
+        read: Read<T>,
+        convert: fn(ArrayView3<'_, f32>, ArrayViewMut3<'_, T>),
+    ) -> Result<()> {
         region.check_within(self.shape())?;
         let (wanted, [_, row, column], [_, rows, columns]) =
             (region.range(0), region.origin, region.shape);
         let Some(batch) = self.batch((rows * columns).max(1)) else {
-            return self.decode(region, into);
+            return self.decode(region, into, read);
         };
         for first in (wanted.start / batch * batch..wanted.end).step_by(batch) {
             let end = self.frames.len().min(first + batch);
@@ -238,11 +261,29 @@ impl Source for Images {
                 self.decoded(whole, wanted.end >= end)?,
                 wanted.start.max(first)..wanted.end.min(end),
             );
-            copy(
+            convert(
                 images.slice(s![part.start - first..part.end - first, .., ..]),
                 into.slice_mut(s![part.start - wanted.start..part.end - wanted.start, .., ..]),
             );
         }
         Ok(())
+    }
+}
+
+impl Source for Images {
+    fn shape(&self) -> Shape {
+        [self.frames.len(), self.rows.len(), self.columns.len()]
+    }
+
+    fn read(&self, region: Region, into: ArrayViewMut3<'_, f32>) -> Result<()> {
+        self.fill(region, into, File::read, copy)
+    }
+}
+
+impl Counts for Images {
+    fn read_counts(&self, region: Region, into: ArrayViewMut3<'_, u16>) -> Result<()> {
+        self.fill(region, into, File::read_counts, |floats, counts| {
+            Zip::from(counts).and(floats).par_for_each(|count, &float| *count = float as u16)
+        })
     }
 }

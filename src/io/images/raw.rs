@@ -7,7 +7,7 @@ use half::f16;
 use ndarray::{Array3, ShapeBuilder};
 use positioned_io::ReadAt;
 
-use super::Stack;
+use super::{BLOCK, Stack};
 use crate::data::{Region, Shape};
 use crate::error::{Error, Result};
 use crate::io::InFile;
@@ -39,6 +39,10 @@ impl Number {
 
     pub fn is_integer(self) -> bool {
         self.kind != Kind::Float
+    }
+
+    pub fn is_count(self) -> bool {
+        self.kind == Kind::Unsigned && self.bits <= 16
     }
 
     /// A run starts on a whole byte.
@@ -152,6 +156,10 @@ impl Stack for Raw {
         self.number.is_integer()
     }
 
+    fn has_counts(&self) -> bool {
+        self.number.is_count()
+    }
+
     fn is_matrix(&self) -> bool {
         self.is_matrix
     }
@@ -159,10 +167,23 @@ impl Stack for Raw {
     fn block(&self) -> [usize; 2] {
         let [images, _, columns] = self.shape;
         let depth = if self.is_fortran { images } else { 1 };
-        [depth, (1 << 18) / (depth * columns)]
+        [depth, BLOCK / (depth * columns)]
     }
 
     fn read(&self, region: Region) -> Result<Array3<f32>> {
         self.numbers(region, |number| number as f32)
+    }
+
+    fn read_counts(&self, region: Region, into: &mut [u16]) -> Result<bool> {
+        let ([_, rows, columns], [image, row, _]) = (self.shape, region.origin);
+        let native = Number::new(Kind::Unsigned, 16, cfg!(target_endian = "big"));
+        let is_plain =
+            Some(self.number) == native && !self.is_fortran && region.shape[2] == columns;
+        if is_plain {
+            let start = self.offset + 2 * ((image * rows + row) * columns) as u64;
+            let file = File::open(&self.path).in_file(&self.path)?;
+            file.read_exact_at(start, bytemuck::cast_slice_mut(into)).in_file(&self.path)?;
+        }
+        Ok(is_plain)
     }
 }

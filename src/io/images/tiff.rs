@@ -11,8 +11,8 @@ use tiff::decoder::{ChunkType, Decoder, Limits};
 use tiff::tags::{ByteOrder, Tag};
 use tiff::{TiffError, TiffResult};
 
-use super::Stack;
 use super::raw::{Kind, Number, Raw};
+use super::{BLOCK, Stack};
 use crate::data::{Region, Shape};
 use crate::error::{Error, Result};
 use crate::io::InFile;
@@ -42,6 +42,8 @@ struct Page {
     is_white_zero: bool,
     /// Where its pixels start, if they are uncompressed and in one piece.
     plain: Option<u64>,
+    /// The rows of a strip or a tile.
+    band: usize,
 }
 
 fn unreadable(path: &Path) -> impl Fn(TiffError) -> Error {
@@ -113,6 +115,17 @@ impl Tiff {
         Ok(Self { path: path.into(), shape, pages, calibration: line.map(Into::into), readers })
     }
 
+    /// The page of a region of one image, the region within that page, and the page's pixels if they
+    /// are plain.
+    fn locate(&self, mut region: Region) -> Result<(Page, Region, Option<Raw>)> {
+        let index = region.origin[0].min(self.pages.len() - 1);
+        let page = self.pages[index];
+        region.origin[0] -= index;
+        let shape = [region.origin[0] + 1, page.size[0], page.size[1]];
+        let raw = page.plain.map(|start| Raw::new(&self.path, start, page.number, shape));
+        Ok((page, region, raw.transpose()?))
+    }
+
     /// Decodes the strips or tiles that touch the region of one page.
     fn decode(&self, page: Page, region: Region) -> Result<Array3<f32>> {
         let idle = || self.readers.as_ref().and_then(|readers| readers.lock().ok());
@@ -174,7 +187,8 @@ impl Page {
             is_plain && starts.iter().skip(1).zip(&ends).all(|(start, end)| start == end);
         let (size, plain) =
             ([rows as usize, columns as usize], starts.first().copied().filter(|_| is_whole));
-        Ok(Ok(Self { index, size, number, is_white_zero, plain }))
+        let band = reader.chunk_dimensions().1 as usize;
+        Ok(Ok(Self { index, size, number, is_white_zero, plain, band }))
     }
 
     fn decode(
@@ -233,18 +247,28 @@ impl Stack for Tiff {
         self.calibration
     }
 
+    fn has_counts(&self) -> bool {
+        self.pages.iter().all(|page| page.number.is_count())
+    }
+
+    fn block(&self) -> [usize; 2] {
+        let is_plain = self.pages.iter().all(|page| page.plain.is_some());
+        [1, if is_plain { BLOCK / self.shape[2] } else { self.shape[1] }]
+    }
+
+    fn band(&self) -> usize {
+        let packed = self.pages.iter().filter(|page| page.plain.is_none());
+        packed.map(|page| page.band).max().unwrap_or(1)
+    }
+
     /// Its block has one image, so the region has too.
-    fn read(&self, mut region: Region) -> Result<Array3<f32>> {
-        let index = region.origin[0].min(self.pages.len() - 1);
-        let page = self.pages[index];
-        region.origin[0] -= index;
-        let Some(start) = page.plain else { return self.decode(page, region) };
-        Raw::new(
-            &self.path,
-            start,
-            page.number,
-            [region.origin[0] + 1, page.size[0], page.size[1]],
-        )?
-        .read(region)
+    fn read(&self, region: Region) -> Result<Array3<f32>> {
+        let (page, region, raw) = self.locate(region)?;
+        raw.map_or_else(|| self.decode(page, region), |raw| raw.read(region))
+    }
+
+    fn read_counts(&self, region: Region, into: &mut [u16]) -> Result<bool> {
+        let (_, region, raw) = self.locate(region)?;
+        raw.map_or(Ok(false), |raw| raw.read_counts(region, into))
     }
 }

@@ -22,6 +22,7 @@ pub(super) fn emit(program: &Program, groups: &Groups, kind: DeviceKind) -> Draf
         kind,
         draft: Draft::default(),
         arrays: HashMap::new(),
+        inputs: HashMap::new(),
         seconds: HashMap::new(),
         tables: HashMap::new(),
         open: vec![Vec::new()],
@@ -52,6 +53,8 @@ struct Emitter<'a> {
     draft: Draft,
     /// The draft's array for each of the graph's values that has been stored.
     arrays: HashMap<Value, Value>,
+    /// Likewise for each input, in its own type.
+    inputs: HashMap<Value, Value>,
     /// Likewise for each factorization's second result.
     seconds: HashMap<Value, Value>,
     tables: HashMap<Table, Value>,
@@ -143,8 +146,13 @@ impl Emitter<'_> {
         }
         let node = &self.program.nodes[value];
         let array = match &node.op {
-            Op::Input(name) => self.upload(Whole::Input(name.clone()), node.shape),
-            Op::Table(numbers) => self.upload(Whole::Table("table", numbers.clone()), node.shape),
+            Op::Input(_) => match self.loaded(value) {
+                array if self.draft.layouts[array].element == Element::F32 => array,
+                _ => self.fill(value, 0, why),
+            },
+            Op::Table(numbers) => {
+                self.upload(Whole::Table("table", numbers.clone()), Layout::row_major(node.shape))
+            }
             Op::Second(_) => self.seconds[&node.operands[0]],
             _ => self.fill(value, self.depths[&value], why),
         };
@@ -152,9 +160,22 @@ impl Emitter<'_> {
         array
     }
 
-    fn upload(&mut self, from: Whole, shape: Shape) -> Value {
-        let to = self.new_array(shape, Element::F32);
-        let upload = Transfer::all(from, to, self.draft.layouts[to]);
+    /// The same for elementwise arithmetic, which reads counts as they are.
+    fn loaded(&mut self, value: Value) -> Value {
+        let node = &self.program.nodes[value];
+        let Op::Input(name) = &node.op else { return self.array(value, Stored::Gathered) };
+        if !self.inputs.contains_key(&value) {
+            let element = self.program.storage.get(name).copied().unwrap_or_default().element;
+            let layout = Layout::row_major(node.shape).of(element);
+            let array = self.upload(Whole::Input(name.clone()), layout);
+            self.inputs.insert(value, array);
+        }
+        self.inputs[&value]
+    }
+
+    fn upload(&mut self, from: Whole, layout: Layout) -> Value {
+        let to = self.draft.layouts.insert(layout);
+        let upload = Transfer::all(from, to, layout);
         self.open[0].push(Statement::Step(Action::Fetch(upload)));
         to
     }
@@ -181,8 +202,8 @@ impl Emitter<'_> {
             Table::Primitive(primitive) => primitive.table()?,
             Table::Subsets(subsets) => ("subsets", subsets.table()),
         };
-        let shape = [1, 1, numbers.len()];
-        let array = self.upload(Whole::Table(name, Shared(numbers.into())), shape);
+        let layout = Layout::row_major([1, 1, numbers.len()]);
+        let array = self.upload(Whole::Table(name, Shared(numbers.into())), layout);
         self.tables.insert(table, array);
         Some(array)
     }
@@ -278,7 +299,7 @@ impl Emitter<'_> {
             Op::Constant(bits) => Expr::Constant(bits.get()),
             &Op::Coordinate(axis) => Expr::Coordinate(axis, site),
             Op::Select(subsets) => {
-                let all = self.array(node.operands[0], Stored::Gathered);
+                let all = self.loaded(node.operands[0]);
                 Expr::Select(all, self.subset(subsets, node.operands[1]), site)
             }
             &Op::Shift(shift) if is_member => {
@@ -302,7 +323,7 @@ impl Emitter<'_> {
                 Expr::Coverage
             }
             Op::Project(_) | Op::Primitive(_) | Op::Dense(..) if is_member => Expr::Projected,
-            _ => Expr::Load(self.array(value, Stored::Gathered), site),
+            _ => Expr::Load(self.loaded(value), site),
         };
         let index = exprs.push(expr);
         exprs.of.insert(key, index);

@@ -80,8 +80,10 @@ impl<'a> Operands<'a> {
 
     /// An array's memory, unless it is an output's.
     pub fn floats(&self, value: Value) -> Option<&'a [f32]> {
-        let (start, span) =
-            (self.plan.offset(value) as usize / 4, self.plan.layout(value).bytes() as usize / 4);
+        let (start, span) = (
+            self.plan.offset(value) as usize / 4,
+            self.plan.layout(value).bytes().div_ceil(4) as usize,
+        );
         self.pieces
             .iter()
             .find_map(|&(first, piece)| piece.get(start.checked_sub(first)?..)?.get(..span))
@@ -148,8 +150,24 @@ impl<'a> Operands<'a> {
 
     /// An array's elements at a site. With a subset, the first axis counts its slots.
     fn gather(&self, value: Value, tile: Tile, site: &Site, subset: Option<&Subset>) -> Vec<f32> {
-        let (floats, strides) =
-            (self.floats(value).expect("it is not an output"), self.plan.layout(value).strides());
+        let (floats, layout) =
+            (self.floats(value).expect("it is not an output"), self.plan.layout(value));
+        if layout.element == Element::U16 {
+            let counts: &[u16] = bytemuck::cast_slice(floats);
+            self.gather_from(counts, layout.strides(), tile, site, subset)
+        } else {
+            self.gather_from(floats, layout.strides(), tile, site, subset)
+        }
+    }
+
+    fn gather_from<T: Copy + Into<f32>>(
+        &self,
+        numbers: &[T],
+        strides: [usize; 3],
+        tile: Tile,
+        site: &Site,
+        subset: Option<&Subset>,
+    ) -> Vec<f32> {
         let offset = |position: usize, index: usize| {
             let (axis, index) = (tile.axes[position], tile.index(position, index, site));
             let selected =
@@ -180,12 +198,13 @@ impl<'a> Operands<'a> {
             let start =
                 offset(0, outer).zip(offset(1, middle)).map(|(outer, middle)| outer + middle);
             for &(first, length) in &runs {
-                match (start.zip(first).map(|(start, first)| &floats[start + first..]), stride) {
+                let float = |&number: &T| number.into();
+                match (start.zip(first).map(|(start, first)| &numbers[start + first..]), stride) {
                     (None, _) => register.resize(register.len() + length, 0.0),
-                    (Some(floats), 0) => register.resize(register.len() + length, floats[0]),
-                    (Some(floats), 1) => register.extend_from_slice(&floats[..length]),
-                    (Some(floats), _) => {
-                        register.extend(floats.iter().step_by(stride).take(length))
+                    (Some(run), 0) => register.resize(register.len() + length, run[0].into()),
+                    (Some(run), 1) => register.extend(run[..length].iter().map(float)),
+                    (Some(run), _) => {
+                        register.extend(run.iter().step_by(stride).take(length).map(float))
                     }
                 }
             }
