@@ -127,7 +127,9 @@ pub(crate) fn generate(plan: &Plan) -> Vec<(usize, Code)> {
                 Statement::Step(step) => all.extend(
                     step.action.kernel().map(|kernel| (step.id, code(plan, kernel, depth))),
                 ),
-                Statement::Loop(inner) => walk(plan, &inner.body, depth + 1, all),
+                Statement::Loop(inner) => {
+                    walk(plan, &inner.body, depth + usize::from(inner.tiles.is_none()), all)
+                }
             }
         }
     }
@@ -136,7 +138,7 @@ pub(crate) fn generate(plan: &Plan) -> Vec<(usize, Code)> {
     all
 }
 
-/// `depth` is the number of loops around the kernel.
+/// `depth` is the number of loops with counters around the kernel.
 fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
     let instance = match &kernel.core {
         Core::Map => templates::map(plan, kernel),

@@ -45,6 +45,16 @@ pub(crate) struct Carry {
 }
 
 impl<T> Loop<T> {
+    pub fn over_tiles(level: Level, trips: usize, body: Block<T>) -> Self {
+        let (counter, carries) = Default::default();
+        Self { trips, counter, carries, watch: None, tiles: Some(level), body }
+    }
+
+    /// Whether it is a loop over only one tile, whose body might as well stand in its place.
+    pub fn has_one_tile(&self) -> bool {
+        self.tiles.is_some() && self.trips == 1
+    }
+
     pub fn map_body<U>(self, map: impl FnOnce(Block<T>) -> Block<U>) -> Loop<U> {
         let Loop { trips, counter, carries, watch, tiles, body } = self;
         Loop { trips, counter, carries, watch, tiles, body: map(body) }
@@ -61,6 +71,14 @@ pub(crate) fn steps<T>(block: &Block<T>) -> Vec<&T> {
         }
     }
     all
+}
+
+pub(crate) fn steps_mut<T>(block: &mut Block<T>) -> Vec<&mut T> {
+    let steps = block.iter_mut().flat_map(|statement| match statement {
+        Statement::Step(step) => vec![step],
+        Statement::Loop(inner) => steps_mut(&mut inner.body),
+    });
+    steps.collect()
 }
 
 /// Every loop, the outer ones first.

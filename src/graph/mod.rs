@@ -16,7 +16,7 @@ pub(crate) mod spectra;
 mod verify;
 mod watch;
 
-pub(crate) use block::{Block, Carry, Level, Loop, Statement, loops, map_steps, steps};
+pub(crate) use block::{Block, Carry, Level, Loop, Statement, loops, map_steps, steps, steps_mut};
 pub use custom::CustomKernel;
 pub use dense::Precision;
 pub(crate) use dense::{Entries, Factorization, Routine};

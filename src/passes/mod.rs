@@ -7,6 +7,8 @@
 
 mod adjoin;
 mod allocator;
+mod assemble;
+mod backend;
 mod carries;
 mod coalesce;
 mod conveyor;
@@ -31,6 +33,7 @@ pub use options::Options;
 use crate::error::{Error, Result, require};
 use crate::graph::{Graph, Node, Program, verify};
 use crate::plan::{DeviceKind, Layout, Plan, Target};
+use assemble::Assembler;
 use draft::Draft;
 
 type Pass = fn(Draft) -> Draft;
@@ -133,21 +136,18 @@ impl<'a> Compiler<'a> {
         if self.options.distribution(self.target.budgets().len()).is_some() {
             transpose::run(&mut self.program);
         }
-        let mut draft = self.draft(&[
+        let draft = self.draft(&[
             ("siblings", siblings::run),
             ("schedule", schedule::run),
             ("adjoin", adjoin::run),
             ("carries", carries::run),
         ]);
-        let (arrays, budgets) =
-            (coalesce::run(&mut draft, self.options.runs("in-place"), false), self.budgets());
-        let mut plan = self.empty_plan();
-        if let Err(tile::TooLarge { step, device, needed, matrix }) =
-            tile::run(draft, arrays, &budgets, &self.options, &mut plan)
-        {
+        let budgets = self.budgets();
+        let tiled = tile::run(draft, &budgets, &self.options, self.empty_plan());
+        let assembler = tiled.map_err(|tile::TooLarge { step, device, needed, matrix }| {
             let step = if budgets.len() > 1 { format!("{step} on device {device}") } else { step };
             let (needed, own) = (needed.min(least), self.target.budgets()[device]);
-            return Err(match matrix {
+            match matrix {
                 Some(matrix @ Layout { shape: [columns, rows, _], .. }) => {
                     let (bytes, available) = (matrix.bytes(), budgets[device]);
                     Error::MatrixTooLarge { step, rows, columns, bytes, needed, available }
@@ -159,9 +159,15 @@ impl<'a> Compiler<'a> {
                     available: self.target.host_budget(),
                     host: true,
                 },
-            });
-        }
-        residency::run(&mut plan, &budgets, &self.options);
+            }
+        })?;
+        self.finish(assembler)
+    }
+
+    /// Places the whole arrays of a plan that works in tiles.
+    fn finish(self, Assembler { mut plan, reserved, .. }: Assembler) -> Result<Plan> {
+        let budgets = self.budgets();
+        residency::run(&mut plan, reserved, &budgets, &self.options);
         // Plans in tiles run for long, so the checker's time is well spent.
         plan.check()?;
         if plan.arenas.iter().zip(&budgets).any(|(arena, budget)| arena > budget) {
@@ -189,11 +195,10 @@ impl<'a> Compiler<'a> {
     }
 
     /// A draft with all its arrays in one arena.
-    fn whole(&self, mut draft: Draft, streams: usize) -> Plan {
-        let arrays = coalesce::run(&mut draft, self.options.runs("in-place"), streams > 1);
-        let (body, order) = streams::run(draft.body, &arrays, streams);
-        let (buffers, arena) = place::run(&body, &arrays, &order);
-        let plan = Plan { body, arrays, buffers, arenas: vec![arena], ..self.empty_plan() };
+    fn whole(&self, Draft { body, layouts }: Draft, streams: usize) -> Plan {
+        let mut assembler = Assembler::new(self.empty_plan(), assemble::counters(&body));
+        let lowered = backend::lower(body, &layouts, self.options.runs("in-place"), streams);
+        let plan = Plan { body: assembler.add(vec![(0, lowered)]), ..assembler.plan };
         if cfg!(debug_assertions) {
             plan.check().unwrap_or_else(|fault| panic!("{fault}\n{plan}"));
         }

@@ -7,25 +7,33 @@ use std::cmp::Reverse;
 
 use slotmap::SecondaryMap;
 
+use super::allocator::tightest_gap;
 use super::coalesce::buffer_count;
 use super::streams::Clock;
-use crate::graph::{Block, Statement, Value};
+use crate::graph::{Block, Statement, Value, loops, steps};
 use crate::plan::{ALIGNMENT, Array, Buffer, Step};
 
-/// Returns the buffers and the arena's size. `starts` says for each step what has ended before it.
+/// Returns the buffers and the bytes that they span. `starts` says for each step what has ended
+/// before it.
 pub(super) fn run(
     body: &Block<Step>,
     arrays: &SecondaryMap<Value, Array>,
     starts: &[Clock],
 ) -> (Vec<Buffer>, u64) {
-    let lives = Lives::new(body, arrays, starts[0].0.len());
-    let counters = (4 * lives.deepest as u64).next_multiple_of(ALIGNMENT);
+    let mut lives = Lives::new(body, arrays, starts[0].0.len());
+    // A copy beside a nest's kernels may be a trip ahead of them or behind.
+    let nests = loops(body).into_iter().filter(|inner| inner.tiles.is_some());
+    let beside = nests.flat_map(|nest| steps(&nest.body)).filter(|step| step.stream > 0);
+    for tile in beside.filter_map(|step| step.action.copied()) {
+        let life = lives.buffers[arrays[tile].buffer].as_mut().expect("it is copied");
+        (life.buffer.life, life.end) = ([0, starts.len() - 1], lives.now.clone());
+    }
     let (mut slots, ends): (Vec<Slot>, Vec<Clock>) =
         lives.finish().map(|life| (life.buffer, life.end)).unzip();
     let conflicts = conflicts(&slots, &ends, starts);
-    place(&mut slots, &conflicts, counters);
+    place(&mut slots, &conflicts);
     let buffers = slots.iter().map(|slot| Buffer::whole(0, slot.offset, slot.bytes, slot.life));
-    (buffers.collect(), slots.iter().map(end).fold(counters, u64::max))
+    (buffers.collect(), slots.iter().map(end).fold(0, u64::max))
 }
 
 /// For steps on one stream: the first and the last during which each buffer holds something.
@@ -55,7 +63,6 @@ struct Lives<'a> {
     /// For each open loop, the buffers of the block around it that it touches. They live to its
     /// end.
     open: Vec<Vec<usize>>,
-    deepest: usize,
     /// A time by which all steps so far have ended.
     now: Clock,
 }
@@ -63,7 +70,7 @@ struct Lives<'a> {
 impl<'a> Lives<'a> {
     fn new(body: &Block<Step>, arrays: &'a SecondaryMap<Value, Array>, streams: usize) -> Self {
         let (buffers, now) = (vec![None; buffer_count(arrays)], Clock(vec![0; streams]));
-        let mut lives = Lives { arrays, buffers, open: Vec::new(), deepest: 0, now };
+        let mut lives = Lives { arrays, buffers, open: Vec::new(), now };
         lives.block(body);
         lives
     }
@@ -76,9 +83,9 @@ impl<'a> Lives<'a> {
         for statement in block {
             match statement {
                 Statement::Step(step) => self.step(step),
+                Statement::Loop(inner) if inner.has_one_tile() => self.block(&inner.body),
                 Statement::Loop(inner) => {
                     self.open.push(Vec::new());
-                    self.deepest = self.deepest.max(self.open.len());
                     inner.carries.iter().for_each(|carry| {
                         self.hold_through_loops(self.arrays[carry.current].buffer)
                     });
@@ -95,7 +102,9 @@ impl<'a> Lives<'a> {
     }
 
     fn step(&mut self, step: &Step) {
-        self.now.0[step.stream] = step.id + 1;
+        // A nest is ordered as on one stream.
+        let stream = step.stream.min(self.now.0.len() - 1);
+        self.now.0[stream] = step.id + 1;
         for value in step.action.reads().into_iter().chain(step.action.writes()) {
             let Array { layout, buffer } = self.arrays[value];
             let life = self.buffers[buffer].get_or_insert_with(|| Life {
@@ -103,7 +112,7 @@ impl<'a> Lives<'a> {
                 end: Clock(vec![0; self.now.0.len()]),
                 depth: self.open.len(),
             });
-            (life.end.0[step.stream], life.buffer.life[1]) = (step.id + 1, step.id);
+            (life.end.0[stream], life.buffer.life[1]) = (step.id + 1, step.id);
             self.hold_through_loops(buffer);
         }
     }
@@ -145,7 +154,7 @@ fn end(buffer: &Slot) -> u64 {
     (buffer.offset + buffer.bytes).next_multiple_of(ALIGNMENT)
 }
 
-fn place(buffers: &mut [Slot], conflicts: &[Vec<usize>], start: u64) {
+fn place(buffers: &mut [Slot], conflicts: &[Vec<usize>]) {
     let mut order: Vec<usize> = (0..buffers.len()).collect();
     order.sort_by_key(|&index| Reverse(buffers[index].bytes));
     let mut is_placed = vec![false; buffers.len()];
@@ -156,15 +165,8 @@ fn place(buffers: &mut [Slot], conflicts: &[Vec<usize>], start: u64) {
             .map(|&other| buffers[other])
             .collect();
         neighbours.sort_by_key(|buffer| buffer.offset);
-
-        let (mut free, mut gaps) = (start, Vec::new());
-        for neighbour in &neighbours {
-            if neighbour.offset >= free + buffers[index].bytes {
-                gaps.push((neighbour.offset - free, free));
-            }
-            free = free.max(end(neighbour));
-        }
-        buffers[index].offset = gaps.into_iter().min().map_or(free, |(_, offset)| offset);
+        let taken = neighbours.iter().map(|neighbour| neighbour.offset..end(neighbour));
+        buffers[index].offset = tightest_gap(taken, buffers[index].bytes);
         is_placed[index] = true;
     }
 }

@@ -16,12 +16,11 @@ use crate::plan::{Address, Plan, Space};
 /// A copy costs the time of this many bytes besides its own, which puts small arrays first.
 const LATENCY: f64 = 1e5;
 
-/// On entry, the chunks that are still to be placed are marked as on the host.
-pub(super) fn run(plan: &mut Plan, budgets: &[u64], options: &Options) {
+/// On entry, the chunks that are still to be placed are marked as on the host. Each arena starts
+/// with some `reserved` bytes.
+pub(super) fn run(plan: &mut Plan, reserved: u64, budgets: &[u64], options: &Options) {
     let mut devices = vec![Allocator::default(); budgets.len()];
-    for (allocator, &reserved) in devices.iter_mut().zip(&plan.arenas) {
-        allocator.reserve(0, reserved, [0, usize::MAX]);
-    }
+    devices.iter_mut().for_each(|allocator| allocator.reserve(0, reserved, [0, usize::MAX]));
     for buffer in &plan.buffers {
         for chunk in &buffer.chunks {
             if let Space::Device(device) = chunk.at.space {

@@ -30,6 +30,8 @@ pub(crate) struct Transfer {
     pub element: Element,
     /// With one, a window's planes count the slots of the current subset.
     pub selection: Option<Selection>,
+    /// Whether the whole array is one of the plan's own tables.
+    pub is_constant: bool,
     /// One for each tile.
     pub regions: Arc<[TileRegion]>,
 }
@@ -90,10 +92,17 @@ pub(crate) enum Place {
 }
 
 impl Transfer {
+    /// The layout is the whole array's.
+    pub fn new(whole: Whole, tile: Value, layout: Layout, regions: Arc<[TileRegion]>) -> Self {
+        let (Layout { shape, element, .. }, is_constant) =
+            (layout, matches!(whole, Whole::Table(..)));
+        Self { tile, whole, shape, element, selection: None, is_constant, regions }
+    }
+
     /// A copy of everything, to or from a tile with this layout.
-    pub fn all(whole: Whole, tile: Value, Layout { shape, element, .. }: Layout) -> Self {
+    pub fn all(whole: Whole, tile: Value, layout @ Layout { shape, .. }: Layout) -> Self {
         let region = TileRegion { origin: [0; 2], skip: [0; 2], count: [shape[0], shape[1]] };
-        Self { tile, whole, shape, element, selection: None, regions: [region].into() }
+        Self::new(whole, tile, layout, [region].into())
     }
 
     /// Whether it copies all of an input, a table or an output at once.

@@ -4,11 +4,10 @@
 //! reads it again. For the same reason a loop's `next` state lives to the loop's end, and its
 //! `current` state from the loop's start.
 
-use slotmap::SecondaryMap;
+use slotmap::{SecondaryMap, SlotMap};
 
 use crate::graph::{Block, Carry, Statement, Value};
-use crate::passes::Draft;
-use crate::plan::Action;
+use crate::plan::{Action, Layout};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Life {
@@ -52,9 +51,9 @@ pub(super) struct Lives {
 }
 
 impl Lives {
-    pub fn new(draft: &Draft) -> Self {
+    pub fn new(body: &Block<Action>, layouts: &SlotMap<Value, Layout>) -> Self {
         let mut lives = Self::default();
-        lives.block(&draft.body, draft);
+        lives.block(body, layouts);
         lives
     }
 
@@ -63,6 +62,10 @@ impl Lives {
     }
 
     fn define(&mut self, value: Value) {
+        // A tile's sums are written again for each part of the source.
+        if self.places.contains_key(value) {
+            return;
+        }
         self.places.insert(value, (self.in_order.len(), self.open.len()));
         self.in_order.push((
             value,
@@ -83,20 +86,20 @@ impl Lives {
         }
     }
 
-    fn block(&mut self, block: &Block<Action>, draft: &Draft) {
+    fn block(&mut self, block: &Block<Action>, layouts: &SlotMap<Value, Layout>) {
         for statement in block {
             self.now += 1;
             match statement {
                 Statement::Step(Action::Launch(kernel)) => {
                     for read in kernel.reads() {
-                        let is_whole = draft.layouts[read.value].shape == kernel.domain;
+                        let is_whole = layouts[read.value].shape == kernel.domain;
                         // A reduction's result may be written while other threads still read the
                         // operand.
                         let only_stores = kernel
                             .split_outputs()
                             .0
                             .iter()
-                            .all(|total| draft.layouts[total.value].shape != kernel.domain);
+                            .all(|total| layouts[total.value].shape != kernel.domain);
                         self.read(read.value, read.pointwise && is_whole && only_stores);
                     }
                     kernel
@@ -108,13 +111,14 @@ impl Lives {
                     copy.reads().into_iter().for_each(|value| self.read(value, false));
                     copy.results().into_iter().for_each(|value| self.define(value));
                 }
+                Statement::Loop(inner) if inner.has_one_tile() => self.block(&inner.body, layouts),
                 Statement::Loop(inner) => {
                     self.carries.extend(&inner.carries);
                     inner.carries.iter().for_each(|carry| self.read(carry.initial, false));
                     self.open.push(Vec::new());
 
                     inner.carries.iter().for_each(|carry| self.define(carry.current));
-                    self.block(&inner.body, draft);
+                    self.block(&inner.body, layouts);
 
                     self.now += 1;
                     inner.carries.iter().for_each(|carry| self.read(carry.next, false));

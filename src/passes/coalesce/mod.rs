@@ -6,31 +6,31 @@
 
 mod lives;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use petgraph::unionfind::UnionFind;
-use slotmap::SecondaryMap;
+use slotmap::{SecondaryMap, SlotMap};
 
-use super::Draft;
-use crate::graph::{Block, Statement, Value, steps};
-use crate::plan::{Action, Array, Expr, Kernel, Stored};
+use crate::graph::{Block, Statement, Value, loops, steps};
+use crate::plan::{Action, Array, Expr, Kernel, Layout, Stored};
 use lives::{Life, Lives};
 
 /// With `concurrent` set, an operand that other steps read is not updated in place: that would
-/// have to wait for them.
+/// have to wait for them. For the same reason a nest then shares no tile that it copies.
 pub(super) fn run(
-    draft: &mut Draft,
+    body: &mut Block<Action>,
+    layouts: &SlotMap<Value, Layout>,
     in_place: bool,
     concurrent: bool,
 ) -> SecondaryMap<Value, Array> {
-    let lives = Lives::new(draft);
+    let lives = Lives::new(body, layouts);
     let mut sharing = Sharing::new(&lives);
     for carry in &lives.carries {
         for value in [carry.initial, carry.next, carry.last] {
             sharing.merge(carry.current, value);
         }
     }
-    let kernels: Vec<&Kernel> = steps(&draft.body).into_iter().filter_map(Action::kernel).collect();
+    let kernels: Vec<&Kernel> = steps(body).into_iter().filter_map(Action::kernel).collect();
     let mut pairs: Vec<(Value, Value)> =
         kernels.iter().rev().filter_map(|kernel| carried_copy(kernel)).collect();
     for kernel in kernels.iter().filter(|_| in_place) {
@@ -42,14 +42,18 @@ pub(super) fn run(
             kernel.split_outputs().1.iter().map(move |output| (operand, output.value))
         }));
     }
+    let nests = loops(body).into_iter().filter(|inner| concurrent && inner.tiles.is_some());
+    let copied: HashSet<Value> =
+        nests.flat_map(|nest| steps(&nest.body)).filter_map(Action::copied).collect();
     for (operand, result) in pairs {
-        if draft.layouts[operand].matches(&draft.layouts[result])
+        if layouts[operand].matches(&layouts[result])
+            && !(copied.contains(&operand) || copied.contains(&result))
             && sharing.can_merge(operand, result)
         {
             sharing.merge(operand, result);
         }
     }
-    remove_copies(&mut draft.body, &sharing, &mut HashMap::new());
+    remove_copies(body, &sharing, &mut HashMap::new());
 
     let mut numbers = HashMap::new();
     let array = |&(value, _): &(Value, Life)| {
@@ -57,7 +61,7 @@ pub(super) fn run(
         (
             value,
             Array {
-                layout: draft.layouts[value],
+                layout: layouts[value],
                 buffer: *numbers.entry(sharing.class(value)).or_insert(next),
             },
         )
@@ -69,17 +73,15 @@ pub(super) fn buffer_count(arrays: &SecondaryMap<Value, Array>) -> usize {
     arrays.values().map(|array| array.buffer + 1).max().unwrap_or(0)
 }
 
-/// The two ends of a copy that the `carries` pass made.
+/// The two ends of a copy that the `carries` pass made, unless it now reads from a tile with a halo.
 fn carried_copy(kernel: &Kernel) -> Option<(Value, Value)> {
-    let output = kernel.outputs[0];
-    kernel
-        .loads()
-        .next()
-        .filter(|_| output.stored == Stored::Carried)
-        .map(|from| (from, output.value))
+    let (output, [Expr::Load(from, site)]) = (kernel.outputs[0], &kernel.exprs[..]) else {
+        return None;
+    };
+    (output.stored == Stored::Carried && site.is_empty()).then_some((*from, output.value))
 }
 
-/// Only loops and other such copies read what these copies make.
+/// Only loops, stores and other such copies read what these copies make.
 fn remove_copies(
     block: &mut Block<Action>,
     sharing: &Sharing,
@@ -103,7 +105,11 @@ fn remove_copies(
             originals.extend(is_needless.then_some((to, from)));
             !is_needless
         }
-        Statement::Step(_) => true,
+        Statement::Step(Action::Store(store)) => {
+            store.tile = *originals.get(&store.tile).unwrap_or(&store.tile);
+            true
+        }
+        Statement::Step(Action::Fetch(_)) => true,
     });
 }
 

@@ -71,8 +71,9 @@ pub(super) fn tiling(
                 let (bytes, cost) =
                     nest::sketch(group, &tiling, !serial, arrays, |nest, arrays| {
                         (
-                            nest.bytes,
-                            cost(nest, group, &tiling, arrays) + room.memory_cost(nest.bytes),
+                            nest.lowered.bytes,
+                            cost(nest, group, &tiling, arrays)
+                                + room.memory_cost(nest.lowered.bytes),
                         )
                     });
                 least = least.min(bytes);
@@ -110,7 +111,7 @@ pub(super) fn most_to_combine(group: &Group, arrays: &mut Arrays) -> u64 {
     let totals: Vec<_> = group.totals(arrays).collect();
     let room = |total| {
         let (_, group, tiling) = nest::combination(total, tiles, arrays);
-        nest::sketch(&group, &tiling, false, arrays, |nest, _| nest.bytes)
+        nest::sketch(&group, &tiling, false, arrays, |nest, _| nest.lowered.bytes)
     };
     totals.into_iter().map(room).max().unwrap_or(0)
 }

@@ -68,10 +68,14 @@ impl WholeMatrixStep {
         let (mut outputs, mut bytes) = (Vec::new(), 0);
         for device in 0..cyclic.devices {
             let mut transfer = |value: Value| {
-                let layout @ Layout { shape, element, .. } = arrays.layouts[value];
+                let layout @ Layout { shape, .. } = arrays.layouts[value];
                 let tile = arrays.layouts.insert(Layout { shape: local_shape(shape), ..layout });
-                let (whole, regions) = (Whole::Array(value), regions(cyclic, device, shape).into());
-                Transfer { tile, whole, shape, element, selection: None, regions }
+                Transfer::new(
+                    Whole::Array(value),
+                    tile,
+                    layout,
+                    regions(cyclic, device, shape).into(),
+                )
             };
             let taken = Vec::from_iter(dense.operands.iter().copied().map(&mut transfer));
             let made = Vec::from_iter(whole.results().map(&mut transfer));

@@ -7,21 +7,20 @@
 //! whole arrays: a halo exchange is a fetch that reaches into a neighbour's chunk.
 
 mod assemble;
-mod buffers;
 mod choose;
 mod cuts;
 mod dense;
 mod group;
 mod nest;
 mod operands;
-mod overlap;
 mod projector;
 
 use std::collections::HashMap;
 
 use slotmap::{SecondaryMap, SlotMap};
 
-use super::{Draft, Options, layout, place, streams};
+use super::assemble::Assembler;
+use super::{Draft, Options, coalesce, layout, place, streams};
 use crate::data::Shape;
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
 use crate::plan::{
@@ -50,6 +49,8 @@ struct Arrays {
     /// The id of each value's last reader. A loop's state has none that could be the last.
     last_reads: HashMap<Value, usize>,
     constants: HashMap<Value, Shared<[f32]>>,
+    /// Whether tiles may be updated in place.
+    in_place: bool,
 }
 
 impl Arrays {
@@ -90,12 +91,13 @@ struct Share {
 
 /// Fills in the plan's steps, arrays and buffers.
 pub(super) fn run(
-    draft: Draft,
-    buffers: SecondaryMap<Value, Array>,
+    mut draft: Draft,
     budgets: &[u64],
     options: &Options,
-    plan: &mut Plan,
-) -> Result<(), TooLarge> {
+    plan: Plan,
+) -> Result<Assembler, TooLarge> {
+    let in_place = options.runs("in-place");
+    let buffers = coalesce::run(&mut draft.body, &draft.layouts, in_place, false);
     let orders = layout::preferred_orders(&draft);
     let (body, _) = streams::run(draft.body, &buffers, 1);
     let lives = place::lives(&body, &buffers);
@@ -115,7 +117,8 @@ pub(super) fn run(
     let reserved = (4 * (counters + scalars).max(1) as u64).next_multiple_of(ALIGNMENT);
     let cacheable = layouts.values().map(Layout::bytes).sum::<u64>() / budgets.len() as u64;
 
-    let arrays = Arrays { layouts: draft.layouts, buffers, last_reads, constants: HashMap::new() };
+    let constants = HashMap::new();
+    let arrays = Arrays { layouts: draft.layouts, buffers, last_reads, constants, in_place };
     let (kind, distribution) = (plan.target.kind(), options.distribution(budgets.len()));
     let mut tiler = Tiler {
         arrays,
@@ -131,9 +134,16 @@ pub(super) fn run(
     if let Some(worst) = tiler.worst {
         return Err(worst);
     }
-    plan.arenas = vec![reserved; budgets.len()];
-    assemble::run(units, tiler.arrays, &lives, &orders, 4 * counters as u64, options.streams, plan);
-    Ok(())
+    let (assembler, first_scalar) = (Assembler::new(plan, reserved), 4 * counters as u64);
+    Ok(assemble::run(
+        units,
+        tiler.arrays,
+        &lives,
+        &orders,
+        first_scalar,
+        options.streams,
+        assembler,
+    ))
 }
 
 struct Tiler<'a> {

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Arrays;
-use super::buffers::{self, Slot};
 use super::cuts::{Cut, Tiling, along};
 use super::group::Group;
 use super::operands::Operand;
 use crate::data::Shape;
-use crate::graph::{Arithmetic, Boundary, Cuts, Level, Shift, Value};
+use crate::graph::{Arithmetic, Block, Boundary, Cuts, Level, Loop, Shift, Statement, Value};
+use crate::passes::backend::{Lowered, lower};
 use crate::passes::draft::reduction;
 use crate::plan::{
     Action, Call, Core, Expr, Kernel, Layout, Output, Site, Step, TileRegion, Transfer, Trip, Whole,
@@ -37,10 +37,8 @@ impl Section {
 pub(super) struct Nest {
     /// In order.
     pub steps: Vec<(Section, Step)>,
-    /// Whether its copies may run beside its kernels, so that no two tiles share memory.
-    pub overlaps: bool,
-    pub slots: Vec<Slot>,
-    pub bytes: u64,
+    /// The same in their loops, with their memory.
+    pub lowered: Lowered,
 }
 
 /// Arrays that hold each tile's part of a total, and the first plane in them that is this device's.
@@ -53,11 +51,11 @@ pub(super) struct Partials {
 pub(super) fn build(
     group: &Group,
     tiling: &Tiling,
-    overlaps: bool,
+    streams: usize,
     partials: &Partials,
     arrays: &mut Arrays,
-) -> Nest {
-    Builder::new(group, tiling, overlaps, false, arrays).run(partials).0
+) -> Lowered {
+    Builder::new(group, tiling, streams, false, arrays).run(partials).0.lowered
 }
 
 /// Builds a nest with its shapes but without its numbers for each tile, lets the caller measure it,
@@ -69,8 +67,9 @@ pub(super) fn sketch<T>(
     arrays: &mut Arrays,
     look: impl FnOnce(&Nest, &Arrays) -> T,
 ) -> T {
-    let (nest, values) =
-        Builder::new(group, tiling, overlaps, true, arrays).run(&Partials::default());
+    // Any number of streams but one takes the same memory.
+    let (nest, values) = Builder::new(group, tiling, 1 + usize::from(overlaps), true, arrays)
+        .run(&Partials::default());
     let seen = look(&nest, arrays);
     for value in values {
         arrays.layouts.remove(value);
@@ -108,7 +107,8 @@ pub(super) struct Builder<'a> {
     pub group: &'a Group,
     pub tiling: &'a Tiling,
     pub arrays: &'a mut Arrays,
-    pub overlaps: bool,
+    /// With more than one, its copies run beside its kernels.
+    pub streams: usize,
     is_sketch: bool,
     steps: Vec<(Section, Step)>,
     /// All that it has added to `arrays`.
@@ -122,13 +122,13 @@ impl<'a> Builder<'a> {
     fn new(
         group: &'a Group,
         tiling: &'a Tiling,
-        overlaps: bool,
+        streams: usize,
         is_sketch: bool,
         arrays: &'a mut Arrays,
     ) -> Self {
         let (steps, values, made, operands) = Default::default();
-        let overlaps = overlaps && tiling.counts(Level::Parts) != [1; 3];
-        Self { group, tiling, arrays, overlaps, is_sketch, steps, values, made, operands }
+        let streams = if tiling.counts(Level::Parts) == [1; 3] { 1 } else { streams };
+        Self { group, tiling, arrays, streams, is_sketch, steps, values, made, operands }
     }
 
     fn run(mut self, partials: &Partials) -> (Nest, Vec<Value>) {
@@ -172,8 +172,23 @@ impl<'a> Builder<'a> {
             }
         }
         self.steps.sort_by_key(|&(section, _)| section);
-        let (slots, bytes) = buffers::place(&self.steps, self.overlaps, self.arrays);
-        (Nest { steps: self.steps, overlaps: self.overlaps, slots, bytes }, self.values)
+        let lowered = lower(self.loops(), &self.arrays.layouts, self.arrays.in_place, self.streams);
+        (Nest { steps: self.steps, lowered }, self.values)
+    }
+
+    fn loops(&self) -> Block<Action> {
+        let [band, before, part, after] =
+            [Section::Band, Section::Before, Section::Part, Section::After].map(|section| {
+                let own = self.steps.iter().filter(move |(own, _)| *own == section);
+                own.map(|(_, step)| Statement::Step(step.action.clone()))
+            });
+        let trips = self.tiling.counts(Level::Parts);
+        let around = |level: Level, body| {
+            Statement::Loop(Loop::over_tiles(level, trips[level as usize], body))
+        };
+        let parts = around(Level::Parts, part.collect());
+        let blocks = around(Level::Blocks, before.chain([parts]).chain(after).collect());
+        vec![around(Level::Bands, band.chain([blocks]).collect())]
     }
 
     pub fn push(&mut self, section: Section, action: Action) {
@@ -203,7 +218,7 @@ impl<'a> Builder<'a> {
         &mut self,
         section: Section,
         whole: Whole,
-        Layout { shape, element, .. }: Layout,
+        layout: Layout,
         tile: Shape,
         origin: impl Fn(Trip) -> [usize; 2],
     ) -> Transfer {
@@ -212,24 +227,17 @@ impl<'a> Builder<'a> {
             skip: [0; 2],
             count: [tile[0], tile[1]],
         });
-        Transfer {
-            tile: self.tile(Layout::row_major(tile).of(element)),
-            whole,
-            shape,
-            element,
-            selection: None,
-            regions,
-        }
+        let is_constant =
+            matches!(whole, Whole::Array(array) if self.arrays.constants.contains_key(&array));
+        let tile = self.tile(Layout::row_major(tile).of(layout.element));
+        Transfer { is_constant, ..Transfer::new(whole, tile, layout, regions) }
     }
 
     /// Stores what each tile owns of an array like `of`.
     fn store(&mut self, tile: Value, whole: Whole, of: Value) {
-        let Layout { shape, element, .. } = self.arrays.layouts[of];
-        let regions = self.per_tile(Section::After, |trip| self.tiling.own(shape, trip));
-        self.push(
-            Section::After,
-            Action::Store(Transfer { tile, whole, shape, element, selection: None, regions }),
-        );
+        let layout = self.arrays.layouts[of];
+        let regions = self.per_tile(Section::After, |trip| self.tiling.own(layout.shape, trip));
+        self.push(Section::After, Action::Store(Transfer::new(whole, tile, layout, regions)));
     }
 
     fn store_partial(&mut self, tile: Value, array: Value, first: usize) {
@@ -239,12 +247,8 @@ impl<'a> Builder<'a> {
             skip: [0; 2],
             count: [1; 2],
         });
-        let (whole, Layout { shape, element, .. }) =
-            (Whole::Array(array), self.arrays.layouts[array]);
-        self.push(
-            Section::After,
-            Action::Store(Transfer { tile, whole, shape, element, selection: None, regions }),
-        );
+        let store = Transfer::new(Whole::Array(array), tile, self.arrays.layouts[array], regions);
+        self.push(Section::After, Action::Store(store));
     }
 
     /// A member over one tile. A projector leaves only its epilogue, which reads these sums.

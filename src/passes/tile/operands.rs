@@ -131,7 +131,7 @@ impl Builder<'_> {
             1 => Section::Band,
             // Fetched before the loop over the source's parts, it can arrive while they are
             // projected.
-            _ if self.overlaps && tiling.counts(Level::Parts)[2] > 1 => Section::Before,
+            _ if self.streams > 1 && tiling.counts(Level::Parts)[2] > 1 => Section::Before,
             _ => Section::After,
         };
         let origin = |trip| {

@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use super::nest::{Builder, Section, mask};
-use crate::data::Element;
 use crate::geometry::{LoweredView, Placement, SubsetOrder, Subsets};
 use crate::graph::{Arithmetic, Direction, Level, Projection, Shared, Value};
 use crate::plan::{
@@ -43,14 +42,8 @@ impl Builder<'_> {
         );
         let regions = self.per_tile(section, |trip| tiling.source_at(trip));
         let fetched = self.tile(Layout::row_major(part));
-        let transfer = Transfer {
-            tile: fetched,
-            whole: Whole::Array(whole.source),
-            shape,
-            element: Element::F32,
-            selection: None,
-            regions: regions.clone(),
-        };
+        let (array, layout) = (Whole::Array(whole.source), Layout::row_major(shape));
+        let transfer = Transfer::new(array, fetched, layout, regions.clone());
         self.push(section, Action::Fetch(transfer));
 
         let ordered = self.tile(Layout { order: direction.orders()[0], ..Layout::row_major(part) });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::graph::{Block, Statement, loops};
+use crate::graph::{loops, steps_mut};
 use crate::plan::{Action, Buffer, Plan, Step, TileRegion};
 use crate::{Angle, Boundary, Detector, DeviceKind, Graph, Options, Scan, Target, compile};
 
@@ -25,14 +25,6 @@ fn good_plan(streams: usize) -> Plan {
     assert_eq!(plan.streams(), streams);
     plan.check().unwrap();
     plan
-}
-
-fn steps_mut(block: &mut Block<Step>) -> Vec<&mut Step> {
-    let steps = block.iter_mut().flat_map(|statement| match statement {
-        Statement::Step(step) => vec![step],
-        Statement::Loop(inner) => steps_mut(&mut inner.body),
-    });
-    steps.collect()
 }
 
 /// This also shows that no wait is implied by the others.

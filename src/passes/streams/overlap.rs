@@ -1,16 +1,18 @@
 //! Puts one device's copies of a nest on streams beside its kernels, and orders them by waits.
 
-use super::Arrays;
-use crate::plan::{Action, Step};
+use slotmap::SecondaryMap;
 
-/// The steps are in order and have their ids. No two of their tiles share memory.
-pub(super) fn run(steps: &mut [&mut Step], streams: usize, arrays: &Arrays) {
+use crate::graph::Value;
+use crate::plan::{Action, Array, Step};
+
+/// The steps are in order and have their ids. No tile that they copy shares its memory.
+pub(super) fn run(steps: &mut [&mut Step], streams: usize, arrays: &SecondaryMap<Value, Array>) {
     // Tables and scalars stay with the kernels, where nothing long is ahead of them.
     let is_large = |step: &Step| {
         step.action.transfer().is_some_and(|transfer| {
             transfer.shape[..2] != [1, 1]
-                && arrays.shape(transfer.tile)[1..] != [1, 1]
-                && transfer.array().is_none_or(|array| !arrays.constants.contains_key(&array))
+                && arrays[transfer.tile].layout.shape[1..] != [1, 1]
+                && !transfer.is_constant
         })
     };
     let counts = steps
@@ -35,11 +37,7 @@ pub(super) fn run(steps: &mut [&mut Step], streams: usize, arrays: &Arrays) {
 
 /// Whether one writes a tile that the other touches.
 fn conflict(a: &Step, b: &Step) -> bool {
-    let tiles = |step: &Step| match &step.action {
-        Action::Fetch(transfer) => (Vec::new(), vec![transfer.tile]),
-        Action::Store(transfer) => (vec![transfer.tile], Vec::new()),
-        action => (action.reads(), action.writes()),
-    };
+    let tiles = |step: &Step| (step.action.reads(), step.action.writes());
     let ((a_reads, a_writes), (b_reads, b_writes)) = (tiles(a), tiles(b));
     a_writes.iter().any(|tile| b_reads.contains(tile) || b_writes.contains(tile))
         || a_reads.iter().any(|tile| b_writes.contains(tile))

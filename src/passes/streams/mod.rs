@@ -8,12 +8,16 @@
 //!
 //! A step depends on the steps whose buffers it reads or overwrites. Each has a vector clock of all
 //! that ends before it does, and gets a wait only for what that clock does not already imply.
+//!
+//! A nest of loops over tiles has no barrier between its trips, and `overlap` has the rule for it.
+
+mod overlap;
 
 use slotmap::SecondaryMap;
 
 use super::coalesce::buffer_count;
-use crate::graph::{Block, Statement, Value};
-use crate::plan::{Action, Array, Kernel, Step, Transfer, Whole};
+use crate::graph::{Block, Statement, Value, loops, steps_mut};
+use crate::plan::{Action, Array, Kernel, Step, Transfer, Trip, Whole};
 
 /// For each stream, one more than the id of its last step that has ended.
 #[derive(Clone, Debug)]
@@ -29,13 +33,24 @@ impl Clock {
     }
 }
 
-/// Returns the steps, and for each what has ended before it starts.
+/// Returns the steps, and for each what has ended before it starts. With a nest, that is as if
+/// there were one stream.
 pub(super) fn run(
     mut body: Block<Action>,
     arrays: &SecondaryMap<Value, Array>,
     streams: usize,
 ) -> (Block<Step>, Vec<Clock>) {
-    if streams > 1 {
+    if streams > 1 && loops(&body).iter().any(|inner| inner.tiles.is_some()) {
+        let (mut body, starts) = run(body, arrays, 1);
+        for statement in &mut body {
+            if let Statement::Loop(nest) = statement
+                && loops(&nest.body).iter().all(|inner| inner.tiles.is_some())
+            {
+                overlap::run(&mut steps_mut(&mut nest.body), streams, arrays);
+            }
+        }
+        return (body, starts);
+    } else if streams > 1 {
         // Tables are tiny, and left where they are needed they would each look like a new branch.
         body.sort_by_key(|statement| {
             !matches!(
@@ -53,6 +68,7 @@ pub(super) fn run(
         starts: Vec::new(),
         uses: vec![Uses::default(); buffer_count(arrays)],
         edge: 0,
+        tiles: [1; 3],
     };
     (assigner.block(body), assigner.starts)
 }
@@ -84,6 +100,8 @@ struct Assigner<'a> {
     uses: Vec<Uses>,
     /// The first step after the last loop edge.
     edge: usize,
+    /// The trips of the open loops over tiles.
+    tiles: Trip,
 }
 
 impl Assigner<'_> {
@@ -95,7 +113,10 @@ impl Assigner<'_> {
                 Statement::Step(action) => Statement::Step(self.step(action, is_last)),
                 Statement::Loop(inner) => {
                     self.barrier();
+                    let outside = self.tiles;
+                    inner.tiles.inspect(|&level| self.tiles[level as usize] = inner.trips);
                     let inner = inner.map_body(|body| self.block(body));
+                    self.tiles = outside;
                     self.barrier();
                     Statement::Loop(inner)
                 }
@@ -154,7 +175,7 @@ impl Assigner<'_> {
             lane.last_copy = id + 1;
         }
         self.done.push((stream, lane.clone()));
-        Step { stream, waits, ..Step::new(id, action) }
+        Step { stream, waits, tiles: self.tiles, ..Step::new(id, action) }
     }
 
     fn choose(&self, before: &[usize], action: &Action, is_last: bool) -> usize {
