@@ -19,7 +19,7 @@ pub use grid::Grid;
 pub use orbit::{Detector, Orbit};
 pub(crate) use scan::View;
 pub use scan::{Beam, Scan};
-pub(crate) use slabs::{Placement, hull};
+pub(crate) use slabs::hull;
 pub use subsets::SubsetOrder;
 pub(crate) use subsets::Subsets;
 pub(crate) use system::{Family, LoweredView, Spacing, System, TIE};

@@ -4,6 +4,7 @@
 use std::borrow::Borrow;
 use std::ops::Range;
 
+use bytemuck::Zeroable;
 use glam::{DVec3, DVec4};
 
 use super::system::{lower, widen};
@@ -11,14 +12,6 @@ use super::{Beam, Family, Grid, LoweredView, System, View, middle};
 
 /// Covers the rounding of positions in `f32`.
 const HAIR: f64 = 1.0 / 64.0;
-
-/// One view of a tile, and the tile's first slice and first row.
-#[derive(Clone, Copy)]
-pub(crate) struct Placement {
-    pub view: usize,
-    pub slice: usize,
-    pub row: usize,
-}
 
 /// Those of `count` cells that interpolation touches between some positions, which count from the
 /// middle.
@@ -79,30 +72,64 @@ impl System {
         )
     }
 
-    /// The system of tiles with so many views, rows and slices. Its `views` are those of one tile
-    /// after another, so that bounds over them hold for every tile.
-    pub fn tiled(&self, [views, rows, slices]: [usize; 3], placements: Vec<Placement>) -> Self {
-        let ([_, all_rows, _], [all_slices, ny, nx]) = (self.scan.shape(), self.grid.shape());
-        let beam = self.scan.beam();
-        let whole: Vec<View> = self
-            .views_in_voxels()
-            .take(placements.iter().map(|placed| placed.view + 1).max().unwrap_or(0))
-            .collect();
-        let moved = |Placement { view, slice, row }| -> LoweredView {
-            let (view, center) =
-                (whole[view], DVec3::Z * (slice as f64 + middle(slices) - middle(all_slices)));
-            let slide = (row as f64 + middle(rows) - middle(all_rows)) * view.row;
-            let source = if beam == Beam::Cone { view.source - center } else { view.source };
-            lower(View { source, detector: view.detector + slide - center, ..view }, beam)
-        };
-        // Only the sizes of the scan and of the grid are the tile's.
+    /// How far the middle of a tile of so many slices and rows lies from that of the whole, if the
+    /// tile starts at the first of each.
+    pub fn tile_offsets(&self, [slices, rows]: [usize; 2]) -> [f64; 2] {
+        [middle(slices) - middle(self.grid.shape()[0]), middle(rows) - middle(self.scan.shape()[1])]
+    }
 
-        let grid = Grid::new([slices, ny, nx], self.grid.voxel_mm());
-        Self {
-            scan: self.scan.part(views, rows),
-            grid: grid.expect("part of a valid grid"),
-            views: placements.into_iter().map(moved).collect(),
-            family: self.family,
+    /// The system of tiles with so many views, rows and slices. They take the `launched` views, and
+    /// their first slices and first rows lie among the `origins`.
+    ///
+    /// Its `views` are only for bounds that must hold for every tile. Those are worst at the
+    /// outermost origins, so it has the launched views once for each of these.
+    pub fn tiled(
+        &self,
+        [views, rows, slices]: [usize; 3],
+        launched: &[usize],
+        origins: [&[i32]; 2],
+    ) -> Self {
+        let (beam, [_, ny, nx]) = (self.scan.beam(), self.grid.shape());
+        let whole = Vec::from_iter(
+            self.views_in_voxels().take(launched.iter().max().map_or(0, |last| last + 1)),
+        );
+        let offsets = self.tile_offsets([slices, rows]);
+        let [heights, slides] = [0, 1].map(|axis| {
+            let ends = [origins[axis].iter().min(), origins[axis].iter().max()];
+            let mut ends = Vec::from_iter(
+                ends.into_iter().flatten().map(|&end| f64::from(end) + offsets[axis]),
+            );
+            ends.dedup();
+            ends
+        });
+        let mut moved = Vec::new();
+        for (&height, &slide) in
+            heights.iter().flat_map(|height| slides.iter().map(move |slide| (height, slide)))
+        {
+            moved.extend(launched.iter().map(|&view| {
+                let (view, center) = (whole[view], DVec3::Z * height);
+                let source = if beam == Beam::Cone { view.source - center } else { view.source };
+                lower(
+                    View { source, detector: view.detector + slide * view.row - center, ..view },
+                    beam,
+                )
+            }));
         }
+        // Only the sizes of the scan and of the grid are the tile's.
+        let grid = Grid::new([slices, ny, nx], self.grid.voxel_mm()).expect("part of a valid grid");
+        Self { scan: self.scan.part(views, rows), grid, views: moved, family: self.family }
+    }
+}
+
+impl LoweredView {
+    /// For a tile whose middle is `z` slices and `v` rows from that of the whole, the view is the
+    /// sum of these terms times 1, `z`, `v` and `z * v`.
+    pub fn terms(&self) -> [Self; 4] {
+        let [mut by_z, mut by_v, mut by_both] = [Self::zeroed(); 3];
+        (by_z.point[0][2], by_z.u[3], by_z.v[3], by_z.w[3]) =
+            (-1.0, self.u[2], self.v[2], self.w[2]);
+        (by_v.point[0], by_v.direction[0]) = (self.point[2], self.direction[2]);
+        (by_v.v, by_both.v[3]) = (self.w.map(|number| -number), -self.w[2]);
+        [*self, by_z, by_v, by_both]
     }
 }

@@ -16,6 +16,7 @@ mod draft;
 mod fuse;
 mod hoist;
 mod layout;
+mod moves;
 mod options;
 mod place;
 mod residency;

@@ -1,5 +1,7 @@
 //! What a plan's tiles move, and where from.
 
+use std::collections::BTreeMap;
+
 use super::{Kind, Place, Plan, Space, Step};
 use crate::data::elements;
 use crate::graph::Statement;
@@ -58,20 +60,28 @@ impl Plan {
                 transfer.selection.as_ref().map_or(1, |selection| selection.subsets.count());
             let (buffer, copies) =
                 (transfer.array().map(|value| self.arrays[value].buffer), times / trips as f64);
-            for (tile, trip) in ndarray::indices((transfer.regions.len(), trips)) {
+            // Tiles of the same planes meet the same chunks, so one of them stands for all. With it
+            // go their number and their rows.
+            let mut alike = BTreeMap::new();
+            for (tile, region) in transfer.regions.iter().enumerate() {
+                let planes = [region.origin[0] + region.skip[0], region.count[0]];
+                if region.count[1] > 0 {
+                    let (_, tiles, rows) = alike.entry(planes).or_insert((tile, 0.0, 0.0));
+                    (*tiles, *rows) = (*tiles + 1.0, *rows + region.count[1] as f64);
+                }
+            }
+            for (&(tile, tiles, rows), trip) in
+                alike.values().flat_map(|alike| (0..trips).map(move |trip| (alike, trip)))
+            {
+                let scale = copies * rows / transfer.regions[tile].count[1] as f64;
                 for piece in transfer.pieces(self, tile, trip) {
                     let chunk = match piece.place {
                         Place::Chunk(number) => buffer.map(|buffer| [buffer, number]),
                         Place::Bound => None,
                         Place::Nowhere => continue,
                     };
-                    visit(Flow {
-                        step,
-                        chunk,
-                        copies,
-                        bytes: copies
-                            * (elements(piece.region.shape) * transfer.element.bytes()) as f64,
-                    });
+                    let bytes = (elements(piece.region.shape) * transfer.element.bytes()) as f64;
+                    visit(Flow { step, chunk, copies: copies * tiles, bytes: scale * bytes });
                 }
             }
         }

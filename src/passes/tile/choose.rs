@@ -23,9 +23,9 @@ const PER_VOXEL_UPDATE: f64 = 1.0 / 36.0;
 /// A projector's last blocks leave the GPU partly idle, for about the time of this many elements.
 const TAIL: f64 = 2e6;
 
-/// A plan holds the geometry of each view in each of a projector's tiles. This keeps that to about
-/// 150 MiB, unless the scan itself has so many views.
-const MOST_VIEWS: usize = 1 << 19;
+/// A plan lists each of a nest's tiles and parts, and the checker follows each. This many take it
+/// about a second.
+const MOST_TILES: usize = 1 << 16;
 
 /// How often a loop is taken to run. Its true count would make the bits depend on it.
 const USUAL_TRIPS: f64 = 8.0;
@@ -62,7 +62,7 @@ pub(super) fn tiling(
     let (mut least, mut patience) = (u64::MAX, 0);
     for size in sizes(spans[usize::from(group.cuts != Cuts::Planes)].len()) {
         let mut candidates = candidates(group, &spans, size);
-        candidates.retain(|tiling| is_small_to_describe(group, tiling));
+        candidates.retain(is_small_to_describe);
         if candidates.is_empty() {
             break;
         }
@@ -94,15 +94,8 @@ pub(super) fn tiling(
     best.map(|((serial, _), tiling)| (tiling, !serial)).ok_or(least)
 }
 
-fn is_small_to_describe(group: &Group, tiling: &Tiling) -> bool {
-    let Some((project, source)) = group.projector().zip(tiling.source.as_ref()) else {
-        return true;
-    };
-    let Projection { direction, system, subsets } = &project.projection;
-    let slots =
-        if *direction == Direction::Forward { tiling.cuts[0].length() } else { source.size[0] };
-    let subsets = subsets.as_ref().map_or(1, |subsets| subsets.count());
-    subsets * tiling.count() * source.parts * slots <= MOST_VIEWS.max(16 * system.scan.shape()[0])
+fn is_small_to_describe(tiling: &Tiling) -> bool {
+    tiling.source.as_ref().is_none_or(|source| tiling.count() * source.parts <= MOST_TILES)
 }
 
 /// The room that adding up a group's totals takes, if each of its tiles is as small as can be.

@@ -22,6 +22,7 @@ use slotmap::{SecondaryMap, SlotMap};
 use super::assemble::Assembler;
 use super::{Draft, Options, coalesce, layout, place, streams};
 use crate::data::Shape;
+use crate::geometry::{Subsets, System};
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
 use crate::plan::{
     ALIGNMENT, Action, Array, BlockCyclic, DeviceKind, Kernel, Layout, Plan, Step, Stored,
@@ -49,6 +50,8 @@ struct Arrays {
     /// The id of each value's last reader. A loop's state has none that could be the last.
     last_reads: HashMap<Value, usize>,
     constants: HashMap<Value, Shared<[f32]>>,
+    /// The constants that all tiles of a projector make their views from.
+    terms: HashMap<(Shared<System>, Option<Shared<Subsets>>), Value>,
     /// Whether tiles may be updated in place.
     in_place: bool,
 }
@@ -117,8 +120,8 @@ pub(super) fn run(
     let reserved = (4 * (counters + scalars).max(1) as u64).next_multiple_of(ALIGNMENT);
     let cacheable = layouts.values().map(Layout::bytes).sum::<u64>() / budgets.len() as u64;
 
-    let constants = HashMap::new();
-    let arrays = Arrays { layouts: draft.layouts, buffers, last_reads, constants, in_place };
+    let (constants, terms) = Default::default();
+    let arrays = Arrays { layouts: draft.layouts, buffers, last_reads, constants, terms, in_place };
     let (kind, distribution) = (plan.target.kind(), options.distribution(budgets.len()));
     let mut tiler = Tiler {
         arrays,

@@ -8,9 +8,10 @@ use super::cuts::{Cut, Tiling, along};
 use super::group::Group;
 use super::operands::Operand;
 use crate::data::Shape;
-use crate::graph::{Arithmetic, Block, Boundary, Cuts, Level, Loop, Shift, Statement, Value};
+use crate::graph::{Block, Cuts, Level, Loop, Statement, Value};
 use crate::passes::backend::{Lowered, lower};
 use crate::passes::draft::reduction;
+use crate::passes::moves::mask;
 use crate::plan::{
     Action, Call, Core, Expr, Kernel, Layout, Output, Site, Step, TileRegion, Transfer, Trip, Whole,
 };
@@ -308,35 +309,4 @@ impl<'a> Builder<'a> {
             }
         }
     }
-}
-
-/// Makes an output `nothing` where an index along an axis, moved by the tile's distance, falls
-/// outside.
-pub(super) fn mask(
-    kernel: &mut Kernel,
-    output: usize,
-    axis: usize,
-    distances: Arc<[i32]>,
-    nothing: f32,
-) {
-    let shift = moved(&mut kernel.moves, distances, axis, kernel.domain[axis], Boundary::Zero);
-    let (first, expr) = (kernel.exprs.len(), &mut kernel.outputs[output].expr);
-    let choice =
-        Expr::Map(Arithmetic::Choose, vec![first, std::mem::replace(expr, first + 2), first + 1]);
-    kernel.exprs.extend([Expr::Inside(shift, Site::new()), Expr::Constant(nothing), choice]);
-}
-
-/// A shift by another distance for each tile.
-pub(super) fn moved(
-    moves: &mut Vec<Arc<[i32]>>,
-    distances: Arc<[i32]>,
-    axis: usize,
-    extent: usize,
-    boundary: Boundary,
-) -> Shift {
-    let index = moves.iter().position(|known| *known == distances).unwrap_or_else(|| {
-        moves.push(distances);
-        moves.len() - 1
-    });
-    Shift { moved: Some(index), ..Shift::new(axis, extent, 0, boundary) }
 }

@@ -8,8 +8,9 @@
 use std::sync::Arc;
 
 use super::cuts::{Cut, along};
-use super::nest::{Builder, Section, moved};
+use super::nest::{Builder, Section};
 use crate::graph::{Access, Boundary, Level, Value};
+use crate::passes::moves::moved;
 use crate::plan::{Action, Core, Expr, Kernel, Selection, Site, Transfer, Whole};
 
 /// Reads this far from a tile get a fetch of their own, not one long halo.

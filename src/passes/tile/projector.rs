@@ -3,11 +3,13 @@
 //! Its sums get a buffer of their own, which each part of the source adds to. The epilogue follows
 //! as a kernel of its own. So the projector touches nothing that a copy is waiting for.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::nest::{Builder, Section, mask};
-use crate::geometry::{LoweredView, Placement, SubsetOrder, Subsets};
-use crate::graph::{Arithmetic, Direction, Level, Projection, Shared, Value};
+use super::nest::{Builder, Section};
+use crate::geometry::{SubsetOrder, Subsets};
+use crate::graph::{Arithmetic, Direction, Projection, Shared, Value};
+use crate::passes::moves::{self, TERMS, VIEW, mask};
 use crate::plan::{
     Action, Core, Expr, Kernel, Layout, Output, Project, Selection, Site, Stored, Subset,
     TileRegion, Transfer, Whole,
@@ -64,75 +66,112 @@ impl Builder<'_> {
         ordered
     }
 
-    /// Fetches the tile's views, and which of them count.
+    /// Makes the tile's views, and a table of which of them count.
     fn system(&mut self, whole: &Project, source: Value, result: Layout) -> Project {
-        let (direction, part) = (whole.projection.direction, self.arrays.shape(source));
-        let forward = direction == Direction::Forward;
+        let (Projection { direction, system, .. }, part) =
+            (&whole.projection, self.arrays.shape(source));
+        let (forward, domain) =
+            (*direction == Direction::Forward, self.group.members[0].kernel().domain);
         let ([slots, rows, _], [slices, ..]) =
             if forward { (result.shape, part) } else { (part, result.shape) };
-        let subsets = whole.subset.as_ref().map(|subset| &subset.subsets);
-
-        let (mut placements, mut table) = (Vec::<Placement>::new(), Vec::new());
-        for subset in 0..subsets.map_or(1, |subsets| subsets.count()) {
-            for trip in self.trips(Section::Part) {
-                let own = self.tiling.own(self.group.members[0].kernel().domain, trip).origin;
-                let TileRegion { origin: from, count, .. } = self.tiling.source_at(trip);
-                let ([first, row], slice, filled) =
-                    if forward { (own, from[0], slots) } else { (from, own[0], count[0]) };
-                for slot in 0..slots {
-                    let view = subsets
-                        .map_or(Some(first + slot), |subsets| subsets.view(subset, first + slot))
-                        .filter(|_| slot < filled);
-                    table.push(if view.is_some() { slot as f32 } else { -1.0 });
-                    placements.push(Placement { view: view.unwrap_or(0), slice, row });
-                }
+        // On each trip: the first slot, how many are filled, the first slice and the first row.
+        let places = self.per_tile(Section::Part, |trip| {
+            let own = self.tiling.own(domain, trip).origin;
+            let TileRegion { origin: from, count, .. } = self.tiling.source_at(trip);
+            if forward {
+                [own[0], slots, from[0], own[1]]
+            } else {
+                [from[0], count[0], own[0], from[1]]
             }
-        }
-        let system = whole.projection.system.tiled([slots, rows, slices], placements);
-        let views = self.table(
-            whole,
-            size_of::<LoweredView>() / 4 * slots,
-            bytemuck::cast_slice(&system.views),
-        );
-        let subset = (subsets.is_some() || !forward).then(|| Subset {
-            subsets: Shared(Arc::new(Subsets::new(slots, slots, SubsetOrder::Sequential))),
-            table: self.table(whole, slots, &table),
-            depth: 0,
         });
-        Project {
-            projection: Projection { direction, system: Shared(Arc::new(system)), subsets: None },
-            source,
-            views,
-            subset,
-        }
+        let origins =
+            [2, 3].map(|index| Arc::from_iter(places.iter().map(|place| place[index] as i32)));
+        let launched: Vec<usize> = match &places[..] {
+            [] => Vec::new(),
+            // A forward projection's bounds depend on which views are launched together.
+            _ if forward && whole.subset.is_none() => {
+                let firsts = BTreeSet::from_iter(places.iter().map(|place| place[0]));
+                firsts.into_iter().flat_map(|first| first..first + slots).collect()
+            }
+            _ => (0..system.views.len()).collect(),
+        };
+        let sizes = [slots, rows, slices];
+        let own = system.tiled(sizes, &launched, origins.each_ref().map(|origins| &origins[..]));
+
+        let (terms, views) = (
+            self.fetch_terms(whole, slots, &places),
+            self.tile(Layout::row_major([1, slots, VIEW])),
+        );
+        self.push(
+            Section::Part,
+            Action::Launch(moves::tile_views(system, sizes, origins, terms, views)),
+        );
+        let subset = (whole.subset.is_some() || !forward).then(|| {
+            let empty = places.iter().map(|place| (slots - place[1]) as i32);
+            self.filled_slots(terms, slots, empty.collect())
+        });
+        let projection =
+            Projection { direction: *direction, system: Shared(Arc::new(own)), subsets: None };
+        Project { projection, source, views, subset }
     }
 
-    /// Fetches from numbers that have a plane for each subset and a row of `length` for each tile.
-    fn table(&mut self, whole: &Project, length: usize, numbers: &[f32]) -> Value {
-        let counts = self.tiling.counts(Level::Parts);
-        let planes = whole.subset.as_ref().map_or(1, |subset| subset.subsets.count());
-        let shape = [planes, counts.iter().product(), length];
-        let table = self.tile(Layout::row_major(shape));
-        self.arrays.constants.insert(table, Shared(numbers.into()));
-        let selection = whole.subset.as_ref().map(|subset| Selection {
-            subsets: Shared(Arc::new(Subsets::new(planes, 1, SubsetOrder::Sequential))),
-            depth: subset.depth,
-        });
-        let row =
-            |[band, block, part]: [usize; 3]| [0, (band * counts[1] + block) * counts[2] + part];
-        let transfer = Transfer {
-            selection,
-            ..self.transfer(
-                Section::Part,
-                Whole::Array(table),
-                Layout::row_major(shape),
-                [1, 1, length],
-                row,
-            )
+    /// Fetches from the table that has a plane for each subset and a row for each slot.
+    fn fetch_terms(&mut self, whole: &Project, slots: usize, places: &[[usize; 4]]) -> Value {
+        let Projection { system, subsets, .. } = &whole.projection;
+        let planes = subsets.as_ref().map_or(1, |subsets| subsets.count());
+        let (shape, key) =
+            ([planes, whole.projection.range()[0], TERMS], (system.clone(), subsets.clone()));
+        if !self.arrays.terms.contains_key(&key) {
+            let view = |(trip, slot)| {
+                subsets.as_ref().map_or(Some(slot), |subsets| subsets.view(trip, slot))
+            };
+            let numbers =
+                moves::terms(system, ndarray::indices((planes, shape[1])).into_iter().map(view));
+            let table = self.arrays.constant(shape, Shared(numbers));
+            self.arrays.terms.insert(key.clone(), table);
+        }
+        let region = |place: &[usize; 4]| TileRegion {
+            origin: [0, place[0]],
+            skip: [0; 2],
+            count: [1, place[1]],
         };
-        let tile = transfer.tile;
-        self.push(Section::Part, Action::Fetch(transfer));
+        // A sketch has no places, and is built too often to list thousands of subsets.
+        let selection =
+            whole.subset.as_ref().filter(|_| !places.is_empty()).map(|subset| Selection {
+                subsets: Shared(Arc::new(Subsets::new(planes, 1, SubsetOrder::Sequential))),
+                depth: subset.depth,
+            });
+        let (table, tile) = (
+            Whole::Array(self.arrays.terms[&key]),
+            self.tile(Layout::row_major([1, slots, TERMS])),
+        );
+        let transfer = Transfer::new(
+            table,
+            tile,
+            Layout::row_major(shape),
+            places.iter().map(region).collect(),
+        );
+        self.push(
+            Section::Part,
+            Action::Fetch(Transfer { selection, is_constant: true, ..transfer }),
+        );
         tile
+    }
+
+    /// A lone subset of the slots that have a view. Each tile has so many `empty` ones at its end.
+    fn filled_slots(&mut self, terms: Value, slots: usize, empty: Arc<[i32]>) -> Subset {
+        let table = self.tile(Layout::row_major([1, slots, 1]));
+        let exprs = vec![
+            moves::term(terms, TERMS - 1),
+            Expr::Coordinate(1, Site::new()),
+            Expr::Constant(-1.0),
+            Expr::Map(Arithmetic::Choose, vec![0, 1, 2]),
+        ];
+        let mut kernel = moves::of_geometry(table, [slots, 1], exprs);
+        mask(&mut kernel, 0, 1, empty, -1.0);
+        self.push(Section::Part, Action::Launch(kernel));
+        let subsets = Shared(Arc::new(Subsets::new(slots, slots, SubsetOrder::Sequential)));
+        Subset { subsets, table, depth: 0 }
     }
 
     fn add_up(&mut self, term: Expr, project: &Project, layout: Layout) -> Value {
