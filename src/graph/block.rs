@@ -33,6 +33,19 @@ pub(crate) enum Level {
     Blocks,
     /// Of a projector's source. Their projections add up to one tile of the result.
     Parts,
+    /// Of the output's slices, with the whole graph for its body. It has no other such loop inside.
+    Slabs,
+}
+
+impl Level {
+    /// Its place among the three numbers of a trip.
+    pub fn index(self) -> usize {
+        match self {
+            Level::Bands => 0,
+            Level::Blocks | Level::Slabs => 1,
+            Level::Parts => 2,
+        }
+    }
 }
 
 /// One piece of a loop's state. The loop defines `current` and `last`, and reads the other two.

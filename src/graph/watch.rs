@@ -26,6 +26,11 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
+    /// How many carries follow the state.
+    pub fn scalars(&self) -> usize {
+        1 + self.reports.len() + usize::from(self.has_condition)
+    }
+
     /// The place of the carry that ends the loop when it is not zero.
     pub fn stop(&self) -> Option<usize> {
         self.has_condition.then_some(self.state + 1 + self.reports.len())

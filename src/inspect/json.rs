@@ -37,6 +37,7 @@ impl Plan {
             "scratch_bytes": self.scratch,
             "residency": Residency::of(self).map(|residency| residency.json()),
             "stream_cost_bytes": self.stream_cost_bytes(),
+            "estimated_seconds": self.estimated_time().as_secs_f64(),
             "warnings": self.warnings,
             "buffers": Json::from_iter(self.buffers.iter().map(buffer)),
             "loops": Json::from_iter(loops.iter().map(repeat)),

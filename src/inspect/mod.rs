@@ -87,6 +87,7 @@ fn heading(inner: &Loop<Step>, depth: usize) -> String {
         (Some(Level::Bands), trips) => format!("for {trips} bands"),
         (Some(Level::Blocks), trips) => format!("for {trips} blocks"),
         (Some(Level::Parts), trips) => format!("for {trips} parts"),
+        (Some(Level::Slabs), trips) => format!("for {trips} slabs"),
     }
 }
 

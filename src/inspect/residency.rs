@@ -5,11 +5,11 @@ use std::fmt;
 use serde_json::{Value as Json, json};
 
 use crate::data::Bytes;
+use crate::geometry::Family;
 use crate::graph::Statement;
-use crate::plan::{DeviceKind, Kernel, Kind, Plan, Step, Traffic, most_alive, total};
-
-/// About what an H100 projects in a second.
-const UPDATES_PER_SECOND: f64 = 1.9e12;
+use crate::plan::{
+    Core, DeviceKind, Estimate, Kernel, Kind, Plan, Step, Traffic, most_alive, total,
+};
 
 pub(super) struct Residency<'a> {
     plan: &'a Plan,
@@ -53,13 +53,16 @@ impl<'a> Residency<'a> {
             .filter(|(bytes, _)| *bytes > 0)
             .map(|(bytes, place)| format!(", {} {place}", Bytes(*bytes)));
         let mut text = format!(
-            "; in tiles{}, moving {} each {}",
+            "; {}{}, moving {} each {}",
+            plan.slabs.map_or("in tiles".into(), |[count, slices]| format!(
+                "slab by slab, {count} of {slices} slices"
+            )),
             String::from_iter(places),
             Bytes(missed as u64),
             self.per
         );
-        let copying = missed * plan.target.slopes()[0];
-        let share = copying / (copying + total(self.block, Kernel::work) / UPDATES_PER_SECOND);
+        let Estimate { kernels, bus, .. } = plan.estimate(self.block, &plan.target);
+        let share = bus / (bus + kernels);
         if plan.target.kind() == DeviceKind::Cuda
             && plan.streams() == 1
             && plan.can_overlap
@@ -70,7 +73,17 @@ impl<'a> Residency<'a> {
                 100.0 * share
             );
         }
+        text.extend(self.tie().map(|tie| format!("; not slab by slab, because {tie}")));
         text
+    }
+
+    /// Only of a parallel beam would anyone expect slabs.
+    fn tie(&self) -> Option<String> {
+        let is_slicewise = |kernel: &&Kernel| matches!(&kernel.core, Core::Project(own) if matches!(own.projection.system.family, Family::Slicewise));
+        self.plan
+            .tie
+            .filter(|_| self.plan.kernels().iter().any(is_slicewise))
+            .map(|tie| tie.to_string())
     }
 
     pub fn json(&self) -> Json {
@@ -79,6 +92,9 @@ impl<'a> Residency<'a> {
                 "host": traffic.host as u64, "scratch": traffic.scratch as u64})
         };
         let mut figures = json!({"per": self.per, "moved_bytes": moved(self.traffic()), "slopes_measured": self.plan.target.slopes.is_some()});
+        figures["slabs"] =
+            json!(self.plan.slabs.map(|[count, slices]| json!({"count": count, "slices": slices})));
+        figures["tied_because"] = json!(self.tie());
         for kind in Kind::ALL {
             let (bytes, traffic) = self.cache(kind);
             figures[kind.name()] = json!({"cached_bytes": bytes, "hit_rate": traffic.hit_rate(), "moved_bytes": moved(traffic),

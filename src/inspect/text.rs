@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
+
+use indicatif::HumanDuration;
 
 use super::residency::Residency;
 use super::{exchanged_bytes, family, heading};
@@ -10,7 +13,7 @@ use crate::graph::{Block, Loop, Statement};
 use crate::plan::{Buffer, Plan, Space, Step, total};
 
 impl Plan {
-    /// One line: the device, the kernels, the streams and the memory.
+    /// One line: the device, the kernels, the streams, the memory and the estimated time.
     pub fn summary(&self) -> String {
         let count = |number: u64, one: &str, many: &str| {
             format!("{number} {}", if number == 1 { one } else { many })
@@ -28,13 +31,14 @@ impl Plan {
         };
         let tiles = Residency::of(self).map_or(String::new(), |residency| residency.summary());
         format!(
-            "{} plan{devices}: {}, {}, {}, peak {} (live {}){cost}{tiles}",
+            "{} plan{devices}: {}, {}, {}, peak {} (live {}){cost}{tiles}; {}",
             self.target.kind(),
             count(self.kernels().len() as u64, "kernel", "kernels"),
             count(total(&self.body, |_| 1.0) as u64, "launch", "launches"),
             count(self.streams() as u64, "stream", "streams"),
             Bytes(self.peak_device_bytes()),
             Bytes(self.live_device_bytes()),
+            about(self.estimated_time()),
         )
     }
 
@@ -136,6 +140,13 @@ impl fmt::Display for Plan {
             }
         }
         Ok(())
+    }
+}
+
+fn about(time: Duration) -> String {
+    match time.as_secs() {
+        0 => "under a second".into(),
+        _ => format!("about {}", HumanDuration(time)),
     }
 }
 

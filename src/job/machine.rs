@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use super::checkpoints::{CHECKPOINT, RESUME};
 use super::host::{Buffers, HostBudget};
 use super::{Context, Purpose, Recipe};
 use crate::error::{Error, Result};
@@ -95,7 +96,7 @@ impl Machine {
 
     /// Compiles a graph within the budgets, and loads the plan.
     pub fn load(&self, graph: &Graph) -> Result<LoadedPlan> {
-        self.load_beside(graph, Buffers::default())
+        self.load_beside(graph, Buffers::default(), true)
     }
 
     /// Opens a job's device, and says which it is.
@@ -111,7 +112,8 @@ impl Machine {
         graph: &Graph,
         buffers: Buffers,
     ) -> Result<LoadedPlan> {
-        self.load_beside(graph, buffers).inspect(|loaded| announce(context, loaded.plan()))
+        self.load_beside(graph, buffers, saves(&self.given))
+            .inspect(|loaded| announce(context, loaded.plan()))
     }
 
     /// Scratch files go on the output's disk by default: the system's temporary folder is often
@@ -138,10 +140,10 @@ impl Machine {
         Ok(Self { device: scratch.into_iter().fold(device, Device::scratch), given: given.clone() })
     }
 
-    fn load_beside(&self, graph: &Graph, buffers: Buffers) -> Result<LoadedPlan> {
+    fn load_beside(&self, graph: &Graph, buffers: Buffers, saves: bool) -> Result<LoadedPlan> {
         let prepare =
             |target: &Target, options: &Options| self.device.prepare(graph, target, options);
-        let loaded = within_budgets(&self.given, self.device.target()?, buffers, prepare)?;
+        let loaded = within_budgets(&self.given, self.device.target()?, buffers, saves, prepare)?;
         inspect(&self.given, loaded.plan())?;
         Ok(loaded)
     }
@@ -164,11 +166,17 @@ pub(super) fn plan(context: &Context<'_>, graph: &Graph, buffers: Buffers) -> Re
         }
         _ => Machine::for_job(context, None)?.device.target()?,
     };
-    let plan =
-        within_budgets(given, target, buffers, |target, options| compile(graph, target, options))?;
+    let plan = within_budgets(given, target, buffers, saves(given), |target, options| {
+        compile(graph, target, options)
+    })?;
     inspect(given, &plan)?;
     announce(context, &plan);
     Ok(plan)
+}
+
+/// Whether a job needs its solver's whole state between iterations.
+fn saves(given: &Given) -> bool {
+    given.has(&CHECKPOINT) || given.has(&RESUME)
 }
 
 fn budgets(given: &Given) -> Result<Vec<u64>> {
@@ -190,6 +198,7 @@ fn within_budgets<T>(
     given: &Given,
     free: Target,
     buffers: Buffers,
+    saves: bool,
     make: impl FnOnce(&Target, &Options) -> Result<T>,
 ) -> Result<T> {
     let host =
@@ -201,7 +210,10 @@ fn within_budgets<T>(
         .host_budget()
         .saturating_sub(buffers.results)
         .min(host.map_or(u64::MAX, HostBudget::for_plan));
-    let options = Options::default().streams(given.get(&STREAMS)).keep_stages(given.has(&DUMP_TO));
+    let options = Options::default()
+        .checkpoints(saves)
+        .streams(given.get(&STREAMS))
+        .keep_stages(given.has(&DUMP_TO));
     let options = given.all(&DISABLE_PASS).into_iter().fold(options, Options::disable_pass);
     make(&free.with_budgets(budgets).with_host_budget(room), &options).map_err(|error| match host {
         _ if matches!(error, Error::MatrixTooLarge { .. }) => {

@@ -15,6 +15,8 @@ pub(super) const MOST_OPERATIONS: usize = 128;
 pub(super) struct Draft {
     pub body: Block<Action>,
     pub layouts: SlotMap<Value, Layout>,
+    /// The graph's value that each array holds, if `fuse` made it for one.
+    pub sources: SecondaryMap<Value, Value>,
 }
 
 impl Draft {

@@ -1,9 +1,10 @@
 //! The compiler: a list of passes from a graph to a plan.
 //!
-//! `simplify` and `hoist` rewrite the graph. `fuse` turns it into a draft of kernels and copies,
-//! which the later passes lay out, order, spread over streams and place in memory. If that does not
-//! fit one device, `tile` cuts the draft's kernels into loops over tiles, and `residency` decides
-//! where the whole arrays stay.
+//! `simplify` and `hoist` rewrite the graph, and `fuse` turns it into a draft of kernels and
+//! copies. If the draft is too large for a device, `slab` puts all of it in a loop over slabs of
+//! the output. Where something ties the slabs together, `tile` cuts each kernel into loops over
+//! tiles instead, and `residency` decides where the whole arrays stay. One `backend` gives the steps
+//! of any of these their buffers, streams and offsets.
 
 mod adjoin;
 mod allocator;
@@ -23,59 +24,76 @@ mod residency;
 mod schedule;
 mod siblings;
 mod simplify;
+mod slab;
+mod stages;
 mod streams;
 mod tile;
 mod transpose;
 
-use std::fmt::Display;
-
 pub use options::Options;
 
+use crate::data::elements;
 use crate::error::{Error, Result, require};
-use crate::graph::{Graph, Node, Program, verify};
-use crate::plan::{DeviceKind, Layout, Plan, Target};
+use crate::graph::{Graph, Node, Program};
+use crate::plan::{DeviceKind, Kernel, Layout, Plan, Target, Tie, total};
 use assemble::Assembler;
 use draft::Draft;
-
-type Pass = fn(Draft) -> Draft;
+use slab::Untied;
+use stages::{Pass, Stages};
 
 const MOST_DEVICES: usize = 64;
 
+/// For arrays that all fit.
+const RESIDENT: [Pass; 4] = [
+    ("siblings", siblings::run),
+    ("layout", layout::run),
+    ("schedule", schedule::run),
+    ("carries", carries::run),
+];
+
+const TILED: [Pass; 4] = [
+    ("siblings", siblings::run),
+    ("schedule", schedule::run),
+    ("adjoin", adjoin::run),
+    ("carries", carries::run),
+];
+
+/// A graph that fits may still go slab by slab, so that its files are read and written while the
+/// device works. With fewer elements in and out than this, they take too little time for that.
+const LARGE_FILES: usize = 1 << 29;
+
+/// Slabs that overlap so much that they take this many times the work give way to tiles.
+const MOST_REPEATED_WORK: f64 = 3.0;
+
 /// Compiles a graph for a target. Fails with the graph's first mistake, or if no plan fits.
 ///
-/// To fit one device's memory it gives up streams first, then hoisting, and then works in tiles.
-/// On several devices it always does.
+/// To fit one device's memory it gives up streams first, then hoisting, and then works slab by slab
+/// or in tiles. On several devices it always does, and so it does for large inputs and outputs if
+/// that saves time.
 pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Plan> {
-    let compiler = Compiler::new(graph, target, options)?;
-    let resident = match options.distribution(target.budgets().len()) {
-        None => compiler.resident(),
-        Some(_) => Err(u64::MAX),
-    };
-    let mut plan = resident.or_else(|least| compiler.tiled(least))?;
+    let mut plan = Compiler::new(graph, target, options)?.plan()?;
     conveyor::run(&mut plan);
     let (needed, available) = (plan.peak_host_bytes(), target.host_budget());
     if needed > available {
         let step = "reading and writing".into();
         return Err(Error::Budget { step, needed, available, host: true });
     }
+    plan.warnings.extend(plan.hopeless());
     Ok(plan)
 }
 
-/// Compiles to tiles even if the arrays would fit.
-pub(crate) fn compile_tiled(graph: &Graph, target: &Target, options: &Options) -> Result<Plan> {
-    Compiler::new(graph, target, options)?.tiled(u64::MAX)
-}
-
-#[derive(Clone)]
 struct Compiler<'a> {
-    options: Options,
+    options: &'a Options,
     target: &'a Target,
     program: Program,
-    stages: Vec<(&'static str, String)>,
+    /// Each device's. CPUs share the host's too, but for the conveyor's least pages.
+    budgets: Vec<u64>,
+    /// The least budget of the plans so far that did not fit.
+    least: u64,
 }
 
 impl<'a> Compiler<'a> {
-    fn new(graph: &Graph, target: &'a Target, options: &Options) -> Result<Self> {
+    fn new(graph: &Graph, target: &'a Target, options: &'a Options) -> Result<Self> {
         options.validate()?;
         let (program, devices) = (graph.program()?, target.budgets().len());
         require!(
@@ -86,117 +104,165 @@ impl<'a> Compiler<'a> {
             (1..=MOST_DEVICES).contains(&devices),
             "a plan can have 1 to {MOST_DEVICES} devices, not {devices}"
         );
-        Ok(Self { options: options.clone(), target, program, stages: Vec::new() })
+        let share = match target.kind() {
+            DeviceKind::Cpu => {
+                target.host_budget().saturating_sub(least_pages(&program)) / devices as u64
+            }
+            DeviceKind::Cuda => u64::MAX,
+        };
+        let budgets = target.budgets().iter().map(|&budget| budget.min(share)).collect();
+        Ok(Self { options, target, program, budgets, least: u64::MAX })
     }
 
-    /// Each device's budget. CPUs share the host's too, but for the conveyor's least pages.
-    fn budgets(&self) -> Vec<u64> {
-        let (budgets, is_cpu) = (self.target.budgets(), self.target.kind() == DeviceKind::Cpu);
-        let room = self.target.host_budget().saturating_sub(self.least_pages());
-        let share = if is_cpu { room / budgets.len() as u64 } else { u64::MAX };
-        budgets.iter().map(|&budget| budget.min(share)).collect()
+    /// Which kind of plan is taken depends only on the graph and on the devices' budgets, so that
+    /// nothing else changes the result's bits.
+    fn plan(mut self) -> Result<Plan> {
+        let (whole, resident) = self.resident();
+        let Plan { inputs, outputs, .. } = &whole;
+        let files: usize = inputs.iter().chain(outputs).map(|&(_, shape)| elements(shape)).sum();
+        let resident = match resident {
+            Some(plan) if files < LARGE_FILES => return Ok(plan),
+            other => other,
+        };
+        let (slabs, tie) = match self.slabs() {
+            Ok(slabs) => (slabs, None),
+            Err(tie) => (None, Some(tie)),
+        };
+        let work = |plan: &Plan| total(&plan.body, Kernel::work);
+        match (resident, slabs) {
+            (Some(_), Some((seconds, slabs))) if seconds < whole.usual_seconds() => {
+                self.finish(slabs)
+            }
+            (Some(resident), _) => Ok(resident),
+            (None, Some((_, slabs))) if work(&slabs.plan) > MOST_REPEATED_WORK * work(&whole) => {
+                self.tiled(Some(Tie::Neighbours)).or_else(|_| self.finish(slabs))
+            }
+            (None, Some((_, slabs))) => self.finish(slabs),
+            (None, None) => self.tiled(tie),
+        }
     }
 
-    /// A plane of the largest array in each direction.
-    fn least_pages(&self) -> u64 {
-        let plane = |node: &Node| node.shape[1] * node.shape[2] * node.op.element().bytes();
-        2 * self.program.nodes.values().map(plane).max().unwrap_or(0).next_multiple_of(8) as u64
-    }
-
-    /// A plan that keeps every array on the device, or the least memory that one would take.
-    fn resident(&self) -> Result<Plan, u64> {
-        let (options, budget, mut least) = (&self.options, self.budgets()[0], u64::MAX);
-        let fits = |plan: &Plan| plan.peak_device_bytes() <= budget;
-        let frugal = options.runs("hoist").then(|| options.clone().disable_pass("hoist"));
-        for options in [options.clone()].into_iter().chain(frugal) {
-            let (streams, mut compiler) = (options.streams, Self { options, ..self.clone() });
-            let draft = compiler.draft(&[
-                ("siblings", siblings::run),
-                ("layout", layout::run),
-                ("schedule", schedule::run),
-                ("carries", carries::run),
-            ]);
-            let serial = compiler.whole(draft.clone(), 1);
+    /// The plan for one stream that keeps every array on one device, and a plan of that kind that
+    /// fits, if any does.
+    fn resident(&mut self) -> (Plan, Option<Plan>) {
+        let (options, budget) = (self.options, self.budgets[0]);
+        let is_allowed = options.distribution(self.budgets.len()).is_none();
+        let frugal =
+            (is_allowed && options.runs("hoist")).then(|| options.clone().disable_pass("hoist"));
+        let mut first = None;
+        for mut stages in [options.clone()].into_iter().chain(frugal).map(Stages::new) {
+            let draft = self.draft(self.program.clone(), &RESIDENT, &mut stages);
+            let serial = self.whole(draft.clone(), 1);
             let serial_bytes = serial.peak_device_bytes();
-            least = least.min(serial_bytes);
-            if fits(&serial) {
-                let concurrent = (2..=streams)
-                    .rev()
-                    .map(|streams| compiler.whole(draft.clone(), streams))
-                    .find(fits);
-                let plan = concurrent.filter(|plan| plan.streams() > 1).unwrap_or(serial);
+            if is_allowed && serial_bytes <= budget {
+                let whole = |streams| self.whole(draft.clone(), streams);
+                let fits = |plan: &Plan| plan.peak_device_bytes() <= budget;
+                let concurrent = (2..=options.streams).rev().map(whole).find(fits);
+                let plan =
+                    concurrent.filter(|plan| plan.streams() > 1).unwrap_or_else(|| serial.clone());
                 let stream_cost = plan.peak_device_bytes().saturating_sub(serial_bytes);
-                return Ok(Plan { stream_cost, stages: compiler.stages, ..plan });
+                return (serial, Some(Plan { stream_cost, stages: stages.kept, ..plan }));
+            } else if is_allowed {
+                self.least = self.least.min(serial_bytes);
             }
+            first.get_or_insert(serial);
         }
-        Err(least)
+        (first.expect("there was a try"), None)
     }
 
-    /// A plan in tiles. `least` is what the other kind would take.
-    fn tiled(mut self, least: u64) -> Result<Plan> {
-        if self.options.distribution(self.target.budgets().len()).is_some() {
-            transpose::run(&mut self.program);
+    /// Of the thicknesses that fit, the plan with the fastest, and its usual time on one stream.
+    fn slabs(&mut self) -> Result<Option<(f64, Assembler)>, Tie> {
+        /// Thinner slabs are tried until this many in a row are no faster.
+        const PATIENCE: usize = 3;
+        if !self.options.runs("slab") {
+            return Ok(None);
         }
-        let draft = self.draft(&[
-            ("siblings", siblings::run),
-            ("schedule", schedule::run),
-            ("adjoin", adjoin::run),
-            ("carries", carries::run),
-        ]);
-        let budgets = self.budgets();
-        let tiled = tile::run(draft, &budgets, &self.options, self.empty_plan());
-        let assembler = tiled.map_err(|tile::TooLarge { step, device, needed, matrix }| {
-            let step = if budgets.len() > 1 { format!("{step} on device {device}") } else { step };
-            let (needed, own) = (needed.min(least), self.target.budgets()[device]);
-            match matrix {
-                Some(matrix @ Layout { shape: [columns, rows, _], .. }) => {
-                    let (bytes, available) = (matrix.bytes(), budgets[device]);
-                    Error::MatrixTooLarge { step, rows, columns, bytes, needed, available }
-                }
-                None if needed > own => Error::Budget { step, needed, available: own, host: false },
-                None => Error::Budget {
-                    step,
-                    needed: needed * budgets.len() as u64 + self.least_pages(),
-                    available: self.target.host_budget(),
-                    host: true,
-                },
+        let mut stages = Stages::new(self.options.clone());
+        let program = rewritten(self.program.clone(), &mut stages);
+        let untied = Untied::new(program, self.options.checkpoints)?;
+        let (empty, budget) = (self.empty_plan(), *self.budgets.iter().min().expect("checked"));
+        let plan = |thickness, streams| {
+            let mut stages = stages.clone();
+            let mut slabs = untied.plan(thickness, streams, empty.clone(), &mut stages)?;
+            slabs.plan.stages = stages.kept;
+            Some(slabs)
+        };
+        let (mut best, mut misses) = (None::<(f64, usize, Assembler)>, 0);
+        for thickness in untied.thicknesses(self.budgets.len()) {
+            let slabs = plan(thickness, 1).ok_or(Tie::Neighbours)?;
+            let (bytes, seconds) = (slabs.plan.peak_device_bytes(), slabs.plan.usual_seconds());
+            if bytes > budget {
+                self.least = self.least.min(bytes);
+            } else if best.as_ref().is_none_or(|(least, ..)| seconds < *least) {
+                (best, misses) = (Some((seconds, thickness, slabs)), 0);
+            } else if misses == PATIENCE {
+                break;
+            } else {
+                misses += 1;
             }
-        })?;
-        self.finish(assembler)
+        }
+        let Some((seconds, thickness, mut serial)) = best else { return Ok(None) };
+        let streams = self.options.streams;
+        let overlapped = plan(thickness, streams.max(2))
+            .filter(|slabs| slabs.plan.streams() > 1 && slabs.plan.peak_device_bytes() <= budget);
+        serial.plan.can_overlap = overlapped.is_some();
+        let serial_bytes = serial.plan.peak_device_bytes();
+        let mut slabs = overlapped.filter(|_| streams > 1).unwrap_or(serial);
+        slabs.plan.stream_cost = slabs.plan.peak_device_bytes().saturating_sub(serial_bytes);
+        Ok(Some((seconds, slabs)))
     }
 
-    /// Places the whole arrays of a plan that works in tiles.
-    fn finish(self, Assembler { mut plan, reserved, .. }: Assembler) -> Result<Plan> {
-        let budgets = self.budgets();
-        residency::run(&mut plan, reserved, &budgets, &self.options);
-        // Plans in tiles run for long, so the checker's time is well spent.
+    fn tiled(&self, tie: Option<Tie>) -> Result<Plan> {
+        let (mut program, mut stages) = (self.program.clone(), Stages::new(self.options.clone()));
+        if self.options.distribution(self.budgets.len()).is_some() {
+            transpose::run(&mut program);
+        }
+        let draft = self.draft(program, &TILED, &mut stages);
+        let empty = Plan { tie, stages: stages.kept, ..self.empty_plan() };
+        let tiles = tile::run(draft, &self.budgets, self.options, empty);
+        self.finish(tiles.map_err(|fault| self.refusal(fault))?)
+    }
+
+    fn refusal(&self, tile::TooLarge { step, device, needed, matrix }: tile::TooLarge) -> Error {
+        let devices = self.budgets.len() as u64;
+        let step = if devices > 1 { format!("{step} on device {device}") } else { step };
+        let (needed, own) = (needed.min(self.least), self.target.budgets()[device]);
+        match matrix {
+            Some(matrix @ Layout { shape: [columns, rows, _], .. }) => {
+                let (bytes, available) = (matrix.bytes(), self.budgets[device]);
+                Error::MatrixTooLarge { step, rows, columns, bytes, needed, available }
+            }
+            None if needed > own => Error::Budget { step, needed, available: own, host: false },
+            None => Error::Budget {
+                step,
+                needed: needed * devices + least_pages(&self.program),
+                available: self.target.host_budget(),
+                host: true,
+            },
+        }
+    }
+
+    /// Places the whole arrays of a plan in slabs or tiles.
+    fn finish(&self, Assembler { mut plan, reserved, .. }: Assembler) -> Result<Plan> {
+        residency::run(&mut plan, reserved, &self.budgets, self.options);
+        // Such plans run for long, so the checker's time is well spent.
         plan.check()?;
-        if plan.arenas.iter().zip(&budgets).any(|(arena, budget)| arena > budget) {
+        if plan.arenas.iter().zip(&self.budgets).any(|(arena, budget)| arena > budget) {
             return Err(Error::Plan("its tiles pass a budget".into()));
         }
-        Ok(Plan { stages: self.stages, ..plan })
+        Ok(plan)
     }
 
     /// Kernels over whole arrays. Nothing here depends on the number of streams.
-    fn draft(&mut self, passes: &[(&'static str, Pass)]) -> Draft {
-        record(&mut self.stages, &self.options, "graph", &self.program);
-        self.rewrite("simplify", simplify::run);
-        self.rewrite("hoist", hoist::run);
-        self.rewrite("simplify", simplify::run);
-
-        let mut draft = fuse::run(&self.program, self.options.runs("fuse"), self.target.kind());
-        self.inspect("fuse", &draft);
-        for &(name, pass) in passes {
-            if self.options.runs(name) {
-                draft = pass(draft);
-                self.inspect(name, &draft);
-            }
-        }
-        draft
+    fn draft(&self, program: Program, passes: &[Pass], stages: &mut Stages) -> Draft {
+        let (program, merge) = (rewritten(program, stages), stages.options.runs("fuse"));
+        let draft = fuse::run(&program, merge, self.target.kind(), Default::default());
+        stages.show("fuse", &draft);
+        stages.run(draft, passes)
     }
 
     /// A draft with all its arrays in one arena.
-    fn whole(&self, Draft { body, layouts }: Draft, streams: usize) -> Plan {
+    fn whole(&self, Draft { body, layouts, .. }: Draft, streams: usize) -> Plan {
         let mut assembler = Assembler::new(self.empty_plan(), assemble::counters(&body));
         let lowered = backend::lower(body, &layouts, self.options.runs("in-place"), streams);
         let plan = Plan { body: assembler.add(vec![(0, lowered)]), ..assembler.plan };
@@ -208,50 +274,21 @@ impl<'a> Compiler<'a> {
 
     fn empty_plan(&self) -> Plan {
         let Program { nodes, inputs, outputs, warnings, .. } = &self.program;
-        let (body, arrays, buffers, constants, arenas, stages) = Default::default();
-        Plan {
-            target: self.target.clone(),
-            body,
-            arrays,
-            buffers,
-            constants,
-            arenas,
-            host_arena: 0,
-            scratch: 0,
-            pages: Default::default(),
-            stream_cost: 0,
-            can_overlap: false,
-            stages,
-            inputs: inputs.clone(),
-            outputs: outputs
-                .iter()
-                .map(|(name, value)| (name.clone(), nodes[*value].shape))
-                .collect(),
-            warnings: warnings.clone(),
-        }
-    }
-
-    fn rewrite(&mut self, name: &'static str, pass: fn(&mut Program)) {
-        if self.options.runs(name) {
-            pass(&mut self.program);
-            debug_assert_eq!(verify(&self.program), Ok(()), "after {name}");
-            record(&mut self.stages, &self.options, name, &self.program);
-        }
-    }
-
-    fn inspect(&mut self, name: &'static str, draft: &Draft) {
-        debug_assert_eq!(draft.verify(), Ok(()), "after {name}");
-        record(&mut self.stages, &self.options, name, draft);
+        let outputs = outputs.iter().map(|(name, value)| (name.clone(), nodes[*value].shape));
+        Plan::empty(self.target.clone(), inputs.clone(), outputs.collect(), warnings.clone())
     }
 }
 
-fn record(
-    stages: &mut Vec<(&'static str, String)>,
-    options: &Options,
-    name: &'static str,
-    state: &dyn Display,
-) {
-    if options.keep_stages {
-        stages.push((name, state.to_string()));
-    }
+fn rewritten(mut program: Program, stages: &mut Stages) -> Program {
+    stages.keep("graph", &program);
+    stages.rewrite(&mut program, "simplify", simplify::run);
+    stages.rewrite(&mut program, "hoist", hoist::run);
+    stages.rewrite(&mut program, "simplify", simplify::run);
+    program
+}
+
+/// The bytes of a plane of the largest array in each direction.
+fn least_pages(program: &Program) -> u64 {
+    let plane = |node: &Node| node.shape[1] * node.shape[2] * node.op.element().bytes();
+    2 * program.nodes.values().map(plane).max().unwrap_or(0).next_multiple_of(8) as u64
 }

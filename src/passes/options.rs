@@ -16,8 +16,7 @@ pub struct Options {
     pub(super) keep_stages: bool,
     disabled: Vec<String>,
     column_block: Option<usize>,
-    /// For projections and volumes, the share of each array that may stay on a device.
-    cached: [f64; 2],
+    pub(super) checkpoints: bool,
 }
 
 impl Default for Options {
@@ -27,7 +26,7 @@ impl Default for Options {
             keep_stages: false,
             disabled: Vec::new(),
             column_block: None,
-            cached: [1.0; 2],
+            checkpoints: true,
         }
     }
 }
@@ -43,6 +42,7 @@ impl Options {
         "in-place",
         "cache-projections",
         "cache-volumes",
+        "slab",
     ];
 
     /// Allows up to this many streams, from 1, the default, to 32. The result keeps its bits.
@@ -69,13 +69,15 @@ impl Options {
         Self { keep_stages, ..self }
     }
 
-    /// For measuring what the caches gain.
-    pub(crate) fn cache_at_most(self, cached: [f64; 2]) -> Self {
-        Self { cached, ..self }
+    /// Whether a solver's state can be [saved](crate::Bindings::checkpoints) and resumed, as it can
+    /// by default. If not, a solver whose slices are independent may make all its iterations on one
+    /// slab before the next, which is far faster for a volume that does not fit.
+    pub fn checkpoints(self, checkpoints: bool) -> Self {
+        Self { checkpoints, ..self }
     }
 
-    pub(super) fn cached_share(&self, kind: Kind) -> f64 {
-        if self.runs(&format!("cache-{}", kind.name())) { self.cached[kind as usize] } else { 0.0 }
+    pub(super) fn caches(&self, kind: Kind) -> bool {
+        self.runs(&format!("cache-{}", kind.name()))
     }
 
     pub(super) fn distribution(&self, devices: usize) -> Option<BlockCyclic> {

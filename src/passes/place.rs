@@ -21,9 +21,12 @@ pub(super) fn run(
     starts: &[Clock],
 ) -> (Vec<Buffer>, u64) {
     let mut lives = Lives::new(body, arrays, starts[0].0.len());
-    // A copy beside a nest's kernels may be a trip ahead of them or behind.
+    // A copy beside a nest's kernels may be a trip ahead of them or behind, and a ring keeps rows
+    // for the next trip.
     let nests = loops(body).into_iter().filter(|inner| inner.tiles.is_some());
-    let beside = nests.flat_map(|nest| steps(&nest.body)).filter(|step| step.stream > 0);
+    let beside = nests
+        .flat_map(|nest| steps(&nest.body))
+        .filter(|step| step.stream > 0 || step.action.is_ring());
     for tile in beside.filter_map(|step| step.action.copied()) {
         let life = lives.buffers[arrays[tile].buffer].as_mut().expect("it is copied");
         (life.buffer.life, life.end) = ([0, starts.len() - 1], lives.now.clone());

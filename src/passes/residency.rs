@@ -32,9 +32,8 @@ pub(super) fn run(plan: &mut Plan, reserved: u64, budgets: &[u64], options: &Opt
     let mut missed = Vec::new();
     for Ranked { chunk: [buffer, number], devices: wanted, .. } in rank(plan) {
         let own = &mut plan.buffers[buffer];
-        let share = own.kind.map_or(1.0, |kind| options.cached_share(kind));
-        let (is_allowed, chunk) =
-            ((number as f64) < share * own.chunks.len() as f64, &mut own.chunks[number]);
+        let is_allowed = own.kind.is_none_or(|kind| options.caches(kind));
+        let chunk = &mut own.chunks[number];
         let take = |device: usize| {
             let offset = devices[device].take(chunk.bytes, own.life, budgets[device])?;
             Some(Address { space: Space::Device(device), offset })

@@ -16,6 +16,10 @@ pub(super) fn run(program: &mut Program) {
     for (_, value) in &mut program.outputs {
         *value = simplifier.resolve(*value);
     }
+    drop_unused(program);
+}
+
+pub(super) fn drop_unused(program: &mut Program) {
     let outputs = program.outputs.iter().map(|&(_, value)| value);
     let live = program.needed_for(outputs, &loops(&program.body));
     remove_dead(&mut program.body, &live);

@@ -38,7 +38,7 @@ pub(crate) struct Address {
     pub offset: u64,
 }
 
-/// One allocation. The first device's begins with an `i32` counter for each depth of loops.
+/// One allocation. A device's begins with an `i32` counter for each depth of loops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Space {
     Device(usize),

@@ -4,11 +4,13 @@
 mod check;
 mod conveyor;
 mod dense;
+mod estimate;
 mod formula;
 mod kernel;
 mod layout;
 mod memory;
 mod target;
+mod tie;
 mod tiles;
 mod traffic;
 mod workspace;
@@ -17,11 +19,13 @@ use slotmap::SecondaryMap;
 
 pub(crate) use conveyor::Pages;
 pub(crate) use dense::{BlockCyclic, Dense};
+pub(crate) use estimate::Estimate;
 pub(crate) use kernel::{Call, Core, Expr, Kernel, Output, Project, Site, Stored, Subset};
 pub(crate) use layout::Layout;
 pub(crate) use memory::{ALIGNMENT, Address, Array, Buffer, Chunk, Kind, Space, most_alive};
 pub(crate) use target::Slopes;
 pub use target::{DeviceKind, Target};
+pub(crate) use tie::Tie;
 pub(crate) use tiles::{Piece, Place, Selection, TileRegion, Transfer, Trip, Whole, unroll};
 pub(crate) use traffic::Traffic;
 pub(crate) use workspace::MOST_FAER_THREADS;
@@ -48,6 +52,10 @@ pub struct Plan {
     pub(crate) stream_cost: u64,
     /// Whether several streams would let its tiles' copies run beside their kernels.
     pub(crate) can_overlap: bool,
+    /// If it goes slab by slab: how many those are, and how many slices each has.
+    pub(crate) slabs: Option<[usize; 2]>,
+    /// Or else why it does not, if it is in tiles.
+    pub(crate) tie: Option<Tie>,
     /// The graph as text after each pass, if that was asked for.
     pub(crate) stages: Vec<(&'static str, String)>,
     pub(crate) inputs: Vec<(String, Shape)>,
@@ -125,6 +133,10 @@ impl Action {
         }
     }
 
+    pub fn is_ring(&self) -> bool {
+        self.transfer().is_some_and(|transfer| transfer.is_ring)
+    }
+
     pub fn kernel(&self) -> Option<&Kernel> {
         match self {
             Action::Launch(kernel) => Some(kernel),
@@ -143,6 +155,36 @@ impl Action {
 }
 
 impl Plan {
+    /// A plan with no steps yet.
+    pub(crate) fn empty(
+        target: Target,
+        inputs: Vec<(String, Shape)>,
+        outputs: Vec<(String, Shape)>,
+        warnings: Vec<String>,
+    ) -> Self {
+        let (body, arrays, buffers, constants, arenas, pages, stages) = Default::default();
+        let (host_arena, scratch, stream_cost, can_overlap, slabs, tie) = Default::default();
+        Self {
+            target,
+            body,
+            arrays,
+            buffers,
+            constants,
+            arenas,
+            host_arena,
+            scratch,
+            pages,
+            stream_cost,
+            can_overlap,
+            slabs,
+            tie,
+            stages,
+            inputs,
+            outputs,
+            warnings,
+        }
+    }
+
     /// The most memory that a run takes on one device: the size of its largest arena.
     pub fn peak_device_bytes(&self) -> u64 {
         self.arenas.iter().copied().max().unwrap_or(0)
@@ -174,7 +216,8 @@ impl Plan {
         steps(&self.body).iter().map(|step| step.stream + 1).max().unwrap_or(1)
     }
 
-    /// Whether it works in tiles, because its arrays do not fit a device or it has several.
+    /// Whether it works in tiles or slab by slab: because its arrays do not fit a device, it has
+    /// several, or it reads and writes while it computes.
     pub fn is_tiled(&self) -> bool {
         loops(&self.body).iter().any(|inner| inner.tiles.is_some())
     }
@@ -258,7 +301,7 @@ impl Step {
 }
 
 /// Adds up a measure over every kernel launch of a block.
-pub(crate) fn total(block: &[Statement<Step>], measure: fn(&Kernel) -> f64) -> f64 {
+pub(crate) fn total(block: &[Statement<Step>], measure: impl Fn(&Kernel) -> f64 + Copy) -> f64 {
     let of = |statement: &Statement<Step>| match statement {
         Statement::Step(step) => {
             step.tile_count() as f64 * step.action.kernel().map_or(0.0, measure)

@@ -34,12 +34,15 @@ pub struct Target {
     host_budget: u64,
     /// If they have been measured.
     pub(crate) slopes: Option<Slopes>,
+    /// For estimates: how many H100s a GPU is worth, or how many cores the CPU has.
+    pub(crate) speed: f64,
 }
 
 impl Target {
     /// One device with this much memory to spend, and a host with no limit.
     pub fn new(kind: DeviceKind, budget: u64) -> Self {
-        Self { kind, budgets: vec![budget], host_budget: u64::MAX, slopes: None }
+        let speed = if kind == DeviceKind::Cpu { 8.0 } else { 1.0 };
+        Self { kind, budgets: vec![budget], host_budget: u64::MAX, slopes: None, speed }
     }
 
     /// A device for each of these budgets, in bytes.

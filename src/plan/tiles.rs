@@ -9,6 +9,7 @@
 //! trips. Within it, a wait is for the other step's latest run. If that step comes later in the
 //! body, its latest run was in the trip before.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Layout, Plan, Step};
@@ -32,6 +33,9 @@ pub(crate) struct Transfer {
     pub selection: Option<Selection>,
     /// Whether the whole array is one of the plan's own tables.
     pub is_constant: bool,
+    /// Whether the tile keeps rows from one trip to the next. Row `r` then lies at `r` modulo the
+    /// tile's rows, and a trip fetches only those that are new.
+    pub is_ring: bool,
     /// One for each tile.
     pub regions: Arc<[TileRegion]>,
 }
@@ -96,7 +100,7 @@ impl Transfer {
     pub fn new(whole: Whole, tile: Value, layout: Layout, regions: Arc<[TileRegion]>) -> Self {
         let (Layout { shape, element, .. }, is_constant) =
             (layout, matches!(whole, Whole::Table(..)));
-        Self { tile, whole, shape, element, selection: None, is_constant, regions }
+        Self { tile, whole, shape, element, selection: None, is_constant, is_ring: false, regions }
     }
 
     /// A copy of everything, to or from a tile with this layout.
@@ -151,31 +155,46 @@ impl Transfer {
                     (Place::Chunk(plane / each), plane % each, run.min(each - plane % each))
                 }
             };
-            let region =
-                Region::new([plane, origin[1] + skip[1], 0], [run, count[1], self.shape[2]]);
-            pieces.push(Piece { within: [within, skip[1]], region, place });
+            for (row, rows) in self.rows(plan, tile) {
+                let region = Region::new([plane, rows.start, 0], [run, rows.len(), self.shape[2]]);
+                pieces.push(Piece { within: [within, row], region, place });
+            }
             within += run;
         }
         pieces
     }
+
+    /// The runs of rows that it copies for one tile, each with its first row in the tile.
+    fn rows(&self, plan: &Plan, tile: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let TileRegion { origin: [_, origin], skip: [_, skip], count: [_, count] } =
+            self.regions[tile];
+        let (first, length) = (origin + skip, plan.layout(self.tile).shape[1]);
+        let row = if self.is_ring { first % length } else { skip };
+        let turn = first + count.min(length - row);
+        [(row, first..turn), (0, turn..first + count)]
+            .into_iter()
+            .filter(|(_, rows)| !rows.is_empty())
+    }
 }
 
-/// Each run of a nest's steps in order, with its tile's number.
-pub(crate) fn unroll(nest: &Loop<Step>) -> Vec<(&Step, usize)> {
-    fn visit<'a>(inner: &'a Loop<Step>, mut trip: Trip, runs: &mut Vec<(&'a Step, usize)>) {
+/// Each run of a nest's steps and of its other loops in order, with its tile's number.
+pub(crate) fn unroll(nest: &Loop<Step>) -> Vec<(&Statement<Step>, usize)> {
+    fn visit<'a>(
+        inner: &'a Loop<Step>,
+        mut trip: Trip,
+        runs: &mut Vec<(&'a Statement<Step>, usize)>,
+    ) {
         for index in 0..inner.trips {
-            trip[inner.tiles.expect("a nest has only loops over tiles") as usize] = index;
+            trip[inner.tiles.expect("it is over tiles").index()] = index;
             for statement in &inner.body {
                 match statement {
-                    Statement::Loop(deeper) => visit(deeper, trip, runs),
+                    Statement::Loop(deeper) if deeper.tiles.is_some() => visit(deeper, trip, runs),
+                    Statement::Loop(_) => runs.push((statement, index)),
                     // A device with fewer tiles than another skips the last trips.
-                    Statement::Step(step)
-                        if (0..3).all(|level| trip[level] < step.tiles[level]) =>
+                    Statement::Step(Step { tiles, .. })
+                        if (0..3).all(|level| trip[level] < tiles[level]) =>
                     {
-                        runs.push((
-                            step,
-                            (trip[0] * step.tiles[1] + trip[1]) * step.tiles[2] + trip[2],
-                        ))
+                        runs.push((statement, (trip[0] * tiles[1] + trip[1]) * tiles[2] + trip[2]))
                     }
                     Statement::Step(_) => {}
                 }

@@ -149,16 +149,14 @@ impl Device {
         };
         let mut target = Target::new(self.kind(), 0).with_budgets(budgets).with_host_budget(host);
         target.slopes = self.gpus.first().and_then(slopes::recall);
+        target.speed =
+            self.gpus.first().map_or(Ok(rayon::current_num_threads() as f64), cuda::Gpu::speed)?;
         Ok(target)
     }
 
-    pub(crate) fn remember(&self, slopes: Slopes) {
-        self.gpus.first().inspect(|gpu| slopes::keep(gpu, slopes));
-    }
-
-    /// The first device alone.
-    pub(crate) fn first(&self) -> Self {
-        Self { gpus: self.gpus.iter().take(1).cloned().collect(), count: 1, ..self.clone() }
+    /// None for the CPU, or if they cannot be measured now.
+    pub(crate) fn measure_slopes(&self) -> Option<Slopes> {
+        self.gpus.first().and_then(slopes::measure)
     }
 
     /// Allocates a plan's memory and compiles its kernels.

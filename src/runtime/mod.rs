@@ -113,8 +113,8 @@ trait Backend: Send {
         progress: &Progress<'_>,
     ) -> Result<bool>;
 
-    /// Starts copying scalars to the host, after a barrier.
-    fn send_scalars(&mut self, offsets: &[u64]) -> Result<()>;
+    /// Starts copying scalars to the host, after a barrier. They are in the order of their devices.
+    fn send_scalars(&mut self, addresses: &[Address]) -> Result<()>;
 
     /// Waits for the oldest of those copies.
     fn receive_scalars(&mut self, progress: &Progress<'_>) -> Result<Vec<f32>>;

@@ -2,19 +2,22 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use crate::plan::Step;
+use crate::graph::Statement;
+use crate::plan::{Step, Whole};
 
-/// Reorders steps that have no barrier between them, keeping only their streams' order and their
-/// waits.
-pub(super) fn shuffle<'a>(
-    runs: &[(&'a Step, usize)],
-    random: &mut fastrand::Rng,
-) -> Vec<(&'a Step, usize)> {
+/// Reorders steps that have no barrier between them, keeping only their streams' order, their waits
+/// and the order of each output's planes.
+pub(super) fn shuffle(runs: &mut [(&Statement<Step>, usize)], random: &mut fastrand::Rng) {
     // Each run's place, and the places of those that it waits for.
     let mut streams: BTreeMap<_, VecDeque<(usize, Vec<usize>)>> = BTreeMap::new();
-    let mut latest = HashMap::new();
-    for (place, (step, _)) in runs.iter().enumerate() {
-        let awaited = step.waits.iter().filter_map(|wait| latest.get(wait).copied()).collect();
+    let (mut latest, mut stores) = (HashMap::new(), HashMap::new());
+    for (place, (statement, _)) in runs.iter().enumerate() {
+        let Statement::Step(step) = statement else { return };
+        let mut awaited =
+            Vec::from_iter(step.waits.iter().filter_map(|wait| latest.get(wait).copied()));
+        if let Some(Whole::Output(name)) = step.action.transfer().map(|store| &store.whole) {
+            awaited.extend(stores.insert(name, place));
+        }
         streams.entry(step.lane()).or_default().push_back((place, awaited));
         latest.insert(step.id, place);
     }
@@ -33,5 +36,5 @@ pub(super) fn shuffle<'a>(
             order.push(runs[place]);
         }
     }
-    order
+    runs.copy_from_slice(&order);
 }

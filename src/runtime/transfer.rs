@@ -5,6 +5,7 @@ use super::Runs;
 use super::host_io::Parcel;
 use super::walk::Walk;
 use crate::error::Result;
+use crate::graph::Statement;
 use crate::plan::{Action, Address, Piece, Place, Space, Step, Transfer, Whole};
 
 /// Where a piece of a transfer comes from or goes to.
@@ -16,8 +17,10 @@ enum End<'a> {
 
 impl<'a> Walk<'a, '_> {
     /// What a step needs the conveyor to read for one tile.
-    pub(super) fn parcels(&self, step: &'a Step, tile: usize) -> Vec<Parcel<'a>> {
-        let Action::Fetch(transfer) = &step.action else { return Vec::new() };
+    pub(super) fn parcels(&self, statement: &'a Statement<Step>, tile: usize) -> Vec<Parcel<'a>> {
+        let Statement::Step(step @ Step { action: Action::Fetch(transfer), .. }) = statement else {
+            return Vec::new();
+        };
         if transfer.array().is_some() && self.plan.scratch == 0 {
             return Vec::new();
         }

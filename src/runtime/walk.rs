@@ -34,8 +34,18 @@ pub(super) fn walk(
     let io = HostIo::new(&mut bindings, scratch.clone(), progress);
     let device = belts.run(&io, |conveyor| {
         let (backend, io, counters) = (&mut **backend, &io, Vec::new());
-        let mut walk =
-            Walk { plan, backend, bindings, io, conveyor, folder, watcher, counters, random };
+        let mut walk = Walk {
+            plan,
+            backend,
+            bindings,
+            io,
+            conveyor,
+            folder,
+            watcher,
+            counters,
+            slab: 0,
+            random,
+        };
         for (value, numbers) in &plan.constants {
             let table = ArrayView3::from_shape(plan.layout(*value).shape, numbers);
             walk.put_in(*value, &table.expect("a table fills its shape"))?;
@@ -46,6 +56,10 @@ pub(super) fn walk(
         walk.backend.finish(&io.progress)
     })?;
     Ok(Timeline { device, host: io.into_spans(), total: start.elapsed() })
+}
+
+fn has_nest(statement: &Statement<Step>) -> bool {
+    matches!(statement, Statement::Loop(inner) if inner.tiles.is_some() || inner.body.iter().any(has_nest))
 }
 
 pub(super) struct Walk<'a, 'b> {
@@ -59,48 +73,61 @@ pub(super) struct Walk<'a, 'b> {
     pub watcher: Watcher<'a>,
     /// The trip of each open loop.
     pub counters: Vec<usize>,
+    /// The trip of the loop over slabs, if it is in one.
+    pub slab: usize,
     /// Picks among the legal orders, in a shuffled run.
     random: Option<fastrand::Rng>,
 }
 
 impl<'a> Walk<'a, '_> {
     fn block(&mut self, block: &'a [Statement<Step>], depth: usize) -> Result<()> {
-        let mut stretch = Vec::new();
-        for statement in block {
-            match statement {
-                Statement::Step(step) => stretch.push((step, 0)),
+        self.run(block.iter().map(|statement| (statement, self.slab)).collect(), depth)
+    }
+
+    /// Takes steps and loops, each with its tile. The conveyor learns at once of all that the steps
+    /// up to the next nest will read.
+    fn run(&mut self, mut runs: Vec<(&'a Statement<Step>, usize)>, depth: usize) -> Result<()> {
+        if let Some(random) = &mut self.random {
+            let is_step = |(statement, _): &(&Statement<Step>, usize)| {
+                matches!(statement, Statement::Step(_))
+            };
+            runs.chunk_by_mut(|a, b| is_step(a) && is_step(b))
+                .for_each(|stretch| shuffle(stretch, random));
+        }
+        for stretch in runs.split_inclusive(|(statement, _)| has_nest(statement)) {
+            let parcels =
+                stretch.iter().flat_map(|&(statement, tile)| self.parcels(statement, tile));
+            self.conveyor.order(parcels.collect());
+            stretch.iter().try_for_each(|&(statement, tile)| match statement {
+                Statement::Step(step) => self.step(step, tile),
+                Statement::Loop(inner) if inner.tiles.is_some() => self.nest(inner, depth),
                 Statement::Loop(inner) => {
-                    self.stretch(std::mem::take(&mut stretch))?;
+                    self.slab = tile;
                     match &inner.watch {
-                        Some(watch) => self.iterate(inner, watch, depth)?,
-                        None if inner.tiles.is_some() => self.nest(inner)?,
-                        None => self.repeat(inner, depth)?,
+                        Some(watch) => self.iterate(inner, watch, depth),
+                        None => self.repeat(inner, depth),
                     }
                 }
-            }
+            })?;
         }
-        self.stretch(stretch)
+        Ok(())
     }
 
-    /// Steps that have no barrier between them, each with its tile.
-    fn stretch(&mut self, runs: Vec<(&'a Step, usize)>) -> Result<()> {
-        let runs = match &mut self.random {
-            Some(random) => shuffle(&runs, random),
-            None => runs,
-        };
-        let parcels = runs.iter().flat_map(|&(step, tile)| self.parcels(step, tile));
-        self.conveyor.order(parcels.collect());
-        runs.into_iter().try_for_each(|(step, tile)| self.step(step, tile))
-    }
-
-    fn nest(&mut self, nest: &'a Loop<Step>) -> Result<()> {
+    fn nest(&mut self, nest: &'a Loop<Step>, depth: usize) -> Result<()> {
         self.backend.barrier()?;
-        self.stretch(unroll(nest))?;
+        self.run(unroll(nest), depth)?;
+        self.slab = 0;
         if self.plan.scratch > 0 {
             // The next nest may read what this one has stored.
             self.flush()?;
         }
         self.backend.barrier()
+    }
+
+    /// The work of one trip of a loop.
+    pub(super) fn work(&self, inner: &Loop<Step>) -> f64 {
+        let slabs = self.plan.slabs.map_or(1, |[count, _]| count / self.plan.arenas.len());
+        total(&inner.body, Kernel::work) / slabs as f64
     }
 
     fn step(&mut self, step: &'a Step, tile: usize) -> Result<()> {
@@ -114,7 +141,7 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn repeat(&mut self, inner: &'a Loop<Step>, depth: usize) -> Result<()> {
-        let by_work = (BATCH_WORK / total(&inner.body, Kernel::work)) as usize;
+        let by_work = (BATCH_WORK / self.work(inner)) as usize;
         let batch = by_work.min(BATCH_LAUNCHES / inner.body.len().max(1)).max(1);
         for first in (0..inner.trips).step_by(batch) {
             self.trips(inner, depth, first..inner.trips.min(first + batch))?;

@@ -11,13 +11,13 @@ use super::walk::Walk;
 use super::{Bindings, Progress, identity};
 
 use crate::error::{Error, Result, require};
-use crate::graph::{Carry, Loop, Statement, Watch};
-use crate::plan::{Kernel, Plan, Step, total};
+use crate::graph::{Carry, Loop, Statement, Watch, loops};
+use crate::plan::{Plan, Step};
 use crate::state::{Identity, Report, State};
 
 pub(super) struct Watcher<'a> {
-    /// The iterations whose scalars are on their way, oldest first.
-    pending: VecDeque<(&'a Watch, usize)>,
+    /// The iterations whose scalars are on their way, oldest first, and whether each is told.
+    pending: VecDeque<(&'a Watch, usize, bool)>,
     /// Of the loops that this run saves or resumes, by their numbers.
     identities: HashMap<usize, Identity>,
     /// The loop being saved, and what it has reported.
@@ -28,6 +28,13 @@ pub(super) struct Watcher<'a> {
 impl Watcher<'_> {
     /// Refuses a foreign state before any work.
     pub fn new(plan: &Plan, bindings: &Bindings<'_>) -> Result<Self> {
+        require!(
+            bindings.checkpoints.is_none() && bindings.resume.is_none()
+                || plan.slabs.is_none()
+                || loops(&plan.body).iter().all(|inner| inner.watch.is_none()),
+            "this plan goes slab by slab, and has no whole state to save or resume; compile it with \
+             `Options::checkpoints(true)`"
+        );
         let mut identities = HashMap::new();
         for statement in &plan.body {
             let Statement::Loop(inner @ Loop { watch: Some(watch), .. }) = statement else {
@@ -64,10 +71,16 @@ impl<'a> Walk<'a, '_> {
         watch: &'a Watch,
         depth: usize,
     ) -> Result<()> {
-        let (state, scalars) = inner.carries.split_at(watch.state);
-        let offsets: Vec<u64> =
-            scalars.iter().map(|carry| self.plan.offset(carry.current)).collect();
-        let work = total(&inner.body, Kernel::work);
+        // In a loop over slabs, each device has carries of its own.
+        let each = inner.carries.chunks(watch.state + watch.scalars());
+        let scalars = each.flat_map(|carries| &carries[watch.state..]);
+        let addresses = Vec::from_iter(scalars.map(|carry| self.plan.address(carry.current)));
+        let (state, work) = (&inner.carries[..watch.state], self.work(inner));
+        // An iteration is finished when the last slab has had it.
+        let is_told = self
+            .plan
+            .slabs
+            .is_none_or(|[count, _]| self.slab + 1 == count / self.plan.arenas.len());
 
         let resumed = self.bindings.resume.take_if(|saved| saved.identity.number == watch.number);
         let mut done = resumed.map_or(0, |saved| saved.iteration);
@@ -84,8 +97,8 @@ impl<'a> Walk<'a, '_> {
         while done < inner.trips {
             self.trips(inner, depth, done..done + 1)?;
             done += 1;
-            self.backend.send_scalars(&offsets)?;
-            self.watcher.pending.push_back((watch, done));
+            self.backend.send_scalars(&addresses)?;
+            self.watcher.pending.push_back((watch, done, is_told));
 
             let must_wait = watch.has_condition || done == inner.trips && depth == 0;
             if self.receive(usize::from(!must_wait))? {
@@ -112,15 +125,15 @@ impl<'a> Walk<'a, '_> {
     pub(super) fn receive(&mut self, keep: usize) -> Result<bool> {
         let mut holds = false;
         while self.watcher.pending.len() > keep {
-            let (watch, iteration) = self.watcher.pending.pop_front().expect("counted");
+            let (watch, iteration, is_told) = self.watcher.pending.pop_front().expect("counted");
             let scalars = self.backend.receive_scalars(&self.io.progress)?;
-            if scalars[0].is_nan() {
+            if scalars.chunks(watch.scalars()).any(|own| own[0].is_nan()) {
                 return Err(Error::NotFinite { iteration });
             }
             holds = watch.stop().is_some_and(|stop| scalars[stop - watch.state] != 0.0);
             let named = watch.reports.iter().cloned().zip(scalars[1..].iter().copied());
             let report = Report { iteration, scalars: named.collect() };
-            if self.bindings.reports.is_some_and(|tell| tell(&report).is_break()) {
+            if is_told && self.bindings.reports.is_some_and(|tell| tell(&report).is_break()) {
                 self.io.progress.cancel();
             }
             if let Some((number, reports)) = &mut self.watcher.saving

@@ -43,8 +43,9 @@ pub(super) fn run(
         }));
     }
     let nests = loops(body).into_iter().filter(|inner| concurrent && inner.tiles.is_some());
-    let copied: HashSet<Value> =
-        nests.flat_map(|nest| steps(&nest.body)).filter_map(Action::copied).collect();
+    let copies = nests.flat_map(|nest| steps(&nest.body));
+    let rings = steps(body).into_iter().filter(|action| action.is_ring());
+    let copied: HashSet<Value> = copies.chain(rings).filter_map(Action::copied).collect();
     for (operand, result) in pairs {
         if layouts[operand].matches(&layouts[result])
             && !(copied.contains(&operand) || copied.contains(&result))

@@ -15,12 +15,12 @@ use crate::plan::{
     Subset, Transfer, Whole,
 };
 
-pub(super) fn emit(program: &Program, groups: &Groups, kind: DeviceKind) -> Draft {
+pub(super) fn emit(program: &Program, groups: &Groups, kind: DeviceKind, draft: Draft) -> Draft {
     let mut emitter = Emitter {
         program,
         groups,
         kind,
-        draft: Draft::default(),
+        draft,
         arrays: HashMap::new(),
         inputs: HashMap::new(),
         seconds: HashMap::new(),
@@ -87,6 +87,7 @@ impl Emitter<'_> {
         let node = &self.program.nodes[value];
         let array = self.new_array(node.shape, node.op.element());
         self.arrays.insert(value, array);
+        self.draft.sources.insert(array, value);
         array
     }
 
@@ -157,6 +158,7 @@ impl Emitter<'_> {
             _ => self.fill(value, self.depths[&value], why),
         };
         self.arrays.insert(value, array);
+        self.draft.sources.insert(array, value);
         array
     }
 
@@ -169,6 +171,7 @@ impl Emitter<'_> {
             let layout = Layout::row_major(node.shape).of(element);
             let array = self.upload(Whole::Input(name.clone()), layout);
             self.inputs.insert(value, array);
+            self.draft.sources.insert(array, value);
         }
         self.inputs[&value]
     }
@@ -186,6 +189,7 @@ impl Emitter<'_> {
         let expr = self.expr(value, Site::new(), value, &mut exprs);
         let domain = self.program.nodes[value].shape;
         let result = self.new_array(domain, Element::F32);
+        self.draft.sources.insert(result, value);
         let outputs = vec![Output { value: result, expr, reduction: None, stored }];
         let kernel = Kernel::new(domain, exprs.list, Core::Map, outputs);
         self.open[depth].push(Statement::Step(Action::Launch(kernel)));

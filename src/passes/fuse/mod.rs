@@ -5,12 +5,20 @@
 mod emit;
 mod groups;
 
+use slotmap::SlotMap;
+
 use super::Draft;
-use crate::graph::Program;
-use crate::plan::DeviceKind;
+use crate::graph::{Program, Value};
+use crate::plan::{DeviceKind, Layout};
 
 /// With `merge` off, each operation gets a kernel of its own. Workspaces are for one `kind` of
-/// device.
-pub(super) fn run(program: &Program, merge: bool, kind: DeviceKind) -> Draft {
-    emit::emit(program, &groups::Groups::new(program, merge), kind)
+/// device. The draft's arrays are added to the `layouts` of any earlier drafts of the same plan.
+pub(super) fn run(
+    program: &Program,
+    merge: bool,
+    kind: DeviceKind,
+    layouts: SlotMap<Value, Layout>,
+) -> Draft {
+    let draft = Draft { layouts, ..Draft::default() };
+    emit::emit(program, &groups::Groups::new(program, merge), kind, draft)
 }

@@ -114,7 +114,7 @@ impl Assigner<'_> {
                 Statement::Loop(inner) => {
                     self.barrier();
                     let outside = self.tiles;
-                    inner.tiles.inspect(|&level| self.tiles[level as usize] = inner.trips);
+                    inner.tiles.inspect(|&level| self.tiles[level.index()] = inner.trips);
                     let inner = inner.map_body(|body| self.block(body));
                     self.tiles = outside;
                     self.barrier();

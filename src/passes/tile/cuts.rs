@@ -121,7 +121,7 @@ impl Tiling {
             self.cuts[0].count(),
             self.source.as_ref().map_or(1, |source| source.parts),
         ];
-        [0, 1, 2].map(|own| if own <= level as usize { all[own] } else { 1 })
+        [0, 1, 2].map(|own| if own <= level.index() { all[own] } else { 1 })
     }
 
     /// Those of the result.

@@ -185,7 +185,7 @@ impl<'a> Builder<'a> {
             });
         let trips = self.tiling.counts(Level::Parts);
         let around = |level: Level, body| {
-            Statement::Loop(Loop::over_tiles(level, trips[level as usize], body))
+            Statement::Loop(Loop::over_tiles(level, trips[level.index()], body))
         };
         let parts = around(Level::Parts, part.collect());
         let blocks = around(Level::Blocks, before.chain([parts]).chain(after).collect());

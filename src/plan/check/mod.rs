@@ -225,8 +225,7 @@ impl Checker<'_> {
         let (plan, buffer) = (self.plan, self.plan.buffer(value));
         let is_inside = buffer.chunks.iter().all(|chunk| {
             let room = match chunk.at.space {
-                Space::Device(0) => 4 * depth as u64..plan.arenas[0],
-                Space::Device(device) => 0..plan.arenas[device],
+                Space::Device(device) => 4 * depth as u64..plan.arenas[device],
                 Space::Host => 0..plan.host_arena,
                 Space::Scratch => 0..plan.scratch,
             };

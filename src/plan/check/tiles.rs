@@ -10,7 +10,7 @@
 use std::collections::HashMap;
 
 use super::{Checker, Verdict, overlap};
-use crate::graph::{Access, Loop, Shift, Value, steps};
+use crate::graph::{Access, Loop, Shift, Statement, Value, steps};
 use crate::plan::{Action, Core, Expr, Kernel, Plan, Step, TileRegion, Transfer, Whole, unroll};
 
 /// A tile's first plane and row in its array. None is on an axis that is broadcast or unknown.
@@ -26,10 +26,15 @@ impl Checker<'_> {
 
         self.hand_over(Vec::new())?;
         let mut origins = HashMap::new();
-        for (step, tile) in unroll(nest) {
-            self.step(step, depth, all[0].id..all[0].id + all.len())
-                .and_then(|()| follow(self.plan, step, tile, &mut origins))
-                .map_err(|fault| format!("step {} {fault} in tile {tile}", step.id))?;
+        for (statement, tile) in unroll(nest) {
+            match statement {
+                Statement::Loop(inner) => self.repeat(inner, depth)?,
+                Statement::Step(step) => self
+                    .check_ring(step, tile)
+                    .and_then(|()| self.step(step, depth, all[0].id..all[0].id + all.len()))
+                    .map_err(|fault| format!("step {} {fault} in tile {tile}", step.id))?,
+            }
+            follow_all(self.plan, statement, tile, &mut origins)?;
         }
         self.hand_over(Vec::new())?;
 
@@ -70,6 +75,25 @@ impl Checker<'_> {
         self.fill(stores.iter().filter_map(|store| store.array()), depth)
     }
 
+    /// A ring must still hold the rows of its window that it does not fetch.
+    fn check_ring(&self, step: &Step, tile: usize) -> Verdict {
+        let Some(fetch) = step.action.transfer().filter(|fetch| fetch.is_ring) else {
+            return Ok(());
+        };
+        let length = self.plan.layout(fetch.tile).shape[1];
+        let window =
+            |tile: usize| fetch.regions[tile].origin[1]..fetch.regions[tile].origin[1] + length;
+        let TileRegion { origin: [_, origin], skip: [_, skip], count: [_, count] } =
+            fetch.regions[tile];
+        let held = tile.checked_sub(1).filter(|_| self.holds(fetch.tile)).map_or(0..0, window);
+        let is_there =
+            |row| held.contains(&row) || (origin + skip..origin + skip + count).contains(&row);
+        match skip + count <= length && window(tile).all(is_there) {
+            true => Ok(()),
+            false => Err("has lost rows of its ring".into()),
+        }
+    }
+
     /// Whether each tile fetches just what it is going to store.
     fn is_update(&self, fetch: &Transfer, stores: &[&Transfer], array: Value) -> bool {
         let origins = |transfer: &Transfer| {
@@ -99,12 +123,12 @@ fn check_cover(store: &Transfer, stores: &[&Transfer]) -> Verdict {
     let mut boxes: Vec<_> = stores
         .iter()
         .filter(is_same)
-        .flat_map(|store| store.regions.iter())
-        .map(|region| (start(region), region.count))
+        .flat_map(|store| store.regions.iter().enumerate())
+        .filter(|(_, region)| region.count[0] > 0)
+        .map(|(tile, region)| (tile, (start(region), region.count)))
         .collect();
-    if store.array().is_some() {
-        boxes.sort_unstable_by_key(|&([_, row], _)| row);
-    }
+    // Devices take turns at an output.
+    boxes.sort_by_key(|&(tile, ([_, row], _))| if store.array().is_some() { row } else { tile });
     // The rows that each plane has so far.
     let mut filled = vec![0; store.shape[0]];
     let is_next = |&([plane, row], [planes, rows]): &([usize; 2], [usize; 2])| {
@@ -115,28 +139,57 @@ fn check_cover(store: &Transfer, stores: &[&Transfer]) -> Verdict {
                 planes.iter_mut().all(|reached| std::mem::replace(reached, row + rows) == row)
             })
     };
-    match boxes.iter().all(is_next) && filled.iter().all(|&rows| rows == store.shape[1]) {
+    match boxes.iter().map(|(_, own)| own).all(is_next)
+        && filled.iter().all(|&rows| rows == store.shape[1])
+    {
         true => Ok(()),
         false => Err("does not store each part of an array once".into()),
     }
 }
 
+/// Follows a step, or one trip of a loop.
+fn follow_all(
+    plan: &Plan,
+    statement: &Statement<Step>,
+    tile: usize,
+    origins: &mut HashMap<Value, Origin>,
+) -> Verdict {
+    let inner = match statement {
+        Statement::Loop(inner) => inner,
+        Statement::Step(step) => {
+            return follow(plan, step, tile, origins)
+                .map_err(|fault| format!("step {} {fault} in tile {tile}", step.id));
+        }
+    };
+    for carry in &inner.carries {
+        origins.insert(carry.current, held(origins, carry.initial));
+    }
+    inner.body.iter().try_for_each(|statement| follow_all(plan, statement, tile, origins))?;
+    for carry in &inner.carries {
+        origins.insert(carry.last, held(origins, carry.next));
+    }
+    Ok(())
+}
+
+/// What comes from outside the nest has no known origin.
+fn held(origins: &HashMap<Value, Origin>, value: Value) -> Origin {
+    origins.get(&value).copied().unwrap_or_default()
+}
+
 /// Notes which part of its array each tile that a step writes now holds.
 fn follow(plan: &Plan, step: &Step, tile: usize, origins: &mut HashMap<Value, Origin>) -> Verdict {
     match &step.action {
-        Action::Fetch(Transfer { tile: value, shape, selection, regions, .. }) => {
+        Action::Fetch(Transfer { tile: value, shape, selection, is_ring, regions, .. }) => {
             let extents = [
                 selection.as_ref().map_or(shape[0], |selection| selection.subsets.slots()),
                 shape[1],
             ];
-            origins.insert(
-                *value,
-                [0, 1].map(|axis| (extents[axis] > 1).then_some(regions[tile].origin[axis])),
-            );
+            let mut origin = regions[tile].origin;
+            origin[1] -= if *is_ring { origin[1] % plan.layout(*value).shape[1] } else { 0 };
+            origins.insert(*value, [0, 1].map(|axis| (extents[axis] > 1).then_some(origin[axis])));
         }
         Action::Store(Transfer { tile: value, regions, .. }) => {
-            // A distributed step runs outside the nest, so its results have no known origin.
-            let origin = origins.get(value).copied().unwrap_or_default();
+            let origin = held(origins, *value);
             if (0..2).any(|axis| origin[axis].is_some_and(|own| own != regions[tile].origin[axis]))
             {
                 return Err("stores its tile in another's place".into());
@@ -184,7 +237,7 @@ fn origin_of(
     };
     for (index, &value) in kernel.core.operands().iter().enumerate() {
         for (axis, access) in kernel.describe().access(index).into_iter().enumerate().take(2) {
-            let held = origins[&value][axis];
+            let held = held(origins, value)[axis];
             match access {
                 Access::Along(followed @ 0..2) => agree(value, followed, held)?,
                 Access::Halo(_) => agree(value, axis, held)?,
@@ -199,8 +252,10 @@ fn origin_of(
         if let Expr::Load(value, site) = expr { Some((value, site)) } else { None }
     });
     for ((&value, site), axis) in loads.flat_map(|load| [(load, 0), (load, 1)]) {
-        let (shifts, held) =
-            (Vec::from_iter(site.iter().filter(|shift| shift.axis == axis)), origins[&value][axis]);
+        let (shifts, held) = (
+            Vec::from_iter(site.iter().filter(|shift| shift.axis == axis)),
+            held(origins, value)[axis],
+        );
         let wanted = match shifts[..] {
             [] => held,
             [first, ..] => {

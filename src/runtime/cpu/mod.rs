@@ -203,9 +203,10 @@ impl Backend for Cpu {
         Ok(false)
     }
 
-    fn send_scalars(&mut self, offsets: &[u64]) -> Result<()> {
+    fn send_scalars(&mut self, addresses: &[Address]) -> Result<()> {
+        let places = addresses.iter().map(|&at| self.locate(at, 1));
         self.scalars
-            .push_back(offsets.iter().map(|&offset| self.arenas[0][offset as usize / 4]).collect());
+            .push_back(places.map(|(arena, range)| self.arenas[arena][range.start]).collect());
         Ok(())
     }
 

@@ -1,14 +1,14 @@
-//! A plan on its GPUs. The first one runs the loops' counters and the arithmetic on scalars, and
-//! the others only compute tiles. At a barrier the host waits for all of them.
+//! A plan on its GPUs. In tiles the first one does the arithmetic on scalars. At a barrier the host
+//! waits for all of them.
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::arena::{Arena, try_peer_access};
 use super::card::Card;
 use super::dense::Libraries;
 use super::page::PinnedPage;
-use super::scalars::Scalars;
 use super::{During, Gpu};
 use crate::error::Result;
 use crate::plan::{Address, Plan, Space, Step};
@@ -18,7 +18,8 @@ pub(crate) struct Cuda {
     libraries: Libraries,
     cards: Vec<Card>,
     host: Option<Arena>,
-    scalars: Scalars,
+    /// For each set of scalars that is on its way, how many cards it comes from.
+    senders: VecDeque<usize>,
     profiled: bool,
 }
 
@@ -36,7 +37,7 @@ impl Cuda {
             .then(|| Arena::pinned(cards[0].streams.get(0), plan.host_arena))
             .transpose()?;
         let libraries = Libraries::load(plan, &cards)?;
-        Ok(Self { libraries, cards, host, scalars: Scalars::default(), profiled: false })
+        Ok(Self { libraries, cards, host, senders: VecDeque::new(), profiled: false })
     }
 
     fn arena(&self, at: Address) -> &Arena {
@@ -62,7 +63,7 @@ impl Backend for Cuda {
     fn begin(&mut self, mode: Mode) -> Result<()> {
         // A failed run may have left work behind.
         self.cards.iter().try_for_each(|card| card.streams.synchronize())?;
-        self.scalars.forget();
+        self.senders.clear();
         self.profiled = mode.profiled;
         self.host.iter_mut().filter(|_| mode.poisoned).for_each(|host| host.on_host().fill(0xFF));
         self.cards.iter_mut().try_for_each(|card| card.begin(mode))
@@ -120,10 +121,11 @@ impl Backend for Cuda {
     }
 
     fn start_trip(&mut self, depth: usize, trip: usize) -> Result<()> {
-        let first = &mut self.cards[0];
-        first.join()?;
-        first.arena.fill(first.streams.get(0), 4 * depth as u64, trip as u32, 1)?;
-        first.streams.fork()
+        self.cards.iter_mut().try_for_each(|card| {
+            card.join()?;
+            card.arena.fill(card.streams.get(0), 4 * depth as u64, trip as u32, 1)?;
+            card.streams.fork()
+        })
     }
 
     fn barrier(&mut self) -> Result<()> {
@@ -141,25 +143,35 @@ impl Backend for Cuda {
         progress: &Progress<'_>,
     ) -> Result<bool> {
         // A library's kernels could be put in a CUDA graph only by stream capture, which `Replay`
-        // avoids.
-        let replays =
-            !self.profiled && body.iter().all(|step| step.action.library_call().is_none());
+        // avoids. A kernel with moves has other arguments for each slab.
+        let is_fixed =
+            |step: &&Step| step.action.library_call().is_none() && step.kernel().moves.is_empty();
+        let replays = !self.profiled && body.iter().all(is_fixed);
         if replays {
             self.start_trip(depth, trips.start)?;
-            self.cards[0].replay(body, trips.len(), progress)?;
+            for own in body.chunk_by(|a, b| a.device == b.device) {
+                self.cards[own[0].device].replay(own, trips.len(), progress)?;
+            }
         }
         Ok(replays)
     }
 
-    fn send_scalars(&mut self, offsets: &[u64]) -> Result<()> {
-        let first = &mut self.cards[0];
-        first.join()?;
-        first.streams.get(0).context().bind_to_thread().during("selecting the device")?;
-        self.scalars.send(first.streams.get(0), &first.arena, offsets)
+    fn send_scalars(&mut self, addresses: &[Address]) -> Result<()> {
+        let each = Vec::from_iter(addresses.chunk_by(|a, b| a.space == b.space));
+        self.senders.push_back(each.len());
+        self.cards.iter_mut().zip(each).try_for_each(|(card, own)| {
+            card.join()?;
+            let (stream, offsets) =
+                (card.streams.get(0), Vec::from_iter(own.iter().map(|at| at.offset)));
+            stream.context().bind_to_thread().during("selecting the device")?;
+            card.scalars.send(stream, &card.arena, &offsets)
+        })
     }
 
     fn receive_scalars(&mut self, progress: &Progress<'_>) -> Result<Vec<f32>> {
-        self.scalars.receive(&mut self.cards[0].clock, progress)
+        let cards = self.cards.iter_mut().take(self.senders.pop_front().expect("sent before"));
+        let each = cards.map(|card| card.scalars.receive(&mut card.clock, progress));
+        Ok(each.collect::<Result<Vec<_>>>()?.concat())
     }
 
     fn read(&mut self, from: Address, floats: &mut [f32]) -> Result<()> {

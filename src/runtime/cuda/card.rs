@@ -13,6 +13,7 @@ use super::calls::compile;
 use super::clock::Clock;
 use super::handles::{Call, Replay};
 use super::page::PinnedPage;
+use super::scalars::Scalars;
 use super::streams::Streams;
 use super::{During, Gpu};
 use crate::error::Result;
@@ -25,6 +26,7 @@ pub(super) struct Card {
     pub streams: Streams,
     pub arena: Arena,
     pub clock: Clock,
+    pub scalars: Scalars,
     /// By the loop's first step and the number of trips.
     replays: HashMap<(usize, usize), Replay>,
     /// By step.
@@ -41,6 +43,7 @@ impl Card {
         let (arena, clock) =
             (Arena::new(streams.get(0), plan.arenas[device])?, Clock::new(streams.get(0))?);
         Ok(Self {
+            scalars: Scalars::default(),
             replays: HashMap::new(),
             calls: compile(gpu, device, plan, &arena, warnings)?,
             profiled: false,
@@ -52,6 +55,7 @@ impl Card {
     }
 
     pub fn begin(&mut self, mode: Mode) -> Result<()> {
+        self.scalars.forget();
         self.streams.join()?;
         if mode.poisoned {
             self.arena.fill(self.streams.get(0), 0, f32::NAN.to_bits(), self.arena.bytes() / 4)?;
@@ -129,6 +133,7 @@ impl Card {
 
     /// Queues some trips of a loop whose counter is set.
     pub fn replay(&mut self, body: &[&Step], trips: usize, progress: &Progress<'_>) -> Result<()> {
+        self.streams.get(0).context().bind_to_thread().during("selecting the device")?;
         let replay = match self.replays.entry((body[0].id, trips)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {

@@ -84,6 +84,17 @@ impl Gpu {
         self.context.ordinal()
     }
 
+    /// How many H100s its arithmetic is worth, by its multiprocessors and their clock.
+    pub fn speed(&self) -> Result<f64> {
+        use sys::CUdevice_attribute::{
+            CU_DEVICE_ATTRIBUTE_CLOCK_RATE as KHZ,
+            CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT as COUNT,
+        };
+        let ask =
+            |what| self.context.attribute(what).map(f64::from).during("asking the device's speed");
+        Ok(ask(COUNT)? * ask(KHZ)? / (132.0 * 1.98e6))
+    }
+
     pub fn memory(&self) -> Result<(u64, u64)> {
         let (free, total) = self.context.mem_get_info().during("asking for the free memory")?;
         Ok((free as u64, total as u64))

@@ -3,6 +3,7 @@
 
 mod arena;
 mod backend;
+mod bus;
 mod calls;
 mod card;
 mod clock;
@@ -15,6 +16,7 @@ mod scalars;
 mod streams;
 
 pub(super) use backend::Cuda;
+pub(super) use bus::seconds_per_byte;
 pub(super) use dense::libraries as dense_libraries;
 pub(super) use gpu::{Gpu, count, driver_version};
 pub(super) use nvrtc::{cache_folder, version as nvrtc_version};

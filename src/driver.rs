@@ -1,13 +1,11 @@
-//! What takes both the compiler and a device: measuring it, and planning again when it has less
-//! memory than it seemed to.
-
-mod calibrate;
+//! What takes both the compiler and a device: planning again when that has less memory than it
+//! seemed to.
 
 use crate::data::Bytes;
 use crate::error::{Error, Result};
 use crate::graph::Graph;
 use crate::passes::{Options, compile};
-use crate::plan::{DeviceKind, Target};
+use crate::plan::Target;
 use crate::runtime::{Device, LoadedPlan};
 
 const MOST_RETRIES: usize = 4;
@@ -17,21 +15,17 @@ impl Device {
     ///
     /// If an allocation fails, because another program has taken the memory, it plans again with a
     /// smaller budget, up to four times, and says so in the plan's
-    /// [warnings](crate::Plan::warnings). The first time that arrays do not fit a GPU, it spends a
-    /// few seconds measuring what keeping them there gains; [`target`](Self::target) has the result
-    /// from then on.
+    /// [warnings](crate::Plan::warnings). The first time that a plan for a GPU works in pieces, it
+    /// spends some milliseconds timing the bus; [`target`](Self::target) has the result from then
+    /// on.
     pub fn prepare(&self, graph: &Graph, target: &Target, options: &Options) -> Result<LoadedPlan> {
         let (mut target, mut notes) = (target.clone(), Vec::new());
         loop {
             let mut plan = compile(graph, &target, options)?;
-            if self.kind() == DeviceKind::Cuda
-                && target.slopes.is_none()
-                && plan.host_arena + plan.scratch > 0
-                && let Some(slopes) = calibrate::slopes(&self.first(), &target)
-            {
-                self.remember(slopes);
-                target.slopes = Some(slopes);
-                continue;
+            if plan.is_tiled() && target.slopes.is_none() {
+                // Both slopes are nearly the same, so the plan need not be made again.
+                target.slopes = self.measure_slopes();
+                plan.target.slopes = target.slopes;
             }
             plan.warnings.extend(notes.iter().cloned());
             let needed = match self.load(&plan) {

@@ -1,0 +1,216 @@
+//! Finds the axis along which each value follows the output's slices, and whether anything ties
+//! those together.
+//!
+//! A volume follows them along its planes, and projections along their rows. A total over that
+//! axis is no tie if only the graph's small outputs need it: each slab then gives its part.
+
+use std::collections::{HashMap, HashSet};
+
+use petgraph::unionfind::UnionFind;
+use slotmap::SecondaryMap;
+
+use crate::data::{SCALAR, elements};
+use crate::geometry::Family;
+use crate::graph::{
+    Access, Block, Boundary, Direction, Node, Op, Program, Statement, Value, loops, steps,
+};
+use crate::plan::Tie;
+
+/// An axis of a value.
+type Axis = (Value, usize);
+
+pub(super) struct Axes {
+    /// For each value that is cut into slabs.
+    pub cut: SecondaryMap<Value, usize>,
+    /// The totals over the cut axis that the other outputs need.
+    pub totals: Vec<Value>,
+    /// The output's slices.
+    pub slices: usize,
+}
+
+/// `is_saved` says that a solver's state must be whole between its iterations.
+pub(super) fn find(program: &mut Program, is_saved: bool) -> Result<Axes, Tie> {
+    separate_constants(program);
+    let shape = |value: Value| program.nodes[value].shape;
+    let outputs = Vec::from_iter(program.outputs.iter().map(|&(_, value)| value));
+    let largest = *outputs.iter().max_by_key(|&&value| elements(shape(value))).expect("checked");
+    let cut = cut_axes(program, (largest, 0))?;
+    let (sliced, others): (Vec<Value>, Vec<Value>) =
+        outputs.into_iter().partition(|&value| cut.contains_key(value));
+    let slices = shape(largest)[0];
+    if slices == 1 || sliced.iter().any(|&value| (cut[value], shape(value)[0]) != (0, slices)) {
+        return Err(Tie::Other);
+    }
+
+    let is_total = |value: &Value| {
+        let node = &program.nodes[*value];
+        matches!(node.op, Op::Reduce(..))
+            && cut.contains_key(node.operands[0])
+            && !cut.contains_key(*value)
+    };
+    let (all, afterwards) = (loops(&program.body), sources(program, others, is_total));
+    let in_loops =
+        HashSet::<Value>::from_iter(all.iter().flat_map(|inner| steps(&inner.body)).copied());
+    let is_needed = |value: &Value| is_total(value) && afterwards.contains(value);
+    let totals = Vec::from_iter(steps(&program.body).into_iter().copied().filter(is_needed));
+    let terms = totals.iter().map(|&total| program.nodes[total].operands[0]);
+    if sources(program, sliced.into_iter().chain(terms), is_total).iter().any(is_total)
+        || totals.iter().any(|total| in_loops.contains(total) || shape(*total)[..2] != [1, 1])
+    {
+        return Err(Tie::Norm);
+    }
+    let is_mixed = |&value: &Value| match &program.nodes[value].op {
+        Op::Shift(shift) => cut.get(value) == Some(&shift.axis),
+        Op::Project(projection) => {
+            cut.contains_key(value) && !matches!(projection.system.family, Family::Slicewise)
+        }
+        _ => false,
+    };
+    if in_loops.iter().any(is_mixed) {
+        return Err(Tie::Neighbours);
+    }
+    for (inner, watch) in all.iter().filter_map(|inner| Some((inner, inner.watch.as_ref()?))) {
+        let ties = [
+            (inner.carries.iter().any(|carry| afterwards.contains(&carry.last)), Tie::Other),
+            (watch.has_condition, Tie::Condition),
+            (!watch.reports.is_empty(), Tie::Reports),
+            (is_saved, Tie::Checkpoints),
+        ];
+        ties.into_iter().find(|&(holds, _)| holds).map_or(Ok(()), |(_, tie)| Err(tie))?;
+    }
+    Ok(Axes { cut, totals, slices })
+}
+
+/// Gives each reader of a constant array its own. A volume of ones may have the shape of the
+/// projections, and must not be cut like them.
+fn separate_constants(program: &mut Program) {
+    fn visit(block: &mut Block<Value>, program: &mut Program) {
+        let own = |program: &mut Program, value: Value| match program.nodes[value].clone() {
+            node @ Node { op: Op::Constant(_), .. } if node.shape != SCALAR => {
+                let copy = program.nodes.insert(node);
+                program.body.push(Statement::Step(copy));
+                copy
+            }
+            _ => value,
+        };
+        for statement in block {
+            match statement {
+                &mut Statement::Step(value) => {
+                    let operands = program.nodes[value].operands.clone();
+                    program.nodes[value].operands =
+                        operands.into_iter().map(|operand| own(program, operand)).collect();
+                }
+                Statement::Loop(inner) => {
+                    inner
+                        .carries
+                        .iter_mut()
+                        .for_each(|carry| carry.initial = own(program, carry.initial));
+                    visit(&mut inner.body, program);
+                }
+            }
+        }
+    }
+    let mut body = std::mem::take(&mut program.body);
+    visit(&mut body, program);
+    program.body.extend(body);
+}
+
+/// All that some values are computed from, up to and with those at which the search `ends`.
+fn sources(
+    program: &Program,
+    roots: impl IntoIterator<Item = Value>,
+    ends: impl Fn(&Value) -> bool,
+) -> HashSet<Value> {
+    let carries = loops(&program.body).into_iter().flat_map(|inner| &inner.carries);
+    let carried: HashMap<Value, [Value; 2]> = carries
+        .flat_map(|carry| [carry.current, carry.last].map(|own| (own, [carry.initial, carry.next])))
+        .collect();
+    let (mut found, mut pending) = (HashSet::new(), Vec::from_iter(roots));
+    while let Some(value) = pending.pop() {
+        if found.insert(value) && !ends(&value) {
+            pending.extend(
+                program.nodes[value]
+                    .operands
+                    .iter()
+                    .chain(carried.get(&value).into_iter().flatten()),
+            );
+        }
+    }
+    found
+}
+
+/// The axes that run along with `root`.
+fn cut_axes(program: &Program, root: Axis) -> Result<SecondaryMap<Value, usize>, Tie> {
+    let (mut links, mut whole) = (Vec::new(), Vec::new());
+    for &value in steps(&program.body) {
+        relate(program, value, &mut links, &mut whole)?;
+    }
+    for carry in loops(&program.body).into_iter().flat_map(|inner| &inner.carries) {
+        for value in [carry.initial, carry.next, carry.last] {
+            links.extend((0..3).map(|axis| [(carry.current, axis), (value, axis)]));
+        }
+    }
+    let numbers: SecondaryMap<Value, usize> = program.nodes.keys().zip(0..).collect();
+    let number = |(value, axis): Axis| 3 * numbers[value] + axis;
+    let is_long = |(value, axis): Axis| program.nodes[value].shape[axis] > 1;
+    let mut classes = UnionFind::new(3 * numbers.len());
+    for [a, b] in links.into_iter().filter(|link| link.iter().copied().all(is_long)) {
+        classes.union(number(a), number(b));
+    }
+    let is_cut = |axis: Axis| classes.equiv(number(axis), number(root));
+    if let Some(&(_, tie)) = whole.iter().find(|&&(axis, _)| is_cut(axis)) {
+        return Err(tie);
+    }
+    let axis_of = |value| match [0, 1, 2].map(|axis| is_cut((value, axis))) {
+        [false, false, false] => None,
+        [true, false, false] => Some(Ok((value, 0))),
+        [false, true, false] => Some(Ok((value, 1))),
+        _ => Some(Err(Tie::Other)),
+    };
+    program.nodes.keys().filter_map(axis_of).collect()
+}
+
+/// Lists the axes that a step links, and those that it needs whole.
+fn relate(
+    program: &Program,
+    value: Value,
+    links: &mut Vec<[Axis; 2]>,
+    whole: &mut Vec<(Axis, Tie)>,
+) -> Result<(), Tie> {
+    let node = &program.nodes[value];
+    match &node.op {
+        Op::Dense(..) | Op::Second(_) => return Err(Tie::Matrix),
+        Op::Project(projection) => {
+            let mut ends = [node.operands[0], value];
+            ends.rotate_left(usize::from(projection.direction != Direction::Forward));
+            let ([volume, rays], system) = (ends, &projection.system);
+            links.push([(volume, 0), (rays, 1)]);
+            whole.extend([(volume, 1), (rays, 0)].map(|axis| (axis, Tie::Other)));
+            if system.grid.shape()[0].min(system.scan.shape()[1]) == 1 {
+                whole.extend([(volume, 0), (rays, 1)].map(|axis| (axis, Tie::Other)));
+            }
+        }
+        _ => {
+            for (index, &operand) in node.operands.iter().enumerate() {
+                for (axis, access) in node.describe().access(index).into_iter().enumerate() {
+                    let pair = [(operand, axis), (value, axis)];
+                    match (access, &node.op) {
+                        (Access::Along(own), _) => links.push([pair[0], (value, own)]),
+                        (Access::Halo(0), _) => links.push(pair),
+                        (Access::Computed, Op::Shift(shift))
+                            if shift.boundary != Boundary::Wrap && node.shape[axis] > 1 =>
+                        {
+                            links.push(pair)
+                        }
+                        // Whether a total ties the slabs depends on who reads it.
+                        (Access::Whole, Op::Reduce(..)) => {}
+                        (Access::Halo(_) | Access::Computed | Access::Whole, _) => {
+                            whole.extend(pair.map(|axis| (axis, Tie::Neighbours)))
+                        }
+                    }
+                }
+            }
+        }
+    }
+    Ok(())
+}
