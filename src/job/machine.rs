@@ -101,8 +101,12 @@ impl Machine {
 
     /// Opens a job's device, and says which it is.
     pub(super) fn for_job(context: &Context<'_>, output: Option<&Path>) -> Result<Self> {
-        Self::new(&context.recipe.given, output)
-            .inspect(|machine| context.events.note(&format!("device: {machine}")))
+        Ok(Self::new(&context.recipe.given, output)?.announced(context))
+    }
+
+    pub(super) fn announced(self, context: &Context<'_>) -> Self {
+        context.events.note(&format!("device: {self}"));
+        self
     }
 
     /// Loads a job's graph, and passes on the plan's warnings.
@@ -118,7 +122,7 @@ impl Machine {
 
     /// Scratch files go on the output's disk by default: the system's temporary folder is often
     /// small, or is itself in memory.
-    fn new(given: &Given, output: Option<&Path>) -> Result<Self> {
+    pub(super) fn new(given: &Given, output: Option<&Path>) -> Result<Self> {
         budgets(given)?;
         let device = match given.get(&DEVICE) {
             None => Device::auto(),

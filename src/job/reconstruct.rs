@@ -2,7 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use ndarray::Array3;
 
@@ -39,7 +41,14 @@ impl Job<'_> {
 
     fn reconstruct(self, output: Option<&Path>) -> Result<Summary> {
         let (file, mut context) = self.begin(Purpose::Reconstruct)?;
-        let job = Reconstruction::new(file, &mut context, Pixels::Read)?;
+        // Opening a GPU takes about as long as finding the center.
+        let given = context.recipe.given.clone();
+        let (job, machine) = thread::scope(|scope| {
+            let machine = scope.spawn(|| Machine::new(&given, output));
+            let job = Reconstruction::new(file, &mut context, Pixels::Read);
+            (job.map(|job| (job, context.began.elapsed())), machine.join())
+        });
+        let (job, opened) = job?;
         let (context, given) = (&context, &context.recipe.given);
 
         let files = array_files(context, output)?;
@@ -56,9 +65,8 @@ impl Job<'_> {
         };
         let (report, trace) = (json(&REPORT)?, json(&PROFILE)?);
         let checkpoints = Checkpoints::open(context, &job.setup.cleaning)?;
-        let opened = context.began.elapsed();
 
-        let machine = Machine::for_job(context, output)?;
+        let machine = machine.unwrap_or_else(|panic| resume_unwind(panic))?.announced(context);
         job.weighting
             .inspect(|weighting| context.events.note(&format!("FBP weights: {weighting}")));
         let buffers =
@@ -80,7 +88,12 @@ impl Job<'_> {
             trace.is_some(),
         )?;
         let ran = context.began.elapsed();
-        let arrays = finish(destinations)?;
+        let (device, plan) = (machine.device().to_string(), loaded.plan().clone());
+        let arrays = thread::scope(|scope| {
+            // Unpinning gigabytes takes about as long as finishing the files.
+            scope.spawn(move || drop((loaded, machine)));
+            finish(destinations)
+        })?;
 
         let mut figures = BTreeMap::new();
         for &(name, meaning) in &job.outputs {
@@ -94,7 +107,7 @@ impl Job<'_> {
         }
         let Timings { waits: [read, write], total, .. } = run.timings;
         let summary = Summary {
-            device: machine.device().to_string(),
+            device,
             algorithm: context.recipe.algorithm()?.name().into(),
             grid: job.grid,
             center_column: job.setup.file.scan().orbit().map(|orbit| orbit.detector.center_column),
@@ -107,7 +120,7 @@ impl Job<'_> {
             preview: output.map(outputs::preview_path),
             files: files.into_iter().map(|(name, path)| (name.into(), path)).collect(),
             arrays,
-            plan: loaded.plan().clone(),
+            plan,
             profile: run.profile,
             read: opened + read,
             compile: compiled - opened,

@@ -36,6 +36,7 @@ impl Picture {
             let mut encoder =
                 png::Encoder::new(File::create(staged.path())?, width as u32, height as u32);
             encoder.set_color(png::ColorType::Grayscale);
+            encoder.set_compression(png::Compression::Fast);
             encoder.add_text_chunk(SIGNATURE.0.into(), SIGNATURE.1.into())?;
             let mut writer = encoder.write_header()?;
             writer.write_image_data(pixels.as_slice().expect("in standard layout"))?;

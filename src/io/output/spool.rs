@@ -51,3 +51,10 @@ impl Spool {
         (&self.files[plane % count], 4 * (plane / count * self.plane + pixel) as u64)
     }
 }
+
+/// The system takes a while to free each file.
+impl Drop for Spool {
+    fn drop(&mut self) {
+        self.files.par_drain(..).for_each(drop);
+    }
+}

@@ -1,6 +1,7 @@
 //! The conveyor's pages, pinned so that a GPU copies them by itself.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use cudarc::driver::{CudaEvent, CudaStream, sys};
 
@@ -8,6 +9,10 @@ use super::During;
 use super::arena::Arena;
 use crate::error::Result;
 use crate::runtime::{Page, Runs};
+
+/// Waking a thread can take a millisecond, so one that waits for a copy spins until that hardly
+/// counts. Then it sleeps, and leaves its core to those that read and write.
+const SPIN: Duration = Duration::from_millis(50);
 
 pub(super) struct PinnedPage {
     memory: Arena,
@@ -30,13 +35,16 @@ impl PinnedPage {
     ) -> Result<()> {
         let [from, to] = if is_fetch { [&self.memory, arena] } else { [arena, &self.memory] };
         let queued = from.send(to, stream, runs);
-        // A thread that spun on the event would take a core from those that write.
         let end = stream.record_event(Some(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC));
         self.copies.push(end.during("recording an event")?);
         queued
     }
 
     fn wait(&mut self) -> Result<()> {
+        let start = Instant::now();
+        while self.copies.iter().any(|end| !end.is_complete()) && start.elapsed() < SPIN {
+            std::thread::yield_now();
+        }
         self.copies.drain(..).try_for_each(|end| end.synchronize()).during("waiting for a copy")
     }
 }
