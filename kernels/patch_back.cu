@@ -30,11 +30,19 @@ INLINE void add_upright(Sums& sums, const Landing& landing, const float* patch, 
 INLINE void add_general(Sums& sums, const Landing& landing, const float* patch, float3 p) {
     const float u = dot(landing.u, p.x, p.y, p.z), v = dot(landing.v, p.x, p.y, p.z),
                 w = dot(landing.w, p.x, p.y, p.z);
+    // If the detector is only rolled, the whole line is magnified alike and lands in even steps.
+    const float common = CONE ? reciprocal(w) : 1.0f;
+    const float2 first = {fmaf(u, common, MID_COLUMN - landing.bounds.line),
+                          fmaf(v, common, MID_ROW - landing.bounds.first)};
 #pragma unroll
     for (int k = 0; k < DEPTH; ++k) {
-        const float scale = CONE ? fast_reciprocal(fmaf(k, landing.w.z, w)) : 1.0f;
-        const float column = fmaf(fmaf(k, landing.u.z, u), scale, MID_COLUMN - landing.bounds.line),
-                    row = fmaf(fmaf(k, landing.v.z, v), scale, MID_ROW - landing.bounds.first);
+        const float scale = TILTED ? fast_reciprocal(fmaf(k, landing.w.z, w)) : common;
+        const float column =
+            TILTED ? fmaf(fmaf(k, landing.u.z, u), scale, MID_COLUMN - landing.bounds.line)
+                   : fmaf(k, landing.u.z * common, first.x);
+        const float row = TILTED
+                              ? fmaf(fmaf(k, landing.v.z, v), scale, MID_ROW - landing.bounds.first)
+                              : fmaf(k, landing.v.z * common, first.y);
         const Floor left(column), below(row);
         const float* cell = patch + left.index * PATCH_PITCH + below.index;
         sums.values[k] += (WEIGHTED ? scale * scale : 1.0f) *

@@ -2,7 +2,7 @@
 
 use super::{RAYS, Sizes, THREADS, blocks};
 use crate::codegen::{Instance, kernel_file};
-use crate::geometry::{Family, Spacing, System};
+use crate::geometry::{Family, LoweredView, Spacing, System};
 use crate::graph::Direction;
 
 const PATCH: &str = kernel_file!("patch.cuh");
@@ -146,6 +146,10 @@ pub(super) fn gather(
             margins,
         );
         let instance = with_steps(instance?, spacing.rows_per_voxel, spacing.voxels_per_row);
+        // Whether the magnification changes along a thread's voxels by more than `f32` can show.
+        let is_tilted =
+            |view: &LoweredView| depth as f32 * view.w[2].abs() > 1e-8 * view.w[3].abs();
+        let instance = instance.flag("TILTED", system.views.iter().any(is_tilted));
         Some(instance.flag("UPRIGHT", upright).int("TAPS", rows as usize))
     })
 }

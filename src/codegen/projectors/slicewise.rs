@@ -46,13 +46,10 @@ pub(super) fn gather(sizes: Sizes, system: &System, direction: Direction) -> Ins
     let ([pack, lanes], span) = (packs(sizes.domain[0]), span(side as f64));
     let packs = sizes.domain[0].div_ceil(pack * lanes).min(if side > 1 { 4 } else { 1 });
     let blocks = blocks(sizes.domain, [lanes * pack * packs, THREADS / lanes / 8 * side, 8 * side]);
-    Instance::new(
-        &[RAYS, kernel_file!("slicewise_gather.cu")],
-        THREADS,
-        if packs > 1 { 2 } else { 4 },
-        blocks,
-    )
-    .ints(["PACK", "PACKS", "LANES", "SIDE"], [pack, packs, lanes, side])
-    .ints(["SPAN", "UNROLL"], [span, span.min(WIDEST_SPAN)])
-    .float("REACH", reach)
+    // Each pack's sums take registers, which limit the blocks on a multiprocessor.
+    let resident = [4, 3, 2, 2][packs - 1];
+    Instance::new(&[RAYS, kernel_file!("slicewise_gather.cu")], THREADS, resident, blocks)
+        .ints(["PACK", "PACKS", "LANES", "SIDE"], [pack, packs, lanes, side])
+        .ints(["SPAN", "UNROLL"], [span, span.min(WIDEST_SPAN)])
+        .float("REACH", reach)
 }
