@@ -147,7 +147,7 @@ fn main() -> Result<()> {
     if !jobs.is_empty() {
         let workload = Workload::new(&device, 1024)?;
         for job in jobs {
-            let resident = workload.run(job, None, &plain)?;
+            let resident = workload.run(job, None, &plain.clone().disable_pass("slab"))?;
             report(&format!("cone-1024 {job}"), &resident, &resident);
             for streams in [1, 3] {
                 let quarter = resident.plan.peak_device_bytes() / 4;

@@ -15,27 +15,31 @@ const HAIR: f64 = 1.0 / 64.0;
 
 /// Those of `count` cells that interpolation touches between some positions, which count from the
 /// middle.
-fn touched(positions: impl Iterator<Item = f64>, count: usize) -> Range<usize> {
-    let (low, high) = positions
-        .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), at| (low.min(at), high.max(at)));
-    let cell = |position: f64| ((position + middle(count)).floor() as usize).min(count);
+fn touched(positions: [[f64; 2]; 4], count: usize) -> Range<usize> {
+    let all = positions.as_flattened().iter();
+    let low = all.clone().fold(f64::INFINITY, |low, &at| if at < low { at } else { low });
+    let high = all.fold(f64::NEG_INFINITY, |high, &at| if at > high { at } else { high });
+    // The cast rounds down, and stops at zero.
+    let cell = |position: f64| ((position + middle(count)) as usize).min(count);
     cell(low - HAIR)..cell(high + HAIR + 2.0)
 }
 
 /// The least range around some others.
 pub(crate) fn hull(ranges: impl IntoIterator<Item = impl Borrow<Range<usize>>>) -> Range<usize> {
-    let ranges =
-        ranges.into_iter().map(|range| range.borrow().clone()).filter(|range| !range.is_empty());
-    ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
+    let ranges = ranges.into_iter().filter(|range| !range.borrow().is_empty());
+    let (start, end) = ranges.fold((usize::MAX, 0), |(start, end), range| {
+        (range.borrow().start.min(start), range.borrow().end.max(end))
+    });
+    start.min(end)..end
 }
 
 impl System {
     /// The volume's four edges along z. A ray touches voxels one step away, so they are that far
     /// out.
-    fn edges(&self) -> impl Iterator<Item = DVec4> + use<> {
+    fn edges(&self) -> [DVec4; 4] {
         let half = (self.grid.counts() + 1.0) / 2.0;
         let signs = [(-1.0, -1.0), (-1.0, 1.0), (1.0, -1.0), (1.0, 1.0)];
-        signs.into_iter().map(move |(x, y)| DVec4::new(x * half.x, y * half.y, 0.0, 1.0))
+        signs.map(|(x, y)| DVec4::new(x * half.x, y * half.y, 0.0, 1.0))
     }
 
     /// The rows of a view that a backprojection or the adjoint reads for these slices.
@@ -46,8 +50,8 @@ impl System {
         let (v, w) = (widen(self.views[view].v), widen(self.views[view].w));
         let ends = [slices.start as f64 - 1.0, slices.end as f64]
             .map(|z| DVec4::Z * (z - middle(self.grid.shape()[0])));
-        let corners = self.edges().flat_map(|edge| ends.map(|end| edge + end));
-        touched(corners.map(|corner| v.dot(corner) / w.dot(corner)), self.scan.shape()[1])
+        let row = |corner: DVec4| v.dot(corner) / w.dot(corner);
+        touched(self.edges().map(|edge| ends.map(|end| row(edge + end))), self.scan.shape()[1])
     }
 
     /// The slices that the forward projection reads for these rows of a view.
@@ -66,10 +70,7 @@ impl System {
         if !rises(1.0) && !rises(-1.0) {
             return 0..slices;
         }
-        touched(
-            self.edges().flat_map(|edge| planes.map(|plane| -plane.dot(edge) / plane.z)),
-            slices,
-        )
+        touched(self.edges().map(|edge| planes.map(|plane| -plane.dot(edge) / plane.z)), slices)
     }
 
     /// How far the middle of a tile of so many slices and rows lies from that of the whole, if the

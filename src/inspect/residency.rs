@@ -54,9 +54,7 @@ impl<'a> Residency<'a> {
             .map(|(bytes, place)| format!(", {} {place}", Bytes(*bytes)));
         let mut text = format!(
             "; {}{}, moving {} each {}",
-            plan.slabs.map_or("in tiles".into(), |[count, slices]| format!(
-                "slab by slab, {count} of {slices} slices"
-            )),
+            plan.slabs.map_or("in tiles".into(), |slabs| slabs.to_string()),
             String::from_iter(places),
             Bytes(missed as u64),
             self.per
@@ -89,11 +87,12 @@ impl<'a> Residency<'a> {
     pub fn json(&self) -> Json {
         let moved = |traffic: Traffic| {
             json!({"within_devices": traffic.local as u64, "between_devices": traffic.peer as u64,
-                "host": traffic.host as u64, "scratch": traffic.scratch as u64})
+                "host": traffic.host as u64, "scratch": traffic.scratch as u64, "in_place": traffic.viewed as u64})
         };
         let mut figures = json!({"per": self.per, "moved_bytes": moved(self.traffic()), "slopes_measured": self.plan.target.slopes.is_some()});
-        figures["slabs"] =
-            json!(self.plan.slabs.map(|[count, slices]| json!({"count": count, "slices": slices})));
+        figures["slabs"] = json!(self.plan.slabs.map(
+            |slabs| json!({"count": slabs.count, "slices": slabs.thickness, "passes": slabs.passes})
+        ));
         figures["tied_because"] = json!(self.tie());
         for kind in Kind::ALL {
             let (bytes, traffic) = self.cache(kind);
@@ -120,12 +119,12 @@ impl fmt::Display for Residency<'_> {
                 1e3 * slope * f64::from(1 << 30)
             )?;
         }
-        let Traffic { local, peer, host, scratch } = self.traffic();
-        let [local, peer, host, scratch] =
-            [local, peer, host, scratch].map(|bytes| Bytes(bytes as u64));
+        let Traffic { viewed, local, peer, host, scratch } = self.traffic();
+        let [viewed, local, peer, host, scratch] =
+            [viewed, local, peer, host, scratch].map(|bytes| Bytes(bytes as u64));
         writeln!(
             f,
-            "each {} moves {host} to and from the host, {scratch} to and from scratch, {peer} between devices and {local} within them",
+            "each {} moves {host} to and from the host, {scratch} to and from scratch, {peer} between devices and {local} within them, and uses {viewed} in place",
             self.per
         )
     }

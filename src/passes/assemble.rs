@@ -102,7 +102,7 @@ impl Assembler {
         };
         let chunks = (0..planes).step_by(each).map(chunk).collect();
         self.plan.arrays.insert(value, Array { layout, buffer: self.plan.buffers.len() });
-        self.plan.buffers.push(Buffer { chunks, life, kind });
+        self.plan.buffers.push(Buffer { chunks, life, kind, views: Vec::new() });
     }
 }
 

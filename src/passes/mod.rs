@@ -29,6 +29,7 @@ mod stages;
 mod streams;
 mod tile;
 mod transpose;
+mod views;
 
 pub use options::Options;
 
@@ -173,7 +174,7 @@ impl<'a> Compiler<'a> {
     /// Of the thicknesses that fit, the plan with the fastest, and its usual time on one stream.
     fn slabs(&mut self) -> Result<Option<(f64, Assembler)>, Tie> {
         /// Thinner slabs are tried until this many in a row are no faster.
-        const PATIENCE: usize = 3;
+        const PATIENCE: usize = 5;
         if !self.options.runs("slab") {
             return Ok(None);
         }
@@ -201,7 +202,7 @@ impl<'a> Compiler<'a> {
                 misses += 1;
             }
         }
-        let Some((seconds, thickness, mut serial)) = best else { return Ok(None) };
+        let (seconds, thickness, mut serial) = best.ok_or(Tie::Memory)?;
         let streams = self.options.streams;
         let overlapped = plan(thickness, streams.max(2))
             .filter(|slabs| slabs.plan.streams() > 1 && slabs.plan.peak_device_bytes() <= budget);
@@ -245,6 +246,7 @@ impl<'a> Compiler<'a> {
     /// Places the whole arrays of a plan in slabs or tiles.
     fn finish(&self, Assembler { mut plan, reserved, .. }: Assembler) -> Result<Plan> {
         residency::run(&mut plan, reserved, &self.budgets, self.options);
+        views::run(&mut plan);
         // Such plans run for long, so the checker's time is well spent.
         plan.check()?;
         if plan.arenas.iter().zip(&self.budgets).any(|(arena, budget)| arena > budget) {

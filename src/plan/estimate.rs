@@ -44,7 +44,7 @@ impl Plan {
         let files = bound.map(|&(_, shape)| 4.0 * elements(shape) as f64).sum::<f64>() / FILES;
         let device = if overlaps && self.is_tiled() { kernels.max(bus) } else { kernels + bus };
         // Only the first slab's reading and the last one's writing have the host to themselves.
-        let alone = files / self.slabs.map_or(1, |[count, _]| count / self.arenas.len()) as f64;
+        let alone = files / self.slab_trips() as f64;
         alone + scratch + device.max(files - alone)
     }
 
@@ -122,12 +122,15 @@ impl Plan {
 fn work(kernel: &Kernel) -> f64 {
     let Core::Project(project) = &kernel.core else { return kernel.work() };
     let speed = match project.projection.system.family {
-        Family::Slicewise => 1.8,
+        Family::Slicewise => 1.7,
         Family::Upright(_) => 1.1,
         Family::General => 0.55,
     };
-    // A line along z is made in stretches of 32, and its weights cost as much as 8 more elements.
-    let line = kernel.domain[usize::from(project.projection.direction == Direction::Forward)];
-    let paid = line.next_multiple_of(line.next_power_of_two().min(32)) + 8;
-    kernel.work() * paid as f64 / line as f64 / speed
+    // A line along z is made in stretches of 32, which share their weights. A slicewise
+    // backprojection takes four at once.
+    let is_forward = project.projection.direction == Direction::Forward;
+    let line = kernel.domain[usize::from(is_forward)];
+    let is_deep = matches!(project.projection.system.family, Family::Slicewise) && !is_forward;
+    let stretch = line.next_power_of_two().min(if is_deep { 128 } else { 32 });
+    kernel.work() * (line.next_multiple_of(stretch) + 8) as f64 / line as f64 / speed
 }

@@ -24,6 +24,9 @@ pub(crate) struct Buffer {
     pub life: [usize; 2],
     /// Which cache keeps its chunks on a device, if it is a large array that is worked on in tiles.
     pub kind: Option<Kind>,
+    /// If it is a tile's: for each trip, the offset of the part of a whole array that stands in for
+    /// it, if any does. It is empty if none ever does.
+    pub views: Vec<Option<u64>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +72,7 @@ impl Buffer {
     /// One chunk on a device.
     pub fn whole(device: usize, offset: u64, bytes: u64, life: [usize; 2]) -> Self {
         let at = Address { space: Space::Device(device), offset };
-        Self { chunks: vec![Chunk { at, bytes }], life, kind: None }
+        Self { chunks: vec![Chunk { at, bytes }], life, kind: None, views: Vec::new() }
     }
 
     pub fn bytes(&self) -> u64 {

@@ -9,8 +9,8 @@ mod formula;
 mod kernel;
 mod layout;
 mod memory;
+mod slabs;
 mod target;
-mod tie;
 mod tiles;
 mod traffic;
 mod workspace;
@@ -23,9 +23,9 @@ pub(crate) use estimate::Estimate;
 pub(crate) use kernel::{Call, Core, Expr, Kernel, Output, Project, Site, Stored, Subset};
 pub(crate) use layout::Layout;
 pub(crate) use memory::{ALIGNMENT, Address, Array, Buffer, Chunk, Kind, Space, most_alive};
+pub(crate) use slabs::{Slabs, Tie};
 pub(crate) use target::Slopes;
 pub use target::{DeviceKind, Target};
-pub(crate) use tie::Tie;
 pub(crate) use tiles::{Piece, Place, Selection, TileRegion, Transfer, Trip, Whole, unroll};
 pub(crate) use traffic::Traffic;
 pub(crate) use workspace::MOST_FAER_THREADS;
@@ -52,8 +52,8 @@ pub struct Plan {
     pub(crate) stream_cost: u64,
     /// Whether several streams would let its tiles' copies run beside their kernels.
     pub(crate) can_overlap: bool,
-    /// If it goes slab by slab: how many those are, and how many slices each has.
-    pub(crate) slabs: Option<[usize; 2]>,
+    /// If it goes slab by slab.
+    pub(crate) slabs: Option<Slabs>,
     /// Or else why it does not, if it is in tiles.
     pub(crate) tie: Option<Tie>,
     /// The graph as text after each pass, if that was asked for.
@@ -272,6 +272,14 @@ impl Plan {
     /// The start of an array that is in one chunk.
     pub(crate) fn address(&self, value: Value) -> Address {
         self.buffer(value).chunks[0].at
+    }
+
+    /// Where a step finds an array for one of its tiles: in a view, or else in its buffer.
+    pub(crate) fn address_for(&self, value: Value, step: &Step, tile: usize) -> Address {
+        let (views, own) = (&self.buffer(value).views, self.address(value));
+        // The step may be in a deeper loop than the copy.
+        let view = views.get(tile * views.len() / step.tile_count()).copied().flatten();
+        Address { offset: view.unwrap_or(own.offset), ..own }
     }
 
     pub(crate) fn offset(&self, value: Value) -> u64 {

@@ -12,7 +12,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Layout, Plan, Step};
+use super::{Layout, Plan, Space, Step};
 use crate::data::{Element, Region, Shape};
 use crate::geometry::Subsets;
 use crate::graph::{Loop, Shared, Statement, Value};
@@ -162,6 +162,27 @@ impl Transfer {
             within += run;
         }
         pieces
+    }
+
+    /// The offset at which a device has all of one tile already, as the tile would hold it.
+    pub fn in_place(&self, plan: &Plan, device: usize, tile: usize) -> Option<u64> {
+        /// That of the widest load.
+        const ALIGNED: u64 = 16;
+        let ([planes, rows, _], chunks) =
+            (plan.layout(self.tile).shape, &plan.buffer(self.array()?).chunks);
+        let is_whole = self.regions[tile].count == [planes, rows] && !self.is_ring;
+        if !is_whole || self.selection.is_some() || planes > 1 && rows < self.shape[1] {
+            return None;
+        }
+        let start = |piece: &Piece| {
+            let Place::Chunk(number) = piece.place else { return None };
+            let at = Some(chunks[number].at).filter(|at| at.space == Space::Device(device))?;
+            (at.offset + self.offset_of(piece.region))
+                .checked_sub(piece.within[0] as u64 * self.plane_bytes())
+        };
+        let pieces = self.pieces(plan, tile, 0);
+        let first = start(&pieces[0]).filter(|first| first % ALIGNED == 0)?;
+        pieces.iter().all(|piece| start(piece) == Some(first)).then_some(first)
     }
 
     /// The runs of rows that it copies for one tile, each with its first row in the tile.

@@ -11,6 +11,8 @@ pub(crate) struct Flow<'a> {
     pub step: &'a Step,
     /// Its buffer and its number there, unless the piece is an input's or an output's.
     pub chunk: Option<[usize; 2]>,
+    /// Whether its tiles are views of it, so that nothing is copied.
+    pub is_view: bool,
     pub copies: f64,
     pub bytes: f64,
 }
@@ -18,6 +20,8 @@ pub(crate) struct Flow<'a> {
 /// Bytes moved to and from tiles.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Traffic {
+    /// Used where they lie.
+    pub viewed: f64,
     /// Within the tile's own device.
     pub local: f64,
     /// Between two devices.
@@ -30,7 +34,8 @@ pub(crate) struct Traffic {
 impl Traffic {
     /// The share that stays on the devices.
     pub fn hit_rate(&self) -> f64 {
-        (self.local + self.peer) / (self.local + self.peer + self.missed()).max(1.0)
+        let hits = self.viewed + self.local + self.peer;
+        hits / (hits + self.missed()).max(1.0)
     }
 
     pub fn missed(&self) -> f64 {
@@ -39,6 +44,14 @@ impl Traffic {
 }
 
 impl Plan {
+    /// Whether a copy finds one of its tiles in place.
+    pub(crate) fn is_view(&self, step: &Step, tile: usize) -> bool {
+        step.action.transfer().is_some_and(|transfer| {
+            let view = self.buffer(transfer.tile).views.get(tile).copied().flatten();
+            view.is_some() && view == transfer.in_place(self, step.device, tile)
+        })
+    }
+
     /// Visits what a block copies if it runs so many times.
     pub(crate) fn flows<'a>(
         &self,
@@ -66,12 +79,13 @@ impl Plan {
             for (tile, region) in transfer.regions.iter().enumerate() {
                 let planes = [region.origin[0] + region.skip[0], region.count[0]];
                 if region.count[1] > 0 {
-                    let (_, tiles, rows) = alike.entry(planes).or_insert((tile, 0.0, 0.0));
+                    let (_, tiles, rows) =
+                        alike.entry((planes, self.is_view(step, tile))).or_insert((tile, 0.0, 0.0));
                     (*tiles, *rows) = (*tiles + 1.0, *rows + region.count[1] as f64);
                 }
             }
-            for (&(tile, tiles, rows), trip) in
-                alike.values().flat_map(|alike| (0..trips).map(move |trip| (alike, trip)))
+            for ((&(_, is_view), &(tile, tiles, rows)), trip) in
+                alike.iter().flat_map(|alike| (0..trips).map(move |trip| (alike, trip)))
             {
                 let scale = copies * rows / transfer.regions[tile].count[1] as f64;
                 for piece in transfer.pieces(self, tile, trip) {
@@ -81,7 +95,13 @@ impl Plan {
                         Place::Nowhere => continue,
                     };
                     let bytes = (elements(piece.region.shape) * transfer.element.bytes()) as f64;
-                    visit(Flow { step, chunk, copies: copies * tiles, bytes: scale * bytes });
+                    visit(Flow {
+                        step,
+                        chunk,
+                        is_view,
+                        copies: copies * tiles,
+                        bytes: scale * bytes,
+                    });
                 }
             }
         }
@@ -98,6 +118,7 @@ impl Plan {
             let space =
                 flow.chunk.map(|[buffer, number]| self.buffers[buffer].chunks[number].at.space);
             let sum = match space {
+                _ if flow.is_view => &mut traffic.viewed,
                 Some(Space::Device(device)) if device == flow.step.device => &mut traffic.local,
                 Some(Space::Device(_)) => &mut traffic.peer,
                 Some(Space::Host) | None => &mut traffic.host,

@@ -37,7 +37,8 @@ impl<'a> Walk<'a, '_> {
         transfer: &'a Transfer,
         tile: usize,
     ) -> Result<()> {
-        let (start, row_bytes) = (self.plan.address(transfer.tile), transfer.row_bytes());
+        let (start, row_bytes) =
+            (self.plan.address_for(transfer.tile, step, tile), transfer.row_bytes());
         let pitch = self.plan.layout(transfer.tile).shape[1] as u64 * row_bytes;
         for piece in self.pieces(transfer, tile) {
             let [planes, rows, _] = piece.region.shape.map(|extent| extent as u64);
@@ -52,7 +53,11 @@ impl<'a> Walk<'a, '_> {
             };
             match self.end(step, transfer, piece) {
                 End::Arena(at) => {
-                    self.backend.copy(step, runs(0, planes, (at, transfer.plane_bytes())))?
+                    let runs = runs(0, planes, (at, transfer.plane_bytes()));
+                    // A view is where it belongs already.
+                    if runs.from.0 != runs.to.0 {
+                        self.backend.copy(step, runs)?;
+                    }
                 }
                 End::Zeros => {
                     self.backend.clear(step, start.offset + plane * pitch, planes * pitch)?

@@ -126,7 +126,7 @@ impl<'a> Walk<'a, '_> {
 
     /// The work of one trip of a loop.
     pub(super) fn work(&self, inner: &Loop<Step>) -> f64 {
-        let slabs = self.plan.slabs.map_or(1, |[count, _]| count / self.plan.arenas.len());
+        let slabs = self.plan.slab_trips();
         total(&inner.body, Kernel::work) / slabs as f64
     }
 

@@ -77,10 +77,7 @@ impl<'a> Walk<'a, '_> {
         let addresses = Vec::from_iter(scalars.map(|carry| self.plan.address(carry.current)));
         let (state, work) = (&inner.carries[..watch.state], self.work(inner));
         // An iteration is finished when the last slab has had it.
-        let is_told = self
-            .plan
-            .slabs
-            .is_none_or(|[count, _]| self.slab + 1 == count / self.plan.arenas.len());
+        let is_told = self.slab + 1 == self.plan.slab_trips();
 
         let resumed = self.bindings.resume.take_if(|saved| saved.identity.number == watch.number);
         let mut done = resumed.map_or(0, |saved| saved.iteration);

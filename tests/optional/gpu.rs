@@ -229,11 +229,8 @@ pub fn slopes_are_measured_once_and_kept() {
     };
     let plan = "plan --device auto --memory-budget 256MiB";
     assert!(run(plan).contains("ms/GiB, assumed"));
-    // Other tests share the GPU, and a line that does not rise is not kept.
-    assert!((0..5).any(|_| {
-        run("reconstruct -o x.npy --overwrite --memory-budget 256MiB");
-        run(plan).contains("ms/GiB, measured")
-    }));
+    run("reconstruct -o x.npy --memory-budget 256MiB");
+    assert!(run(plan).contains("ms/GiB, measured"));
 }
 
 pub fn a_kernel_cache_that_cannot_be_written_gets_a_warning() {

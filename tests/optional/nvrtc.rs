@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
 use rayon::prelude::*;
 use sinograph::algorithms::{AsdPocs, Metric, Problem, Sart, correct};
-use sinograph::{Boundary, Device, DeviceKind, Graph, Options, Precision, Target, compile};
+use sinograph::{
+    Boundary, Device, DeviceKind, Graph, Job, Options, Precision, Recipe, Target, compile,
+};
 
 use crate::support::geometries::{all, cone, cubes, parallel};
-use crate::support::{add_fbp, plan_of};
+use crate::support::{add_fbp, half_turn_folder, noise, plan_of, save_counts};
 
 pub fn is_available() -> bool {
     Device::cuda_libraries()
@@ -60,6 +62,17 @@ pub fn every_kind_of_kernel_compiles() {
     // And in ragged tiles.
     let target = Target::new(DeviceKind::Cuda, 0).with_budgets([30 << 10, 19 << 10]);
     sources.extend(compile(&g, &target, &Options::default()).unwrap().cuda_sources());
+
+    // And slab by slab, from counts.
+    let folder = half_turn_folder(&noise([40, 30, 20], 1));
+    save_counts(folder.path().join("b.npy"), &noise([40, 30, 20], 1).mapv(|number| 9.0 + number));
+    let options =
+        [("device", "cuda"), ("memory_budget", "60KiB"), ("white_level", "10"), ("mend", "0.2")];
+    let recipe =
+        options.iter().try_fold(Recipe::new(), |recipe, (name, text)| recipe.with(name, text));
+    let plan = Job::open(folder.path(), &recipe.unwrap()).unwrap().plan().unwrap();
+    assert!(plan.summary().contains("slab by slab,") && plan.to_string().contains("of u16"));
+    sources.extend(plan.cuda_sources());
 
     for (precision, rows) in [(Precision::F32, 1), (Precision::F64, 3)] {
         let g = Graph::new();

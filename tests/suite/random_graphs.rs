@@ -201,8 +201,11 @@ fn random_graph(shape: [usize; 3], recipes: &[Recipe]) -> Graph {
 
 /// Every combination of the optional passes that a plan without tiles has.
 fn settings() -> Vec<Options> {
-    let passes =
-        Vec::from_iter(Options::OPTIONAL_PASSES.iter().filter(|name| !name.starts_with("cache")));
+    let passes = Vec::from_iter(
+        Options::OPTIONAL_PASSES
+            .iter()
+            .filter(|&&name| !name.starts_with("cache") && name != "slab"),
+    );
     let setting = |bits: usize| {
         let disabled = passes.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);
         disabled.fold(Options::default(), |options, (_, name)| options.disable_pass(name))

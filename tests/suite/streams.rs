@@ -174,7 +174,7 @@ fn streams_cost_memory_and_give_way_to_a_budget() {
             (plan.streams(), plan.stream_cost_bytes()),
             (streams, plan.peak_device_bytes() - serial)
         );
-        assert!(plan.summary().ends_with("more than on one stream"));
+        assert!(plan.summary().contains("more than on one stream;"));
         plan = within(plan.peak_device_bytes() - 1).unwrap();
     }
     assert_eq!(

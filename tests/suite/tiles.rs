@@ -218,7 +218,7 @@ fn tiles_are_rolled_loops_whose_waits_reach_back() {
     crate::snapshot("sirt_in_tiles", few);
 }
 
-/// The thinnest tiles would need gigabytes to describe.
+/// Its tiles share one table of views, which leaves the host room for the arrays.
 #[test]
 fn the_least_budget_of_a_large_scan_makes_a_plan_of_modest_size() {
     let g = graph_of(&cone([1024; 3]), &cubes([1024; 3], 1.0), [1024; 3], &|a, x| a.forward(x));
@@ -246,4 +246,16 @@ fn devices_exchange_only_halos_of_a_volume_that_they_hold_between_them() {
     let (moved, plane) = (&parse(&plan.to_json())["residency"]["moved_bytes"], 4 * 64 * 64);
 
     assert_eq!([&moved["between_devices"], &moved["host"]], [4 * plane, 0]);
+}
+
+#[test]
+fn a_tile_that_is_on_its_device_is_not_copied() {
+    let g = Graph::new();
+    g.output("x", g.repeat(5, g.input("x", [96, 64, 64]), |x| x.sin() / x.maximum()));
+    let inputs = [("x", &noise([96, 64, 64], 1))];
+    let plan = compare(&g, &target(&[u64::MAX; 3]), 1, &inputs, &evaluate(&g, &inputs), "views");
+    let moved = &parse(&plan.to_json())["residency"]["moved_bytes"];
+    // An iteration reads the volume twice and writes it once. Only the totals are copied.
+    let bytes = |key: &str| moved[key].as_u64().unwrap();
+    assert!(bytes("in_place") >= 3 * 4 * 96 * 64 * 64 && bytes("within_devices") < 100, "{plan}");
 }

@@ -152,6 +152,14 @@ pub fn save(path: impl AsRef<Path>, array: &Array3<f32>) {
     file.finish().unwrap();
 }
 
+/// As `u16`, rounded, with no scale.
+pub fn save_counts(path: impl AsRef<Path>, array: &Array3<f32>) {
+    let file = OutputFile::create(path, array.dim().into(), true).unwrap();
+    let mut file = file.with_u16(Some([0.0, 65535.0])).unwrap();
+    file.write(Region::new([0; 3], array.dim().into()), array.view()).unwrap();
+    file.finish().unwrap();
+}
+
 /// A folder with these line integrals, as a parallel beam's half turn with unit pixels.
 pub fn half_turn_folder(b: &Array3<f32>) -> tempfile::TempDir {
     let (folder, step) = (tempfile::tempdir().unwrap(), 180.0 / b.dim().0 as f64);

@@ -4,14 +4,14 @@
 //! moved from the kernel's window to the whole, goes through the graph's own shifts, and is moved
 //! into the operand's window.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use slotmap::SlotMap;
 
-use super::Slab;
 use super::windows::{Window, Windows, crossing};
+use super::{Slab, WholeArrays};
 use crate::graph::{Boundary, Direction, Shared, Statement, Value, loops, map_steps, steps};
 use crate::passes::draft::{Draft, reads, reduction};
 use crate::passes::moves::{self, TERMS, VIEW, mask, moved};
@@ -23,7 +23,7 @@ pub(super) fn run(
     slab: &Slab<'_>,
     windows: &Windows<'_>,
     slabs: &[usize],
-    arrays: &HashMap<Value, (Value, Layout)>,
+    arrays: &WholeArrays,
 ) -> Draft {
     let Draft { body, layouts, .. } = slab.draft.clone();
     let mut cutter = Cutter { slab, windows, slabs, arrays, layouts, rings: HashSet::new() };
@@ -65,7 +65,7 @@ struct Cutter<'a> {
     slab: &'a Slab<'a>,
     windows: &'a Windows<'a>,
     slabs: &'a [usize],
-    arrays: &'a HashMap<Value, (Value, Layout)>,
+    arrays: &'a WholeArrays,
     layouts: SlotMap<Value, Layout>,
     /// The inputs that keep their rows from one slab to the next.
     rings: HashSet<Value>,
@@ -111,7 +111,9 @@ impl Cutter<'_> {
 
     fn fetch(&self, mut fetch: Transfer) -> Transfer {
         if self.slab.axis(fetch.tile).is_none() {
-            return fetch;
+            // Only the parts of a total stay in the loop, and every slab fetches all of them.
+            let trips = fetch.array().map_or(1, |_| self.slabs.len());
+            return Transfer { regions: fetch.regions.repeat(trips).into(), ..fetch };
         }
         if let Some(&(array, _)) = self.arrays.get(&self.slab.draft.sources[fetch.tile]) {
             fetch.whole = Whole::Array(array);
@@ -129,7 +131,7 @@ impl Cutter<'_> {
 
     fn store(&self, store: Transfer) -> Transfer {
         if self.slab.axis(store.tile).is_some() {
-            return self.parts(store, self.pick(&self.windows.own));
+            return self.parts(store, self.pick(self.windows.own));
         }
         let (array, layout) = self.arrays[&self.slab.draft.sources[store.tile]];
         let region = |&slab: &usize| TileRegion { origin: [slab, 0], skip: [0; 2], count: [1; 2] };

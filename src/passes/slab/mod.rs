@@ -4,15 +4,16 @@
 //! array, and `cut` shrinks the draft to that. The usual passes then treat it like any graph that
 //! fits, inside one loop over the slabs. Several devices take the slabs in turn.
 //!
-//! Two short nests may stand around that loop. One before it decodes an input whose files cannot
-//! be read a few rows at a time. One after it adds up the slabs' parts of each total, and makes the
-//! outputs that need those.
+//! A total over all slices that the slabs need, such as the level that MLEM starts from, takes a
+//! pass of its own first. Two short nests may stand around the passes. One before them decodes an
+//! input whose files cannot be read a few rows at a time. One after them makes the outputs that are
+//! not cut.
 
 mod cut;
 mod ties;
 mod windows;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use slotmap::SlotMap;
 
@@ -20,10 +21,12 @@ use super::assemble::{self, Assembler};
 use super::backend::{Lowered, lower};
 use super::draft::Draft;
 use super::stages::Stages;
-use super::{RESIDENT, fuse, siblings, simplify};
+use super::{RESIDENT, fuse, simplify};
 use crate::geometry::Family;
 use crate::graph::{Level, Loop, Node, Op, Program, Statement, Value, loops, steps, steps_mut};
-use crate::plan::{Action, Kernel, Kind, Layout, Plan, Stored, Tie, TileRegion, Transfer, Whole};
+use crate::plan::{
+    Action, DeviceKind, Kernel, Kind, Layout, Plan, Slabs, Stored, Tie, TileRegion, Transfer, Whole,
+};
 use ties::Axes;
 use windows::Windows;
 
@@ -35,15 +38,16 @@ const MOST_CROSSED_SLABS: usize = 64;
 /// An input is decoded in runs of images of about this many bytes, if the slabs take as much.
 const DECODED_AT_ONCE: u64 = 256 << 20;
 
+/// For some of the graph's values, a whole array and its layout.
+type WholeArrays = BTreeMap<Value, (Value, Layout)>;
+
 /// A graph whose slices nothing ties together.
 pub(super) struct Untied {
     program: Program,
-    /// The same with only the outputs that are cut, and the totals as further ones.
-    main: Program,
     axes: Axes,
 }
 
-/// A draft of the main program.
+/// The draft of one pass, before it is cut.
 struct Slab<'a> {
     draft: Draft,
     program: &'a Program,
@@ -64,7 +68,10 @@ impl Slab<'_> {
     }
 
     fn is_total(&self, array: Value) -> bool {
-        self.draft.sources.get(array).is_some_and(|source| self.axes.totals.contains(source))
+        self.draft
+            .sources
+            .get(array)
+            .is_some_and(|source| self.axes.passes.concat().contains(source))
     }
 }
 
@@ -72,17 +79,13 @@ impl Untied {
     pub fn new(mut program: Program, is_saved: bool) -> Result<Self, Tie> {
         simplify::drop_unused(&mut program);
         let axes = ties::find(&mut program, is_saved)?;
-        let mut main = program.clone();
-        main.outputs.retain(|&(_, value)| axes.cut.contains_key(value));
-        main.outputs.extend(axes.totals.iter().map(|&total| (String::new(), total)));
-        simplify::drop_unused(&mut main);
-        Ok(Self { program, main, axes })
+        Ok(Self { program, axes })
     }
 
     /// The slabs' thicknesses to try, from the thickest down.
     pub fn thicknesses(&self, devices: usize) -> Vec<usize> {
-        let crosses = steps(&self.main.body).into_iter().any(|&value| {
-            matches!(&self.main.nodes[value].op, Op::Project(own) if !matches!(own.system.family, Family::Slicewise))
+        let crosses = steps(&self.program.body).into_iter().any(|&value| {
+            matches!(&self.program.nodes[value].op, Op::Project(own) if !matches!(own.system.family, Family::Slicewise))
         });
         let (slices, most) =
             (self.axes.slices, if crosses { MOST_CROSSED_SLABS } else { MOST_SLABS });
@@ -91,7 +94,8 @@ impl Untied {
             slices.div_ceil(count).next_multiple_of(4).min(limit)
         };
         let limits = (0..30).rev().flat_map(|power| [3 << power, 2 << power]).chain([1]);
-        let mut all = Vec::from_iter(limits.map(even));
+        // Kernels make lines along z in stretches of 32.
+        let mut all = Vec::from_iter(limits.chain((32..512).step_by(32)).map(even));
         all.retain(|&thickness| thickness < slices && slices.div_ceil(thickness) <= most);
         all.sort_unstable_by(|a, b| b.cmp(a));
         all.dedup();
@@ -112,31 +116,34 @@ impl Untied {
             (slices.div_ceil(thickness).next_multiple_of(devices), plan.target.kind());
         let (in_place, mut layouts) = (stages.options.runs("in-place"), SlotMap::with_key());
         let arrays = self.whole_arrays(thickness, count, &mut layouts);
-        let mut quiet = stages.quiet();
-        let mut shares = Vec::new();
-        let reserved = assemble::counters(&self.program.body);
-        for device in 0..devices {
-            let stages = if device == 0 { &mut *stages } else { &mut quiet };
-            let draft = fuse::run(&self.main, stages.options.runs("fuse"), kind, layouts);
-            stages.show("fuse", &draft);
-            let draft = stages.run(draft, &[("siblings", siblings::run)]);
-            let slab = Slab { draft, program: &self.main, axes: &self.axes };
-            let edge = |slab: usize| slices.min(slab * thickness);
-            let windows =
-                Windows::new(&slab, (0..count).map(|slab| edge(slab)..edge(slab + 1)).collect())?;
-            let own = Vec::from_iter((device..count).step_by(devices));
-            let draft = cut::run(&slab, &windows, &own, &arrays);
-            stages.show("slab", &draft);
-            let mut draft = stages.run(draft, &RESIDENT[1..]);
-            let streams = if loops(&draft.body).is_empty() { streams } else { 1 };
-            loop_over_slabs(&mut draft, &slab, own.len(), streams > 1);
-            shares.push((device, lower(draft.body, &draft.layouts, in_place, streams)));
-            layouts = draft.layouts;
+        let edge = |slab: usize| slices.min(slab * thickness);
+        let own = Vec::from_iter((0..count).map(|slab| edge(slab)..edge(slab + 1)));
+
+        let (mut quiet, mut passes, last) =
+            (stages.quiet(), Vec::new(), self.axes.passes.len() - 1);
+        for pass in 0..=last {
+            let ((program, parts), mut shares) = (self.part(pass, &arrays), Vec::new());
+            for device in 0..devices {
+                let stages = if (pass, device) == (last, 0) { &mut *stages } else { &mut quiet };
+                let draft = draft(&program, &parts, kind, layouts, stages);
+                let slab = Slab { draft, program: &program, axes: &self.axes };
+                let (windows, slabs) =
+                    (Windows::new(&slab, &own)?, Vec::from_iter((device..count).step_by(devices)));
+                let draft = cut::run(&slab, &windows, &slabs, &arrays);
+                stages.show("slab", &draft);
+                let mut draft = stages.run(draft, &RESIDENT[1..]);
+                let streams = if loops(&draft.body).is_empty() { streams } else { 1 };
+                loop_over_slabs(&mut draft, &slab, slabs.len(), streams > 1);
+                shares.push((device, lower(draft.body, &draft.layouts, in_place, streams)));
+                layouts = draft.layouts;
+            }
+            passes.push(shares);
         }
 
+        let slabs = Some(Slabs { count, thickness, passes: passes.len() });
         let mut assembler =
-            Assembler::new(Plan { slabs: Some([count, thickness]), ..plan }, reserved);
-        let (mut body, room) = (Vec::new(), shares[0].1.bytes.min(DECODED_AT_ONCE));
+            Assembler::new(Plan { slabs, ..plan }, assemble::counters(&self.program.body));
+        let (mut body, room) = (Vec::new(), passes[last][0].1.bytes.min(DECODED_AT_ONCE));
         for (name, input) in self.inputs() {
             if let Some(&(array, layout)) = arrays.get(&input) {
                 body.extend(
@@ -144,15 +151,16 @@ impl Untied {
                 );
             }
         }
-        body.extend(assembler.add(shares));
-        if let Some(draft) = self.afterwards(&arrays, &mut quiet, &assembler.plan, layouts) {
-            let nest = vec![Statement::Loop(Loop::over_tiles(Level::Blocks, 1, draft.body))];
-            body.extend(assembler.add(vec![(0, lower(nest, &draft.layouts, in_place, 1))]));
+        body.extend(passes.into_iter().flat_map(|shares| assembler.add(shares)));
+        let (rest, parts) = self.part(last + 1, &arrays);
+        if !rest.outputs.is_empty() {
+            let draft = draft(&rest, &parts, kind, layouts, &mut quiet);
+            let Draft { body: steps, layouts, .. } = quiet.run(draft, &RESIDENT[1..]);
+            let nest = vec![Statement::Loop(Loop::over_tiles(Level::Blocks, 1, steps))];
+            body.extend(assembler.add(vec![(0, lower(nest, &layouts, in_place, 1))]));
         }
-        let mut arrays = Vec::from_iter(arrays);
-        arrays.sort_unstable_by_key(|&(_, (array, _))| array);
-        for (source, (array, layout)) in arrays {
-            let kind = (!self.axes.totals.contains(&source)).then_some(Kind::Projections);
+        for (&source, &(array, layout)) in &arrays {
+            let kind = self.axes.cut.contains_key(source).then_some(Kind::Projections);
             assembler.whole(array, layout, kind, [0, assembler.steps - 1]);
         }
         assembler.plan.body = body;
@@ -160,28 +168,31 @@ impl Untied {
     }
 
     fn inputs(&self) -> impl Iterator<Item = (&String, Value)> {
-        steps(&self.main.body).into_iter().filter_map(|&value| match &self.main.nodes[value].op {
-            Op::Input(name) => Some((name, value)),
-            _ => None,
+        steps(&self.program.body).into_iter().filter_map(|&value| {
+            match &self.program.nodes[value].op {
+                Op::Input(name) => Some((name, value)),
+                _ => None,
+            }
         })
     }
 
-    /// By the graph's values: an array for the slabs' parts of each total, and one for each input
+    /// An array for the slabs' parts of each total, and one for each input
     /// that the slabs would otherwise decode several times.
     fn whole_arrays(
         &self,
         thickness: usize,
         count: usize,
         layouts: &mut SlotMap<Value, Layout>,
-    ) -> HashMap<Value, (Value, Layout)> {
-        let shape = |value: Value| self.main.nodes[value].shape;
+    ) -> WholeArrays {
+        let shape = |value: Value| self.program.nodes[value].shape;
         let parts = self
             .axes
-            .totals
+            .passes
             .iter()
+            .flatten()
             .map(|&total| (total, Layout::row_major([count, 1, shape(total)[2]])));
         let decoded = self.inputs().filter_map(|(name, input)| {
-            let storage = self.main.storage.get(name)?;
+            let storage = self.program.storage.get(name)?;
             let rows = (thickness * shape(input)[1]).div_ceil(self.axes.slices);
             let is_coarse = self.axes.cut.get(input) == Some(&1) && 2 * (storage.band - 1) > rows;
             is_coarse.then(|| (input, Layout::row_major(shape(input)).of(storage.element)))
@@ -192,37 +203,48 @@ impl Untied {
             .collect()
     }
 
-    /// The draft of the outputs that are not cut, if there are any.
-    fn afterwards(
-        &self,
-        arrays: &HashMap<Value, (Value, Layout)>,
-        stages: &mut Stages,
-        plan: &Plan,
-        layouts: SlotMap<Value, Layout>,
-    ) -> Option<Draft> {
-        let (mut rest, mut parts) = (self.program.clone(), HashMap::new());
-        rest.outputs.retain(|&(_, value)| !self.axes.cut.contains_key(value));
-        rest.outputs.first()?;
-        for &total in &self.axes.totals {
+    /// What one pass computes, or after the last, the outputs that are not cut. The totals of earlier
+    /// passes are added up from new inputs, which come with their whole arrays.
+    fn part(&self, pass: usize, arrays: &WholeArrays) -> (Program, BTreeMap<Value, Value>) {
+        let (mut part, mut inputs, passes) =
+            (self.program.clone(), BTreeMap::new(), &self.axes.passes);
+        part.outputs.retain(|&(_, value)| {
+            pass + usize::from(self.axes.cut.contains_key(value)) == passes.len()
+        });
+        part.outputs
+            .extend(passes.get(pass).into_iter().flatten().map(|&total| (String::new(), total)));
+        for &total in passes[..pass].iter().flatten() {
             let (array, Layout { shape, .. }) = arrays[&total];
-            let input = rest.nodes.insert(Node::leaf(Op::Input(String::new()), shape));
-            rest.body.insert(0, Statement::Step(input));
-            let node = &mut rest.nodes[total];
+            let input = part.nodes.insert(Node::leaf(Op::Input(String::new()), shape));
+            part.body.insert(0, Statement::Step(input));
+            let node = &mut part.nodes[total];
             let Op::Reduce(reduction, _) = node.op else { unreachable!("it is a total") };
             (node.op, node.operands) = (Op::Reduce(reduction, shape), vec![input]);
-            parts.insert(input, array);
+            inputs.insert(input, array);
         }
-        simplify::drop_unused(&mut rest);
-        let mut draft = fuse::run(&rest, stages.options.runs("fuse"), plan.target.kind(), layouts);
-        for action in steps_mut(&mut draft.body) {
-            if let Action::Fetch(fetch) = action
-                && let Some(&array) = draft.sources.get(fetch.tile).and_then(|own| parts.get(own))
-            {
-                fetch.whole = Whole::Array(array);
-            }
-        }
-        Some(stages.run(draft, &RESIDENT))
+        simplify::drop_unused(&mut part);
+        (part, inputs)
     }
+}
+
+/// Fuses a part of the graph, and fetches some of its `inputs` from whole arrays.
+fn draft(
+    program: &Program,
+    inputs: &BTreeMap<Value, Value>,
+    kind: DeviceKind,
+    layouts: SlotMap<Value, Layout>,
+    stages: &mut Stages,
+) -> Draft {
+    let mut draft = fuse::run(program, stages.options.runs("fuse"), kind, layouts);
+    for action in steps_mut(&mut draft.body) {
+        if let Action::Fetch(fetch) = action
+            && let Some(&array) = draft.sources.get(fetch.tile).and_then(|own| inputs.get(own))
+        {
+            fetch.whole = Whole::Array(array);
+        }
+    }
+    stages.show("fuse", &draft);
+    stages.run(draft, &RESIDENT[..1])
 }
 
 /// Puts a draft's steps in a loop, after its fetches of what all slabs share. If its copies run
@@ -232,7 +254,9 @@ fn loop_over_slabs(draft: &mut Draft, slab: &Slab<'_>, trips: usize, beside: boo
     let (mut before, mut inside) = (Vec::new(), Vec::new());
     for mut statement in std::mem::take(&mut draft.body) {
         match &mut statement {
-            Statement::Step(Action::Fetch(fetch)) if slab.axis(fetch.tile).is_none() => {
+            Statement::Step(Action::Fetch(fetch))
+                if slab.axis(fetch.tile).is_none() && fetch.array().is_none() =>
+            {
                 before.push(statement);
                 continue;
             }

@@ -2,7 +2,8 @@
 //! those together.
 //!
 //! A volume follows them along its planes, and projections along their rows. A total over that
-//! axis is no tie if only the graph's small outputs need it: each slab then gives its part.
+//! axis is no tie if it stands outside all loops: each slab gives its part, and whatever needs the
+//! total waits for a later pass over the slabs.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,14 +17,17 @@ use crate::graph::{
 };
 use crate::plan::Tie;
 
+/// Each pass reads the inputs again.
+const MOST_PASSES: usize = 3;
+
 /// An axis of a value.
 type Axis = (Value, usize);
 
 pub(super) struct Axes {
     /// For each value that is cut into slabs.
     pub cut: SecondaryMap<Value, usize>,
-    /// The totals over the cut axis that the other outputs need.
-    pub totals: Vec<Value>,
+    /// The totals over the cut axis that each pass makes. The last makes the cut outputs too.
+    pub passes: Vec<Vec<Value>>,
     /// The output's slices.
     pub slices: usize,
 }
@@ -51,13 +55,28 @@ pub(super) fn find(program: &mut Program, is_saved: bool) -> Result<Axes, Tie> {
     let (all, afterwards) = (loops(&program.body), sources(program, others, is_total));
     let in_loops =
         HashSet::<Value>::from_iter(all.iter().flat_map(|inner| steps(&inner.body)).copied());
-    let is_needed = |value: &Value| is_total(value) && afterwards.contains(value);
-    let totals = Vec::from_iter(steps(&program.body).into_iter().copied().filter(is_needed));
-    let terms = totals.iter().map(|&total| program.nodes[total].operands[0]);
-    if sources(program, sliced.into_iter().chain(terms), is_total).iter().any(is_total)
-        || totals.iter().any(|total| in_loops.contains(total) || shape(*total)[..2] != [1, 1])
-    {
-        return Err(Tie::Norm);
+    let totals_in = |values: &HashSet<Value>| {
+        let all = steps(&program.body).into_iter().copied();
+        Vec::from_iter(all.filter(|value| is_total(value) && values.contains(value)))
+    };
+    // From the last pass back to the first.
+    let (mut passes, mut roots) = (vec![totals_in(&afterwards)], sliced);
+    loop {
+        roots.extend(passes[0].iter().map(|&total| program.nodes[total].operands[0]));
+        let needed = sources(program, roots.drain(..), is_total);
+        // A later pass would have to run the loop again.
+        let repeats_loop =
+            passes.len() > 1 && needed.iter().any(|&value| program.nodes[value].op == Op::Carried);
+        let has_no_parts = |total: &Value| in_loops.contains(total) || shape(*total)[..2] != [1, 1];
+        if repeats_loop || passes.len() > MOST_PASSES || passes[0].iter().any(has_no_parts) {
+            return Err(Tie::Norm);
+        }
+        let earlier = totals_in(&needed);
+        if earlier.is_empty() {
+            break;
+        }
+        passes.iter_mut().for_each(|later| later.retain(|total| !earlier.contains(total)));
+        passes.insert(0, earlier);
     }
     let is_mixed = |&value: &Value| match &program.nodes[value].op {
         Op::Shift(shift) => cut.get(value) == Some(&shift.axis),
@@ -78,7 +97,7 @@ pub(super) fn find(program: &mut Program, is_saved: bool) -> Result<Axes, Tie> {
         ];
         ties.into_iter().find(|&(holds, _)| holds).map_or(Ok(()), |(_, tie)| Err(tie))?;
     }
-    Ok(Axes { cut, totals, slices })
+    Ok(Axes { cut, passes, slices })
 }
 
 /// Gives each reader of a constant array its own. A volume of ones may have the shape of the

@@ -42,7 +42,7 @@ impl Window {
 pub(super) struct Windows<'a> {
     slab: &'a Slab<'a>,
     /// The output's slices that each slab stores.
-    pub own: Vec<Range<usize>>,
+    pub own: &'a [Range<usize>],
     /// Whether higher slices land on lower rows.
     rows_fall: bool,
     /// Arrays that must have the same window are in one class.
@@ -52,7 +52,7 @@ pub(super) struct Windows<'a> {
 }
 
 impl<'a> Windows<'a> {
-    pub fn new(slab: &'a Slab<'a>, own: Vec<Range<usize>>) -> Option<Self> {
+    pub fn new(slab: &'a Slab<'a>, own: &'a [Range<usize>]) -> Option<Self> {
         let actions = steps(&slab.draft.body);
         let rows_fall = actions.iter().filter_map(|action| action.kernel()).any(|kernel| {
             matches!(&kernel.core, Core::Project(own) if own.projection.system.views[0].v[2] < 0.0)
@@ -110,7 +110,7 @@ impl<'a> Windows<'a> {
     fn visit(&mut self, action: &Action) {
         match action {
             Action::Store(store) if self.slab.axis(store.tile).is_some() => {
-                self.need(store.tile, self.own.clone())
+                self.need(store.tile, self.own.to_vec())
             }
             Action::Launch(kernel) => {
                 if let Some(axis) = self.slab.domain_axis(kernel) {

@@ -7,6 +7,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use rayon::prelude::*;
+
 use super::Arrays;
 use super::cuts::{Cut, Source, Tiling, longest};
 use super::group::Group;
@@ -26,6 +28,9 @@ const TAIL: f64 = 2e6;
 /// A plan lists each of a nest's tiles and parts, and the checker follows each. This many take it
 /// about a second.
 const MOST_TILES: usize = 1 << 16;
+
+/// Each slab or band looks at what every view sees of it. This many looks take about a second.
+const MOST_LOOKS: usize = 1 << 22;
 
 /// How often a loop is taken to run. Its true count would make the bits depend on it.
 const USUAL_TRIPS: f64 = 8.0;
@@ -60,14 +65,25 @@ pub(super) fn tiling(
     // A tiling that has room for several streams beats any that has not.
     let mut best: Option<((bool, f64), Tiling)> = None;
     let (mut least, mut patience) = (u64::MAX, 0);
-    for size in sizes(spans[usize::from(group.cuts != Cuts::Planes)].len()) {
+    let length = spans[usize::from(group.cuts != Cuts::Planes)].len();
+    let views = group.projector().map(|project| project.projection.system.views.len());
+    let most = views.map_or(length, |views| (MOST_LOOKS / views).max(64));
+    for size in sizes(length).into_iter().take_while(|&size| length.div_ceil(size) <= most) {
         let mut candidates = candidates(group, &spans, size);
         candidates.retain(is_small_to_describe);
         if candidates.is_empty() {
             break;
         }
         for tiling in candidates {
-            for serial in [false, true] {
+            let (fewest_bytes, least_cost) = bounds(group, &tiling, arrays);
+            let is_hopeless = match &best {
+                Some((rank, _)) => {
+                    fewest_bytes > room.bytes
+                        || (false, least_cost + room.memory_cost(fewest_bytes)) > *rank
+                }
+                None => fewest_bytes > room.bytes && fewest_bytes >= least,
+            };
+            for serial in [false, true].into_iter().filter(|_| !is_hopeless) {
                 let (bytes, cost) =
                     nest::sketch(group, &tiling, !serial, arrays, |nest, arrays| {
                         (
@@ -92,6 +108,25 @@ pub(super) fn tiling(
         }
     }
     best.map(|((serial, _), tiling)| (tiling, !serial)).ok_or(least)
+}
+
+/// The least memory and cost of a tiling, from its projector alone. They spare most candidates a
+/// sketch.
+fn bounds(group: &Group, tiling: &Tiling, arrays: &Arrays) -> (u64, f64) {
+    let Some((project, source)) = group.projector().zip(tiling.source.as_ref()) else {
+        return (0, 0.0);
+    };
+    let (kernel, [slots, ..]) = (group.members[0].kernel(), project.projection.range());
+    let part = 4 * source.size[0] * source.size[1] * arrays.shape(project.source)[2];
+    let result = elements(tiling.shape(kernel.domain));
+    let launches = (tiling.count() * source.parts) as f64;
+    let fetches = (source.spans.len() * source.parts) as f64;
+    let is_forward = project.projection.direction == Direction::Forward;
+    let views = if is_forward { 1.0 } else { source.size[0] as f64 / slots as f64 };
+    let work = (result as f64 + TAIL) * kernel.describe().cost * views;
+    let cost = launches * (3.0 * LAUNCH + PER_VOXEL_UPDATE * work)
+        + fetches * part as f64 * source.share();
+    ((part + part.max(4 * result)) as u64, cost)
 }
 
 fn is_small_to_describe(tiling: &Tiling) -> bool {
@@ -143,15 +178,15 @@ fn candidates(group: &Group, spans: &[Range<usize>; 2], size: usize) -> Vec<Tili
 fn reach(
     projection: &Projection,
     cut: &Cut,
-    of_view: impl Fn(usize, Range<usize>) -> Range<usize>,
+    of_view: impl Fn(usize, Range<usize>) -> Range<usize> + Sync,
 ) -> Vec<Vec<Range<usize>>> {
     let views = projection.system.scan.shape()[0];
     let each = projection.subsets.as_ref().map_or(1, |subsets| subsets.count());
     let of_tile = |index| {
         let needs: Vec<_> = (0..views).map(|view| of_view(view, cut.tile(index))).collect();
-        needs.chunks(each).map(hull).collect()
+        if each == 1 { needs } else { needs.chunks(each).map(hull).collect() }
     };
-    (0..cut.count()).map(of_tile).collect()
+    (0..cut.count()).into_par_iter().map(of_tile).collect()
 }
 
 /// The tilings of a forward projection. Either the slab that a band of rows sees stays on the
@@ -162,7 +197,8 @@ fn forward(projection: &Projection, slots: &Range<usize>, bands: &Cut) -> Vec<Ti
         (system.grid.shape(), reach(projection, bands, |view, rows| system.slices_for(view, rows)));
     let slabs: Rc<[_]> = reach.iter().map(|band| hull(&band[slots.clone()])).collect();
     let mut tilings = Vec::new();
-    for size in sizes(slots.len()) {
+    let are_few = |&size: &usize| slots.len().div_ceil(size) * bands.count() <= MOST_TILES;
+    for size in sizes(slots.len()).into_iter().take_while(are_few) {
         let blocks = Cut::new(slots.clone(), size);
         let mut add = |stays, spans: &Rc<[_]>, thickness| {
             let source = Some(Source::new(stays, spans.clone(), [nz, ny], thickness));
@@ -171,10 +207,10 @@ fn forward(projection: &Projection, slots: &Range<usize>, bands: &Cut) -> Vec<Ti
         add(true, &slabs, longest(&slabs));
         // Its kernels need exactly their rows' slices.
         if !matches!(system.family, Family::Slicewise) {
-            let spans: Rc<[_]> = reach
-                .iter()
-                .flat_map(|band| (0..blocks.count()).map(|block| hull(&band[blocks.tile(block)])))
-                .collect();
+            let of_band = |band: &Vec<_>| {
+                Vec::from_iter((0..blocks.count()).map(|block| hull(&band[blocks.tile(block)])))
+            };
+            let spans: Rc<[_]> = Vec::from_par_iter(reach.par_iter().map(of_band)).concat().into();
             sizes(longest(&spans)).into_iter().for_each(|thickness| add(false, &spans, thickness));
         }
     }
@@ -200,7 +236,8 @@ fn backward(projection: &Projection, cuts: [Cut; 2]) -> Vec<Tiling> {
         source.size[1] = longest(&source.rows);
         Tiling { cuts: cuts.clone(), source: Some(source) }
     };
-    sizes(longest(&spans)).into_iter().map(tiling).collect()
+    let are_few = |&views: &usize| longest(&spans).div_ceil(views) * spans.len() <= MOST_TILES;
+    sizes(longest(&spans)).into_iter().take_while(are_few).map(tiling).collect()
 }
 
 fn cost(nest: &Nest, group: &Group, tiling: &Tiling, arrays: &Arrays) -> f64 {

@@ -63,9 +63,13 @@ fn cover(cut: &Cut, sites: &[Site], axis: usize, extent: usize) -> (usize, Vec<u
                 .filter(|shift| shift.axis == axis)
                 .fold(index, |index, shift| shift.source(index))
         };
+        // Unless a shift wraps around, a tile's two ends read furthest.
+        let (own, wraps) =
+            (cut.tile(tile), sites.iter().flatten().any(|shift| shift.boundary == Boundary::Wrap));
+        let indices = own.clone().step_by(if wraps { 1 } else { (own.len() - 1).max(1) });
         let mut read: Vec<usize> = sites
             .iter()
-            .flat_map(|site| cut.tile(tile).map(move |index| source(site, index)))
+            .flat_map(|site| indices.clone().map(move |index| source(site, index)))
             .collect();
         read.sort_unstable();
         let straight = (read[read.len() - 1] + 1 - read[0], read[0]);
@@ -73,7 +77,7 @@ fn cover(cut: &Cut, sites: &[Site], axis: usize, extent: usize) -> (usize, Vec<u
         // the planes between.
         let round = read
             .windows(2)
-            .filter(|_| axis == 0)
+            .filter(|_| axis == 0 && wraps)
             .map(|pair| (extent + pair[0] + 1 - pair[1], pair[1]));
         round.fold(straight, |best, other| if other.0 < best.0 { other } else { best })
     };

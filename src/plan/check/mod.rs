@@ -58,7 +58,18 @@ fn bytes(plan: &Plan, value: Value) -> impl Iterator<Item = Range<u128>> + '_ {
 }
 
 fn overlap(plan: &Plan, a: Value, b: Value) -> bool {
-    bytes(plan, a).any(|a| bytes(plan, b).any(|b| a.start < b.end && b.start < a.end))
+    if [a, b].iter().any(|&value| plan.buffer(value).chunks.len() == 1) {
+        let [few, many] = if plan.buffer(a).chunks.len() == 1 { [a, b] } else { [b, a] };
+        return bytes(plan, few)
+            .any(|a| bytes(plan, many).any(|b| a.start < b.end && b.start < a.end));
+    }
+    let own = |value, side| bytes(plan, value).map(move |range| (range.start, range.end, side));
+    let (mut ranges, mut reached) = (Vec::from_iter(own(a, 0).chain(own(b, 1))), [0; 2]);
+    ranges.sort_unstable();
+    ranges.into_iter().any(|(start, end, side)| {
+        reached[side] = end.max(reached[side]);
+        start < reached[1 - side]
+    })
 }
 
 #[derive(Default)]

@@ -188,3 +188,48 @@ fn an_invariant_overwritten_late_in_its_loop_is_rejected() {
     plan.buffers[buffer].chunks[0].at.offset = offset;
     assert!(plan.check().unwrap_err().to_string().contains("does not find its operand"));
 }
+
+/// A cone-beam backprojection, whose slabs' rows overlap.
+fn slab_plan() -> Plan {
+    let scan =
+        Scan::cone(Detector::new(40, 16, [2.0; 2]), 200.0, 400.0, Angle::degrees(360.0).split(29))
+            .unwrap();
+    let g = Graph::new();
+    let a = g.projector(&scan, &scan.default_grid().unwrap());
+    g.output("x", a.back(g.input("b", a.range()).exp()));
+    let plan = compile(&g, &Target::new(DeviceKind::Cuda, 100 << 10), &Options::default()).unwrap();
+    assert!(plan.slab_trips() > 2, "{plan}");
+    plan
+}
+
+#[test]
+fn a_ring_that_misses_a_row_or_loses_its_memory_is_rejected() {
+    let (mut short, mut shared) = (slab_plan(), slab_plan());
+    let ring = steps_mut(&mut short.body).into_iter().find_map(|step| match &mut step.action {
+        Action::Fetch(fetch) if fetch.is_ring => Some(fetch),
+        _ => None,
+    });
+    let (ring, result) = (ring.unwrap(), shared.kernels().last().unwrap().outputs[0].value);
+    change_region(&mut ring.regions, |region| region.count[1] -= 1).unwrap();
+    let (at, buffer) = (shared.address(ring.tile), shared.arrays[result].buffer);
+    shared.buffers[buffer].chunks[0].at = at;
+    for plan in [short, shared] {
+        assert!(plan.check().unwrap_err().to_string().contains("lost rows"), "{plan}");
+    }
+}
+
+#[test]
+fn a_view_of_anothers_part_is_rejected() {
+    let g = Graph::new();
+    let x = g.repeat(2, g.input("x", [8, 8, 8]), |x| x * x / x.norm());
+    g.output("x", x);
+    let target = Target::new(DeviceKind::Cuda, 0).with_budgets([u64::MAX; 2]);
+    let good = compile(&g, &target, &Options::default()).unwrap();
+    let viewed = (0..good.buffers.len()).filter(|&buffer| !good.buffers[buffer].views.is_empty());
+    assert!(viewed.clone().count() >= 4, "{good}");
+    for buffer in viewed {
+        let mut plan = good.clone();
+        plan.buffers[buffer].views.iter_mut().flatten().for_each(|offset| *offset += 256);
+        assert!(plan.check().unwrap_err().to_string().contains("not its own"), "{plan}");
+    }
+}

@@ -7,10 +7,11 @@
 //! It takes on trust which rows and slices a projector needs, as it does the projector itself, and
 //! which device holds which columns of a matrix.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use super::{Checker, Verdict, overlap};
-use crate::graph::{Access, Loop, Shift, Statement, Value, steps};
+use super::{Checker, Verdict, bytes, overlap};
+use crate::geometry::Family;
+use crate::graph::{Access, Direction, Loop, Shift, Statement, Value, steps};
 use crate::plan::{Action, Core, Expr, Kernel, Plan, Step, TileRegion, Transfer, Whole, unroll};
 
 /// A tile's first plane and row in its array. None is on an axis that is broadcast or unknown.
@@ -24,6 +25,7 @@ impl Checker<'_> {
         let stores = all.iter().filter(|step| matches!(step.action, Action::Store(_)));
         let stores: Vec<&Transfer> = stores.filter_map(|step| step.action.transfer()).collect();
 
+        all.iter().try_for_each(|step| check_views(self.plan, step, &all))?;
         self.hand_over(Vec::new())?;
         let mut origins = HashMap::new();
         for (statement, tile) in unroll(nest) {
@@ -38,6 +40,19 @@ impl Checker<'_> {
         }
         self.hand_over(Vec::new())?;
 
+        // A tile that was a view has left nothing in its own buffer.
+        for tile in fetches
+            .iter()
+            .map(|fetch| fetch.tile)
+            .filter(|&tile| !self.plan.buffer(tile).views.is_empty())
+        {
+            bytes(self.plan, tile).for_each(|range| {
+                self.cells
+                    .range_mut(range)
+                    .for_each(|(_, cell)| cell.holds.retain(|&held| held != tile))
+            });
+        }
+
         let name = |value: Value| format!("b{}", self.plan.arrays[value].buffer);
         // Checking after the nest also finds an array that a tile has overwritten.
         if let Some(lost) =
@@ -48,23 +63,23 @@ impl Checker<'_> {
         for store in &stores {
             check_cover(store, &stores)
                 .map_err(|fault| format!("the nest at step {} {fault}", all[0].id))?;
-            let Some(array) = store.array() else { continue };
-            let spoils_tile = all
-                .iter()
-                .flat_map(|step| {
-                    step.action
-                        .kernel()
-                        .map_or(Vec::from_iter(step.action.copied()), |_| step.action.writes())
-                })
-                .any(|tile| overlap(self.plan, tile, array));
-            let spoils = |fetch: &&Transfer| {
-                fetch.array().is_some_and(|old| {
-                    overlap(self.plan, old, array)
-                        && !(self.is_same_place(old, array)
-                            && self.is_update(fetch, &stores, array))
-                })
+        }
+        let arrays = |copies: &[&Transfer]| {
+            BTreeSet::from_iter(copies.iter().filter_map(|copy| copy.array()))
+        };
+        let tiles = all
+            .iter()
+            .flat_map(|step| step.action.writes().into_iter().chain(step.action.copied()));
+        let (tiles, read) = (BTreeSet::from_iter(tiles), arrays(&fetches));
+        for array in arrays(&stores) {
+            let spoils_tile = tiles.iter().any(|&tile| overlap(self.plan, tile, array));
+            let spoils = |&old: &Value| {
+                let mut own = fetches.iter().filter(|fetch| fetch.array() == Some(old));
+                overlap(self.plan, old, array)
+                    && !(self.is_same_place(old, array)
+                        && own.all(|fetch| self.is_update(fetch, &stores, array)))
             };
-            if spoils_tile || fetches.iter().any(spoils) {
+            if spoils_tile || read.iter().any(spoils) {
                 return Err(format!(
                     "the nest at step {} writes {} over an array that it still needs",
                     all[0].id,
@@ -72,7 +87,7 @@ impl Checker<'_> {
                 ));
             }
         }
-        self.fill(stores.iter().filter_map(|store| store.array()), depth)
+        self.fill(arrays(&stores).iter().copied(), depth)
     }
 
     /// A ring must still hold the rows of its window that it does not fetch.
@@ -110,6 +125,39 @@ impl Checker<'_> {
             && stores
                 .iter()
                 .any(|store| store.array() == Some(array) && place(store) == place(fetch))
+    }
+}
+
+/// A view must be the very part that its tile is stored in, or if nothing writes the tile, that it
+/// is fetched from. And no other tile may be at work on the same array meanwhile.
+fn check_views(plan: &Plan, step: &Step, nest: &[&Step]) -> Verdict {
+    let Some(own) = step.action.transfer() else { return Ok(()) };
+    let buffer = |value: Value| plan.arrays[value].buffer;
+    let (views, is_store) = (&plan.buffer(own.tile).views, matches!(step.action, Action::Store(_)));
+    let mut written = nest
+        .iter()
+        .filter(|other| other.action.kernel().is_some())
+        .flat_map(|other| other.action.writes());
+    if views.is_empty() || is_store != written.any(|value| buffer(value) == buffer(own.tile)) {
+        return Ok(());
+    }
+    let is_rival = |other: &&Step| {
+        other.action.transfer().is_some_and(|copy| {
+            let is_after_kernels = !is_store && nest.iter().all(|step| step.stream == 0);
+            other.device == step.device
+                && matches!(other.action, Action::Store(_)) != is_store
+                && copy.array().map(buffer) == own.array().map(buffer)
+                && buffer(copy.tile) != buffer(own.tile)
+                && !is_after_kernels
+        })
+    };
+    let is_right = |tile: usize| views[tile].is_none() || plan.is_view(step, tile);
+    match views.len() == step.tile_count()
+        && (0..views.len()).all(is_right)
+        && !nest.iter().any(is_rival)
+    {
+        true => Ok(()),
+        false => Err(format!("step {} has a view of what is not its own", step.id)),
     }
 }
 
@@ -248,6 +296,12 @@ fn origin_of(
             }
         }
     }
+    if let Core::Project(project) = &kernel.core
+        && let Family::Slicewise = project.projection.system.family
+    {
+        let axis = usize::from(project.projection.direction == Direction::Forward);
+        agree(project.source, axis, held(origins, project.source)[1 - axis])?;
+    }
     let loads = kernel.exprs.iter().filter_map(|expr| {
         if let Expr::Load(value, site) = expr { Some((value, site)) } else { None }
     });
@@ -261,11 +315,18 @@ fn origin_of(
             [first, ..] => {
                 let moved = |shift: &Shift| shift.moved.map_or(0, |_| shift.by.unsigned_abs());
                 let last = shifts[shifts.len() - 1];
+                let (before, length) =
+                    (&shifts[..shifts.len() - 1], plan.layout(value).shape[axis]);
                 let is_inside = |index| {
-                    shifts.iter().fold(index, |index, shift| shift.source(index))
-                        < plan.layout(value).shape[axis]
+                    let index = before.iter().fold(index, |index, shift| shift.source(index));
+                    // In a slab, only a ring wraps around, and only once.
+                    let is_near = (0..2 * length as isize).contains(&(index as isize + last.by));
+                    last.source(index) < length
+                        && (is_near || plan.slabs.is_none() || last.moved.is_none())
                 };
-                if held.unwrap_or(0) != moved(last) || !(0..kernel.domain[axis]).all(is_inside) {
+                if held.is_some_and(|held| held != moved(last))
+                    || !(0..kernel.domain[axis]).all(is_inside)
+                {
                     return Err(format!(
                         "does not find its halo in b{}",
                         plan.arrays[value].buffer

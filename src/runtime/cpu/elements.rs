@@ -8,7 +8,7 @@ use ndarray::{ArrayView3, ArrayViewMut3, ShapeBuilder};
 
 use crate::data::{Element, Shape, elements};
 use crate::graph::{Arithmetic, Value};
-use crate::plan::{Expr, Kernel, Layout, Output, Plan, Site, Subset};
+use crate::plan::{Expr, Kernel, Layout, Output, Plan, Site, Step, Subset};
 
 thread_local! {
     /// Registers that are kept for the next tile. If they were freed, a large kernel's would go
@@ -35,6 +35,8 @@ pub(super) struct Tile {
 /// The arena without the arrays that a kernel writes.
 pub(super) struct Operands<'a> {
     pub plan: &'a Plan,
+    /// The step that runs, and its tile.
+    run: (&'a Step, usize),
     /// The pieces between those arrays, each with its first index in the arena.
     pieces: Vec<(usize, &'a [f32])>,
     counters: &'a [usize],
@@ -53,15 +55,17 @@ impl<'a> Operands<'a> {
     /// Also returns the arrays that are `written`.
     pub fn around(
         plan: &'a Plan,
+        run: (&'a Step, usize),
         mut arena: &'a mut [f32],
         written: impl IntoIterator<Item = Value>,
         counters: &'a [usize],
     ) -> (Self, Vec<ArrayViewMut3<'a, f32>>) {
+        let offset = |value| plan.address_for(value, run.0, run.1).offset as usize;
         let mut by_address: Vec<(usize, Value)> = written.into_iter().enumerate().collect();
-        by_address.sort_by_key(|&(_, value)| plan.offset(value));
+        by_address.sort_by_key(|&(_, value)| offset(value));
         let (mut pieces, mut outputs, mut reached) = (Vec::new(), Vec::new(), 0);
         for (index, value) in by_address {
-            let (start, layout) = (plan.offset(value) as usize / 4, plan.layout(value));
+            let (start, layout) = (offset(value) / 4, plan.layout(value));
             // A matrix's routine casts these floats to its own type.
             let layout = Layout { shape: layout.as_floats(), ..layout.of(Element::F32) };
             let (before, floats) = arena
@@ -75,15 +79,20 @@ impl<'a> Operands<'a> {
         }
         pieces.push((reached, arena));
         outputs.sort_by_key(|&(index, _)| index);
-        (Self { plan, pieces, counters }, outputs.into_iter().map(|(_, output)| output).collect())
+        (
+            Self { plan, run, pieces, counters },
+            outputs.into_iter().map(|(_, output)| output).collect(),
+        )
+    }
+
+    fn offset(&self, value: Value) -> usize {
+        self.plan.address_for(value, self.run.0, self.run.1).offset as usize
     }
 
     /// An array's memory, unless it is an output's.
     pub fn floats(&self, value: Value) -> Option<&'a [f32]> {
-        let (start, span) = (
-            self.plan.offset(value) as usize / 4,
-            self.plan.layout(value).bytes().div_ceil(4) as usize,
-        );
+        let (start, span) =
+            (self.offset(value) / 4, self.plan.layout(value).bytes().div_ceil(4) as usize);
         self.pieces
             .iter()
             .find_map(|&(first, piece)| piece.get(start.checked_sub(first)?..)?.get(..span))
@@ -120,9 +129,8 @@ impl<'a> Operands<'a> {
                     self.gather(*value, tile, site, None)
                 }
                 Expr::Load(value, _) => {
-                    let is_its_buffer = |output: &Output| {
-                        self.plan.offset(output.value) == self.plan.offset(*value)
-                    };
+                    let is_its_buffer =
+                        |output: &Output| self.offset(output.value) == self.offset(*value);
                     let index = kernel.split_outputs().1.iter().position(is_its_buffer);
                     flatten(given.old[index.expect("only stored outputs update in place")].view())
                 }

@@ -134,8 +134,13 @@ impl Backend for Cpu {
             return Ok(());
         }
         let kernel = step.kernel().at(tile);
-        let (operands, results) =
-            Operands::around(plan, &mut self.arenas[step.device], kernel.results(), &self.counters);
+        let (operands, results) = Operands::around(
+            plan,
+            (step, tile),
+            &mut self.arenas[step.device],
+            kernel.results(),
+            &self.counters,
+        );
         kernels::run(&kernel, &operands, results, progress);
         Ok(())
     }

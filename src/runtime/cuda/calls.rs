@@ -44,7 +44,12 @@ pub(super) fn compile(
         Argument::Counters => Parameter::Address(arena.address(0, 0)),
         Argument::Trip => Parameter::Trip,
         Argument::Array(value) => {
-            Parameter::Address(arena.address(plan.offset(value), plan.layout(value).bytes()))
+            let at = |tile| plan.address_for(value, steps[step], tile).offset;
+            let address = |tile| arena.address(at(tile), plan.layout(value).bytes());
+            match plan.buffer(value).views.is_empty() {
+                true => Parameter::Address(address(0)),
+                false => Parameter::Views((0..steps[step].tile_count()).map(address).collect()),
+            }
         }
         Argument::Int(number) => Parameter::Int(number),
         Argument::Move(index) => Parameter::Moves(steps[step].kernel().moves[index].clone()),

@@ -97,6 +97,8 @@ pub(super) struct Call {
 pub(super) enum Parameter {
     /// In an arena that outlives the call.
     Address(sys::CUdeviceptr),
+    /// One for each tile.
+    Views(Vec<sys::CUdeviceptr>),
     Int(i32),
     Trip,
     /// A number for each tile.
@@ -108,6 +110,7 @@ impl Call {
     fn parameters(&self, trip: &i32, tile: usize) -> Vec<*mut c_void> {
         let pointer = |parameter: &Parameter| match parameter {
             Parameter::Address(address) => erase(address),
+            Parameter::Views(addresses) => erase(&addresses[tile]),
             Parameter::Int(number) => erase(number),
             Parameter::Trip => erase(trip),
             Parameter::Moves(moves) => erase(&moves[tile]),

@@ -62,7 +62,8 @@ impl Cpu {
             return self.distributed(plan, step, dense, distribution);
         }
         let arena = &mut self.arenas[step.device];
-        let (known, written) = Operands::around(plan, arena, step.action.writes(), &[]);
+        let (known, written) =
+            Operands::around(plan, (step, tile), arena, step.action.writes(), &[]);
         let mut written = written.into_iter().map(|array| array.into_slice().expect("row-major"));
         let result = written.next().expect("it has one");
         let mut operands = dense.operands.iter().map(|&operand| known.floats(operand));

@@ -1,13 +1,11 @@
 //! Times a job, and checks its result: an operator's against the CPU's for a part of the problem,
 //! a solver's against the phantom.
 
-use std::time::Duration;
-
 use sinograph::algorithms::Problem;
 use sinograph::ndarray::{Array3, ArrayView3, Axis, Zip, s};
 use sinograph::{
-    Bindings, Device, Graph, Grid, Machine, Options, Projector, Result, Scan, Tensor, Timings,
-    compile,
+    Bindings, Device, Graph, Grid, Machine, Options, Projector, Purpose, Recipe, Result, Scan,
+    Tensor, Timings, compile,
 };
 
 use super::Workload;
@@ -23,15 +21,28 @@ pub const ADJOINT: Operation<'static> = &|a, y| Ok(a.adjoint(y));
 const RUNS: usize = 5;
 const TOLERANCE: f64 = 1e-4;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Clock {
+    /// From the end of the upload to the start of the download.
+    Device,
+    /// From host array to host array.
+    Host,
+}
+
 pub struct Bench<'a> {
     workload: &'a Workload,
     machine: Machine,
+    /// The same, but it does not cut what fits into slabs.
+    resident: Machine,
     volume: Array3<f32>,
     projections: Array3<f32>,
 }
 
 impl<'a> Bench<'a> {
-    pub fn new(workload: &'a Workload, machine: Machine) -> Outcome<Self> {
+    pub fn new(workload: &'a Workload, recipe: Recipe) -> Outcome<Self> {
+        let (machine, whole) =
+            (Machine::open(&recipe)?, Recipe::new().with("disable_pass", "slab")?);
+        let resident = Machine::open(&recipe.over(whole, Purpose::Machine))?;
         note(format!("device: {machine}"));
         let elements = [workload.grid.shape(), workload.scan.shape()]
             .map(|shape| shape.iter().product::<usize>() as u64);
@@ -46,30 +57,27 @@ impl<'a> Bench<'a> {
         let bench = Self {
             workload,
             machine,
+            resident,
             volume: workload.phantom(),
             projections: Array3::zeros([0; 3]),
         };
-        Ok(Self { projections: bench.time(FORWARD, &bench.volume, 0)?.0, ..bench })
+        Ok(Self { projections: bench.time(FORWARD, &bench.volume, 0, Clock::Device)?.0, ..bench })
     }
 
     pub fn forward(&self) -> Outcome<f64> {
-        let (found, runs) = self.time(FORWARD, &self.volume, RUNS)?;
+        let (found, runs) = self.time(FORWARD, &self.volume, RUNS, Clock::Device)?;
         let Workload { scan, grid, .. } = self.workload;
         let [count, rows, columns] = scan.shape();
         let views = [0, count / 8, count / 3, count - 1];
         let few =
             Scan::from_vectors(scan.beam(), rows, columns, views.map(|view| scan.vectors()[view]))?;
         check(found.select(Axis(0), &views).view(), &on_cpu(FORWARD, &few, grid, &self.volume)?)?;
-        Ok(median(&runs, |run| run.kernels))
+        Ok(median(runs))
     }
 
     /// For an operation from projections to a volume.
-    pub fn backward(
-        &self,
-        operation: Operation<'_>,
-        part: fn(&Timings) -> Duration,
-    ) -> Outcome<f64> {
-        let (found, runs) = self.time(operation, &self.projections, RUNS)?;
+    pub fn backward(&self, operation: Operation<'_>, clock: Clock) -> Outcome<f64> {
+        let (found, runs) = self.time(operation, &self.projections, RUNS, clock)?;
         let Workload { scan, grid, .. } = self.workload;
         let ([nz, ny, nx], voxel_mm) = (grid.shape(), grid.voxel_mm());
         let y = ny / 3;
@@ -82,14 +90,18 @@ impl<'a> Bench<'a> {
             found.slice(s![.., y..=y, ..]),
             &on_cpu(operation, scan, &plane, &self.projections)?,
         )?;
-        Ok(median(&runs, part))
+        Ok(median(runs))
     }
 
     pub fn iteration(&self, solver: Solver<'_>) -> Outcome<f64> {
         let run = |iterations| -> Outcome<_> {
-            let (found, runs) =
-                self.time(&|a, y| solver(iterations, &Problem::new(a, y)), &self.projections, 1)?;
-            Ok((median(&runs, |run| run.kernels), error(found.view(), &self.volume)))
+            let (found, runs) = self.time(
+                &|a, y| solver(iterations, &Problem::new(a, y)),
+                &self.projections,
+                1,
+                Clock::Device,
+            )?;
+            Ok((median(runs), error(found.view(), &self.volume)))
         };
         let ((short, first), (long, last)) = (run(1)?, run(5)?);
         match last < first && first < 1.0 {
@@ -104,30 +116,33 @@ impl<'a> Bench<'a> {
     pub fn adjoint_gap(&self) -> Outcome<f64> {
         let mut random = fastrand::Rng::with_seed(1);
         let x = self.volume.map(|_| random.f32() - 0.5);
-        let y = self.time(FORWARD, &x, 0)?.0;
+        let y = self.time(FORWARD, &x, 0, Clock::Device)?.0;
         let dot = |a: &Array3<f32>, b| sum(a.view(), b, |a, b| a * b);
-        Ok((1.0 - dot(&x, &self.time(ADJOINT, &y, 0)?.0) / dot(&y, &y)).abs())
+        Ok((1.0 - dot(&x, &self.time(ADJOINT, &y, 0, Clock::Device)?.0) / dot(&y, &y)).abs())
     }
 
-    /// The result, and the timings of the runs after a first one.
+    /// The result, and the seconds of the runs after a first one.
     fn time(
         &self,
         operation: Operation<'_>,
         input: &Array3<f32>,
         runs: usize,
-    ) -> Outcome<(Array3<f32>, Vec<Timings>)> {
+        clock: Clock,
+    ) -> Outcome<(Array3<f32>, Vec<f64>)> {
         let (g, mut output) = graph(operation, &self.workload.scan, &self.workload.grid, input)?;
-        let mut loaded = self.machine.load(&g)?;
+        let resident = (clock == Clock::Device).then(|| self.resident.load(&g).ok()).flatten();
+        let resident = resident.filter(|loaded| !loaded.plan().is_tiled());
+        // Tiles pass through the host all the time, so they have no time on the device alone.
+        let is_resident = resident.is_some();
+        let mut loaded = resident.map_or_else(|| self.machine.load(&g), Ok)?;
         loaded.plan().warnings().iter().for_each(|warning| warn(warning));
         let timings = (0..=runs).map(|_| {
             loaded.run_with(Bindings::new().input("in", input).output("out", &mut output))
         });
-        let mut timings = timings.collect::<Result<Vec<_>>>()?.split_off(1);
-        // Tiles pass through the host all the time, so there is no time on the device alone.
-        if loaded.plan().is_tiled() {
-            timings.iter_mut().for_each(|run| run.kernels = run.total);
-        }
-        Ok((output, timings))
+        let seconds =
+            |run: &Timings| if is_resident { run.kernels } else { run.total }.as_secs_f64();
+        let seconds = timings.collect::<Result<Vec<_>>>()?[1..].iter().map(seconds).collect();
+        Ok((output, seconds))
     }
 }
 
@@ -157,10 +172,9 @@ fn on_cpu(
     Ok(output)
 }
 
-fn median(runs: &[Timings], part: fn(&Timings) -> Duration) -> f64 {
-    let mut times: Vec<Duration> = runs.iter().map(part).collect();
-    times.sort();
-    times[times.len() / 2].as_secs_f64()
+fn median(mut seconds: Vec<f64>) -> f64 {
+    seconds.sort_by(f64::total_cmp);
+    seconds[seconds.len() / 2]
 }
 
 fn sum(a: ArrayView3<'_, f32>, b: &Array3<f32>, term: fn(f64, f64) -> f64) -> f64 {

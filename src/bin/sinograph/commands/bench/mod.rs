@@ -8,12 +8,12 @@ mod workload;
 
 use clap::Args;
 use serde_json::json;
+use sinograph::Purpose;
 use sinograph::algorithms::{AsdPocs, Fbp, Krylov, Sart};
-use sinograph::{Machine, Purpose};
 
 use crate::console::{Failure, Outcome, note, print};
 use crate::options::{Choice, Options};
-use jobs::{ADJOINT, Bench, Operation};
+use jobs::{ADJOINT, Bench, Clock, Operation};
 use workload::Workload;
 
 #[derive(Args)]
@@ -39,10 +39,10 @@ type Job = fn(&Bench) -> Outcome<f64>;
 
 const JOBS: [(&str, Job); 11] = [
     ("fp device", |bench| bench.forward()),
-    ("bp device", |bench| bench.backward(&|a, y| Ok(a.back(y)), |run| run.kernels)),
-    ("bp device matched", |bench| bench.backward(ADJOINT, |run| run.kernels)),
-    ("fdk device", |bench| bench.backward(FDK, |run| run.kernels)),
-    ("fdk host", |bench| bench.backward(FDK, |run| run.total)),
+    ("bp device", |bench| bench.backward(&|a, y| Ok(a.back(y)), Clock::Device)),
+    ("bp device matched", |bench| bench.backward(ADJOINT, Clock::Device)),
+    ("fdk device", |bench| bench.backward(FDK, Clock::Device)),
+    ("fdk host", |bench| bench.backward(FDK, Clock::Host)),
     ("sirt iteration", |bench| bench.iteration(&|count, problem| Sart::sirt(count).solve(problem))),
     ("cgls iteration", |bench| {
         bench.iteration(&|count, problem| Krylov::cgls(count).solve(problem))
@@ -60,7 +60,7 @@ const JOBS: [(&str, Job); 11] = [
 ];
 
 pub fn run(Arguments { workload, only, options }: Arguments) -> Outcome {
-    let bench = Bench::new(&workload, Machine::open(&options.recipe()?)?)?;
+    let bench = Bench::new(&workload, options.recipe()?)?;
     let updates =
         workload.grid.shape().iter().product::<usize>() as f64 * workload.scan.shape()[0] as f64;
     for (name, job) in JOBS {
