@@ -15,10 +15,9 @@ const HAIR: f64 = 1.0 / 64.0;
 
 /// Those of `count` cells that interpolation touches between some positions, which count from the
 /// middle.
-fn touched(positions: [[f64; 2]; 4], count: usize) -> Range<usize> {
-    let all = positions.as_flattened().iter();
-    let low = all.clone().fold(f64::INFINITY, |low, &at| if at < low { at } else { low });
-    let high = all.fold(f64::NEG_INFINITY, |high, &at| if at > high { at } else { high });
+fn touched(positions: [DVec4; 2], count: usize) -> Range<usize> {
+    let low = positions[0].min(positions[1]).min_element();
+    let high = positions[0].max(positions[1]).max_element();
     // The cast rounds down, and stops at zero.
     let cell = |position: f64| ((position + middle(count)) as usize).min(count);
     cell(low - HAIR)..cell(high + HAIR + 2.0)
@@ -34,12 +33,12 @@ pub(crate) fn hull(ranges: impl IntoIterator<Item = impl Borrow<Range<usize>>>) 
 }
 
 impl System {
-    /// The volume's four edges along z. A ray touches voxels one step away, so they are that far
-    /// out.
-    fn edges(&self) -> [DVec4; 4] {
+    /// A linear form on the volume's four edges along z, at the middle slice. A ray touches voxels
+    /// one step away, so the edges are that far out.
+    fn on_edges(&self, form: DVec4) -> DVec4 {
         let half = (self.grid.counts() + 1.0) / 2.0;
-        let signs = [(-1.0, -1.0), (-1.0, 1.0), (1.0, -1.0), (1.0, 1.0)];
-        signs.map(|(x, y)| DVec4::new(x * half.x, y * half.y, 0.0, 1.0))
+        let (x, y) = (form.x * half.x, form.y * half.y);
+        DVec4::new(-x - y, -x + y, x - y, x + y) + form.w
     }
 
     /// The rows of a view that a backprojection or the adjoint reads for these slices.
@@ -48,10 +47,11 @@ impl System {
             return slices;
         }
         let (v, w) = (widen(self.views[view].v), widen(self.views[view].w));
-        let ends = [slices.start as f64 - 1.0, slices.end as f64]
-            .map(|z| DVec4::Z * (z - middle(self.grid.shape()[0])));
-        let row = |corner: DVec4| v.dot(corner) / w.dot(corner);
-        touched(self.edges().map(|edge| ends.map(|end| row(edge + end))), self.scan.shape()[1])
+        let rows = |slice: f64| {
+            let z = slice - middle(self.grid.shape()[0]);
+            (self.on_edges(v) + z * v.z) / (self.on_edges(w) + z * w.z)
+        };
+        touched([rows(slices.start as f64 - 1.0), rows(slices.end as f64)], self.scan.shape()[1])
     }
 
     /// The slices that the forward projection reads for these rows of a view.
@@ -62,15 +62,13 @@ impl System {
         let (v, w, slices) =
             (widen(self.views[view].v), widen(self.views[view].w), self.grid.shape()[0]);
         // A row's rays lie in a plane, and the rows between lie between unless one runs along z.
-        let planes = [rows.start, rows.end - 1]
-            .map(|row| v - (row as f64 - middle(self.scan.shape()[1])) * w);
-        let rises = |sign: f64| {
-            planes.iter().all(|plane| sign * plane.z > 1e-3 * plane.truncate().length())
-        };
-        if !rises(1.0) && !rises(-1.0) {
+        let plane = |row: usize| v - (row as f64 - middle(self.scan.shape()[1])) * w;
+        let (first, last) = (plane(rows.start), plane(rows.end - 1));
+        let rises = |plane: DVec4| plane.z * plane.z > 1e-6 * plane.truncate().length_squared();
+        if !(rises(first) && rises(last) && first.z * last.z > 0.0) {
             return 0..slices;
         }
-        touched(self.edges().map(|edge| planes.map(|plane| -plane.dot(edge) / plane.z)), slices)
+        touched([self.on_edges(first) / -first.z, self.on_edges(last) / -last.z], slices)
     }
 
     /// How far the middle of a tile of so many slices and rows lies from that of the whole, if the
