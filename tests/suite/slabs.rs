@@ -152,7 +152,7 @@ fn metrics_a_tolerance_and_checkpoints_tie_the_slabs() {
     for (summary, words) in [
         (summary(unsaved(), &|problem| problem), "; slab by slab, "),
         (
-            summary(unsaved(), &|problem| problem.metrics([Metric::Residual])),
+            summary(unsaved(), &|problem| problem.metrics([Metric::Residual, Metric::Ssim])),
             "because each iteration reports",
         ),
         (summary(unsaved(), &|problem| problem.tolerance(0.1)), "because the test for stopping"),

@@ -59,6 +59,7 @@ pub(super) fn find(program: &mut Program, is_saved: bool) -> Result<Axes, Tie> {
         let all = steps(&program.body).into_iter().copied();
         Vec::from_iter(all.filter(|value| is_total(value) && values.contains(value)))
     };
+    let in_slices = sources(program, sliced.clone(), |_| false);
     // From the last pass back to the first.
     let (mut passes, mut roots) = (vec![totals_in(&afterwards)], sliced);
     loop {
@@ -85,7 +86,7 @@ pub(super) fn find(program: &mut Program, is_saved: bool) -> Result<Axes, Tie> {
         }
         _ => false,
     };
-    if in_loops.iter().any(is_mixed) {
+    if in_loops.intersection(&in_slices).any(is_mixed) {
         return Err(Tie::Neighbours);
     }
     for (inner, watch) in all.iter().filter_map(|inner| Some((inner, inner.watch.as_ref()?))) {
@@ -96,6 +97,10 @@ pub(super) fn find(program: &mut Program, is_saved: bool) -> Result<Axes, Tie> {
             (is_saved, Tie::Checkpoints),
         ];
         ties.into_iter().find(|&(holds, _)| holds).map_or(Ok(()), |(_, tie)| Err(tie))?;
+    }
+    // What only a report needs has been blamed on that by now.
+    if in_loops.iter().any(is_mixed) {
+        return Err(Tie::Neighbours);
     }
     Ok(Axes { cut, passes, slices })
 }
