@@ -26,13 +26,17 @@ pub(crate) struct Program {
     pub body: Block<Value>,
     /// Every declared input, read or not.
     pub inputs: Vec<(String, Shape)>,
-    /// For those that are not plain arrays of `f32`. It changes no result.
+    /// For those that are known to be files.
     pub storage: HashMap<String, Storage>,
     pub outputs: Vec<(String, Value)>,
     pub warnings: Vec<String>,
 }
 
 impl Program {
+    pub fn has_files(&self) -> bool {
+        !self.storage.is_empty()
+    }
+
     /// The roots and all that they depend on. A carry is needed as a whole, and so is a watched
     /// loop.
     pub fn needed_for(

@@ -9,8 +9,8 @@ use crate::plan::{Action, Pages, Plan, Space, Transfer};
 /// One is filled while the second is copied, and two more take up their delays.
 const FEWEST_PAGES: u64 = 4;
 
-/// Small pages start the bus soon. Large ones hold enough planes for all threads that read or
-/// write files.
+/// Small pages start the bus soon and stay in the processor's cache. Large ones hold enough planes
+/// for all threads that read or write files.
 const PAGE_SIZES: [u64; 2] = [16 << 20, 256 << 20];
 
 /// What passes in one direction, in bytes.
@@ -22,17 +22,16 @@ struct Load {
 }
 
 impl Load {
-    fn wanted(&self) -> Pages {
-        let usual = (self.in_all / 64).clamp(PAGE_SIZES[0], PAGE_SIZES[1]);
+    fn wanted(&self, has_files: bool) -> Pages {
+        let usual = (self.in_all / 64).clamp(PAGE_SIZES[0], PAGE_SIZES[usize::from(has_files)]);
         let (plane, size) = (self.largest_plane.max(1), usual.min(self.in_all));
         let size = if self.in_all <= usual { size } else { (size / plane).max(1) * plane };
         let count = (self.each_trip.div_ceil(size.max(1)) + 1).max(FEWEST_PAGES);
         Pages { size, count: count.min(self.in_all.div_ceil(size.max(1))) }
     }
 
-    /// As near to what it wants as `room` allows, but at least one plane.
-    fn within(&self, room: u64) -> Pages {
-        let Pages { size, count } = self.wanted();
+    /// As near to these pages as `room` allows, but at least one plane.
+    fn within(&self, Pages { size, count }: Pages, room: u64) -> Pages {
         let size = size.min(room / count.clamp(1, FEWEST_PAGES)).max(self.largest_plane);
         Pages { size, count: count.min((room / size.max(1)).max(1)) }
     }
@@ -68,13 +67,13 @@ pub(super) fn reserve(plan: &Plan, room: u64) -> u64 {
 
 /// The two directions share what the plan leaves of the host's budget in proportion to what they
 /// want beyond one plane.
-pub(super) fn run(plan: &mut Plan) {
+pub(super) fn run(plan: &mut Plan, has_files: bool) {
     let loads = loads(plan, |space| space == Space::Scratch);
     let taken = plan.peak_host_bytes() + loads.iter().map(|load| load.largest_plane).sum::<u64>();
     let spare = u128::from(plan.target.host_budget().saturating_sub(taken));
-    let more = |load: &Load| u128::from(load.wanted().bytes() - load.largest_plane);
+    let wanted = |load: &Load| load.wanted(has_files || plan.scratch > 0);
+    let more = |load: &Load| u128::from(wanted(load).bytes() - load.largest_plane);
     let all = loads.iter().map(more).sum::<u128>().max(1);
-    plan.pages = loads
-        .each_ref()
-        .map(|load| load.within(load.largest_plane + (more(load) * spare.min(all) / all) as u64));
+    let room = |load: &Load| load.largest_plane + (more(load) * spare.min(all) / all) as u64;
+    plan.pages = loads.each_ref().map(|load| load.within(wanted(load), room(load)));
 }

@@ -69,11 +69,13 @@ const MOST_REPEATED_WORK: f64 = 3.0;
 /// Compiles a graph for a target. Fails with the graph's first mistake, or if no plan fits.
 ///
 /// To fit one device's memory it gives up streams first, then hoisting, and then works slab by slab
-/// or in tiles. On several devices it always does, and so it does for large inputs and outputs if
-/// that saves time.
+/// or in tiles. On several devices it always does, and so it does for a scan's large files if that
+/// saves time.
 pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Plan> {
-    let mut plan = Compiler::new(graph, target, options)?.plan()?;
-    conveyor::run(&mut plan);
+    let compiler = Compiler::new(graph, target, options)?;
+    let has_files = compiler.program.has_files();
+    let mut plan = compiler.plan()?;
+    conveyor::run(&mut plan, has_files);
     let (needed, available) = (plan.peak_host_bytes(), target.host_budget());
     if needed > available {
         let step = "reading and writing".into();
@@ -122,7 +124,7 @@ impl<'a> Compiler<'a> {
         let Plan { inputs, outputs, .. } = &whole;
         let files: usize = inputs.iter().chain(outputs).map(|&(_, shape)| elements(shape)).sum();
         let resident = match resident {
-            Some(plan) if files < LARGE_FILES => return Ok(plan),
+            Some(plan) if files < LARGE_FILES || !self.program.has_files() => return Ok(plan),
             other => other,
         };
         let (slabs, tie) = match self.slabs() {

@@ -2,12 +2,14 @@
 
 use std::cell::RefCell;
 use std::fs;
+use std::io::Write;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
 use rayon::prelude::*;
 use rust_hdf5::H5File;
 use sinograph::algorithms::{Fbp, Metric, Problem, Sart, correct, mend, remove_rings};
+use sinograph::io::ScanFile;
 use sinograph::ndarray::{Array3, Axis, s};
 use sinograph::{
     Bindings, Boundary, Detector, DeviceKind, Error, Graph, Grid, Job, Options, Plan, Projector,
@@ -277,15 +279,29 @@ fn a_cone_keeps_only_the_rows_of_its_slab() {
 }
 
 #[test]
-fn a_large_job_that_fits_goes_slab_by_slab_unless_that_is_switched_off() {
-    let (g, target) =
-        (cleaned_fbp(&parallel([1800, 1024, 2048])), Target::new(DeviceKind::Cuda, u64::MAX));
-    let plan = |options: Options| compile(&g, &target, &options).unwrap();
-    let (slabs, whole) = (plan(Options::default()), plan(Options::default().disable_pass("slab")));
-    assert!(
-        is_in_slabs(&slabs) && !whole.is_tiled() && slabs.estimated_time() < whole.estimated_time()
-    );
-    assert_eq!(plan(Options::default().streams(3)).streams(), 3);
+fn large_files_that_fit_go_slab_by_slab_and_arrays_do_not() {
+    let (folder, shape) = (tempfile::tempdir().unwrap(), [512, 512, 1024]);
+    // A sparse file, since planning reads only its header.
+    let mut images = fs::File::create(folder.path().join("b.npy")).unwrap();
+    let header = "{'descr': '<u2', 'fortran_order': False, 'shape': (512, 512, 1024)}";
+    images.write_all(b"\x93NUMPY\x01\x00\x76\x00").unwrap();
+    writeln!(images, "{header:117}").unwrap();
+    images.set_len(128 + 2 * 512 * 512 * 1024).unwrap();
+    let text = "projections = 'b.npy'\nwhite_level = 1000\n[geometry]\nbeam = 'parallel'\n\
+                angles_deg = { start = 0, step = 0.3515625 }";
+    fs::write(folder.path().join("scan.toml"), text).unwrap();
+
+    let (file, g) = (ScanFile::open(folder.path()).unwrap(), Graph::new());
+    let a = g.projector(file.scan(), &file.scan().default_grid().unwrap());
+    g.output("out", Fbp::default().reconstruct(&a, file.line_integrals(&g).unwrap().0).unwrap());
+    let target = Target::new(DeviceKind::Cuda, u64::MAX);
+    let plan = |g: &Graph, options: Options| compile(g, &target, &options).unwrap();
+    let slabs = plan(&g, Options::default());
+    let whole = plan(&g, Options::default().disable_pass("slab"));
+    assert!(is_in_slabs(&slabs) && !whole.is_tiled());
+    assert!(slabs.estimated_time() < whole.estimated_time());
+    assert_eq!(plan(&g, Options::default().streams(3)).streams(), 3);
+    assert!(!plan(&cleaned_fbp(&parallel(shape)), Options::default()).is_tiled());
 }
 
 #[test]
