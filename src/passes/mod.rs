@@ -39,7 +39,7 @@ use crate::graph::{Graph, Node, Program};
 use crate::plan::{DeviceKind, Kernel, Layout, Plan, Target, Tie, total};
 use assemble::Assembler;
 use draft::Draft;
-use slab::Untied;
+use slab::{Overlap, Untied};
 use stages::{Pass, Stages};
 
 const MOST_DEVICES: usize = 64;
@@ -184,15 +184,15 @@ impl<'a> Compiler<'a> {
         let program = rewritten(self.program.clone(), &mut stages);
         let untied = Untied::new(program, self.options.checkpoints)?;
         let (empty, budget) = (self.empty_plan(), *self.budgets.iter().min().expect("checked"));
-        let plan = |thickness, streams| {
+        let plan = |thickness, overlap| {
             let mut stages = stages.clone();
-            let mut slabs = untied.plan(thickness, streams, empty.clone(), &mut stages)?;
+            let mut slabs = untied.plan(thickness, overlap, empty.clone(), &mut stages)?;
             slabs.plan.stages = stages.kept;
             Some(slabs)
         };
         let (mut best, mut misses) = (None::<(f64, usize, Assembler)>, 0);
         for thickness in untied.thicknesses(self.budgets.len()) {
-            let slabs = plan(thickness, 1).ok_or(Tie::Neighbours)?;
+            let slabs = plan(thickness, Overlap::NONE).ok_or(Tie::Neighbours)?;
             let (bytes, seconds) = (slabs.plan.peak_device_bytes(), slabs.plan.usual_seconds());
             if bytes > budget {
                 self.least = self.least.min(bytes);
@@ -206,8 +206,10 @@ impl<'a> Compiler<'a> {
         }
         let (seconds, thickness, mut serial) = best.ok_or(Tie::Memory)?;
         let streams = self.options.streams;
-        let overlapped = plan(thickness, streams.max(2))
-            .filter(|slabs| slabs.plan.streams() > 1 && slabs.plan.peak_device_bytes() <= budget);
+        let overlaps =
+            [true, false].map(|second_buffer| Overlap { streams: streams.max(2), second_buffer });
+        let overlapped = (overlaps.into_iter().filter_map(|overlap| plan(thickness, overlap)))
+            .find(|slabs| slabs.plan.streams() > 1 && slabs.plan.peak_device_bytes() <= budget);
         serial.plan.can_overlap = overlapped.is_some();
         let serial_bytes = serial.plan.peak_device_bytes();
         let mut slabs = overlapped.filter(|_| streams > 1).unwrap_or(serial);

@@ -279,6 +279,18 @@ fn a_cone_keeps_only_the_rows_of_its_slab() {
 }
 
 #[test]
+fn a_cones_slabs_that_fill_the_budget_still_get_their_streams() {
+    let scan = Scan::cone(Detector::new(64, 32, [2.0; 2]), 300.0, 600.0, turn(32)).unwrap();
+    let grid = cubes([64, 32, 32], 1.0);
+    let g = graph_of(&scan, &grid, scan.shape(), &|a, b| Fbp::default().reconstruct(a, b).unwrap());
+    let (inputs, target) = ([("in", &noise(scan.shape(), 1))], between(&g, &[0.5], &unsaved()));
+    let (serial, plan) = run_within(&g, &target, &unsaved(), &inputs, &run(&g, &inputs));
+    let full = target.with_budgets([plan.peak_device_bytes()]);
+    let (found, plan) = run_within(&g, &full, &unsaved().streams(3), &inputs, &serial);
+    assert!(is_in_slabs(&plan) && plan.streams() == 3 && found == serial, "{plan}");
+}
+
+#[test]
 fn large_files_that_fit_go_slab_by_slab_and_arrays_do_not() {
     let (folder, shape) = (tempfile::tempdir().unwrap(), [512, 512, 1024]);
     // A sparse file, since planning reads only its header.

@@ -41,6 +41,18 @@ const DECODED_AT_ONCE: u64 = 256 << 20;
 /// For some of the graph's values, a whole array and its layout.
 type WholeArrays = BTreeMap<Value, (Value, Layout)>;
 
+/// How one slab's copies run beside another's kernels.
+#[derive(Clone, Copy)]
+pub(super) struct Overlap {
+    pub streams: usize,
+    /// Each result is stored from a copy, so that the next can be made meanwhile.
+    pub second_buffer: bool,
+}
+
+impl Overlap {
+    pub const NONE: Self = Self { streams: 1, second_buffer: false };
+}
+
 /// A graph whose slices nothing ties together.
 pub(super) struct Untied {
     program: Program,
@@ -107,7 +119,7 @@ impl Untied {
     pub fn plan(
         &self,
         thickness: usize,
-        streams: usize,
+        overlap: Overlap,
         plan: Plan,
         stages: &mut Stages,
     ) -> Option<Assembler> {
@@ -132,8 +144,9 @@ impl Untied {
                 let draft = cut::run(&slab, &windows, &slabs, &arrays);
                 stages.show("slab", &draft);
                 let mut draft = stages.run(draft, &RESIDENT[1..]);
-                let streams = if loops(&draft.body).is_empty() { streams } else { 1 };
-                loop_over_slabs(&mut draft, &slab, slabs.len(), streams > 1);
+                let Overlap { streams, second_buffer } =
+                    if loops(&draft.body).is_empty() { overlap } else { Overlap::NONE };
+                loop_over_slabs(&mut draft, &slab, slabs.len(), second_buffer);
                 shares.push((device, lower(draft.body, &draft.layouts, in_place, streams)));
                 layouts = draft.layouts;
             }
@@ -247,10 +260,8 @@ fn draft(
     stages.run(draft, &RESIDENT[..1])
 }
 
-/// Puts a draft's steps in a loop, after its fetches of what all slabs share. If its copies run
-/// `beside` the kernels, each result is stored from a second buffer, so that the next can be made
-/// meanwhile.
-fn loop_over_slabs(draft: &mut Draft, slab: &Slab<'_>, trips: usize, beside: bool) {
+/// Puts a draft's steps in a loop, after its fetches of what all slabs share.
+fn loop_over_slabs(draft: &mut Draft, slab: &Slab<'_>, trips: usize, second_buffer: bool) {
     let (mut before, mut inside) = (Vec::new(), Vec::new());
     for mut statement in std::mem::take(&mut draft.body) {
         match &mut statement {
@@ -260,7 +271,7 @@ fn loop_over_slabs(draft: &mut Draft, slab: &Slab<'_>, trips: usize, beside: boo
                 before.push(statement);
                 continue;
             }
-            Statement::Step(Action::Store(store)) if beside && store.array().is_none() => {
+            Statement::Step(Action::Store(store)) if second_buffer && store.array().is_none() => {
                 let (made, layout) = (store.tile, draft.layouts[store.tile]);
                 store.tile = draft.layouts.insert(layout);
                 inside.push(draft.copy(made, store.tile, Stored::Leaves));
