@@ -6,8 +6,8 @@
 use crate::graph::steps;
 use crate::plan::{Action, Pages, Plan, Space, Transfer};
 
-/// One is filled while the second is copied, and two more take up their delays.
-const FEWEST_PAGES: u64 = 4;
+/// One is filled while the second is copied, and a third takes up their delays.
+const FEWEST_PAGES: u64 = 3;
 
 /// Small pages start the bus soon and stay in the processor's cache. Large ones hold enough planes
 /// for all threads that read or write files.
