@@ -12,8 +12,10 @@
 mod tests;
 mod tiles;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
+
+use slotmap::SecondaryMap;
 
 use super::{Plan, Space, Step};
 use crate::error::{Error, Result};
@@ -25,15 +27,12 @@ impl Plan {
     /// Proves that every step reads the values that the graph meant, in any order that the streams
     /// allow. Every plan in tiles has passed this, and in debug builds every other too.
     pub fn check(&self) -> Result<()> {
-        let ends = self
-            .arrays
-            .keys()
-            .flat_map(|value| bytes(self, value))
-            .flat_map(|range| [range.start, range.end]);
-        let cells = ends.map(|start| (start, Cell::default())).collect();
+        let (count, places) = cut_into_cells(self);
         let mut checker = Checker {
             plan: self,
-            cells,
+            places: &places,
+            cells: vec![Cell::default(); count],
+            visited: HashSet::new(),
             now: 0,
             seen: HashMap::new(),
             tails: HashMap::new(),
@@ -57,6 +56,20 @@ fn bytes(plan: &Plan, value: Value) -> impl Iterator<Item = Range<u128>> + '_ {
     })
 }
 
+/// For each array, the numbers of its chunks' cells.
+type Places = SecondaryMap<Value, Vec<Range<usize>>>;
+
+/// How many cells there are, and which each array has.
+fn cut_into_cells(plan: &Plan) -> (usize, Places) {
+    let ranges = plan.arrays.keys().flat_map(|value| bytes(plan, value));
+    let mut edges = Vec::from_iter(ranges.flat_map(|range| [range.start, range.end]));
+    edges.sort_unstable();
+    edges.dedup();
+    let cell = |byte| edges.partition_point(|&edge| edge < byte);
+    let place = |value| bytes(plan, value).map(|range| cell(range.start)..cell(range.end));
+    (edges.len(), plan.arrays.keys().map(|value| (value, place(value).collect())).collect())
+}
+
 fn overlap(plan: &Plan, a: Value, b: Value) -> bool {
     if [a, b].iter().any(|&value| plan.buffer(value).chunks.len() == 1) {
         let [few, many] = if plan.buffer(a).chunks.len() == 1 { [a, b] } else { [b, a] };
@@ -72,13 +85,23 @@ fn overlap(plan: &Plan, a: Value, b: Value) -> bool {
     })
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Cell {
     /// More than one where a loop has given a value a new name.
     holds: Vec<Value>,
     write: Option<Touch>,
     /// The last read on each stream since.
-    reads: BTreeMap<Lane, Touch>,
+    reads: Vec<Touch>,
+}
+
+impl Cell {
+    /// Keeps the lists' memory, since a nest writes each cell on every trip.
+    fn overwrite(&mut self, value: Value, write: Option<Touch>) {
+        self.holds.clear();
+        self.holds.push(value);
+        self.write = write;
+        self.reads.clear();
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -96,8 +119,10 @@ type Knowledge = BTreeMap<Lane, usize>;
 
 struct Checker<'a> {
     plan: &'a Plan,
-    /// By their first byte.
-    cells: BTreeMap<u128, Cell>,
+    places: &'a Places,
+    cells: Vec<Cell>,
+    /// The steps that have run at least once. By address, since a faulty plan may repeat an id.
+    visited: HashSet<*const Step>,
     /// Counts steps as they are run.
     now: usize,
     /// What is known at the end of each step, and of each stream, since the last loop edge.
@@ -107,7 +132,11 @@ struct Checker<'a> {
     settled: usize,
 }
 
-impl Checker<'_> {
+impl<'a> Checker<'a> {
+    fn cells_of(&self, value: Value) -> impl Iterator<Item = usize> + use<'a> {
+        self.places[value].iter().cloned().flatten()
+    }
+
     fn block(&mut self, block: &[Statement<Step>], depth: usize) -> Verdict {
         block.iter().try_for_each(|statement| match statement {
             Statement::Step(step) => {
@@ -138,11 +167,9 @@ impl Checker<'_> {
             }
         }
         for (_, new) in names {
-            for range in bytes(self.plan, new) {
-                for (_, cell) in
-                    self.cells.range_mut(range).filter(|(_, cell)| !cell.holds.contains(&new))
-                {
-                    cell.holds.push(new);
+            for cell in self.cells_of(new) {
+                if !self.cells[cell].holds.contains(&new) {
+                    self.cells[cell].holds.push(new);
                 }
             }
         }
@@ -150,9 +177,7 @@ impl Checker<'_> {
     }
 
     fn holds(&self, value: Value) -> bool {
-        bytes(self.plan, value)
-            .flat_map(|range| self.cells.range(range))
-            .all(|(_, cell)| cell.holds.contains(&value))
+        self.cells_of(value).all(|cell| self.cells[cell].holds.contains(&value))
     }
 
     fn is_same_place(&self, a: Value, b: Value) -> bool {
@@ -164,11 +189,7 @@ impl Checker<'_> {
     fn fill(&mut self, values: impl Iterator<Item = Value> + Clone, depth: usize) -> Verdict {
         for value in values.clone() {
             self.check_room(value, depth)?;
-            for range in bytes(self.plan, value) {
-                self.cells
-                    .range_mut(range)
-                    .for_each(|(_, cell)| *cell = Cell { holds: vec![value], ..Cell::default() });
-            }
+            self.cells_of(value).for_each(|cell| self.cells[cell].overwrite(value, None));
         }
         match values.into_iter().find(|&value| !self.holds(value)) {
             Some(lost) => {
@@ -183,8 +204,11 @@ impl Checker<'_> {
         // The whole arrays that tiles come from and go to are checked for the nest as a whole, in
         // `tiles`.
         let (reads, writes) = (step.action.reads(), step.action.writes());
-        self.check_own_arrays(step, &reads, &writes, depth)?;
-        let mut known = self.tails.get(&step.lane()).cloned().unwrap_or_default();
+        // A step has the same arrays on every trip.
+        if self.visited.insert(step) {
+            self.check_own_arrays(step, &reads, &writes, depth)?;
+        }
+        let mut known = self.tails.remove(&step.lane()).unwrap_or_default();
         for wait in &step.waits {
             let ended = self.seen.get(wait);
             if ended.is_none() && !nest.contains(wait) {
@@ -212,19 +236,18 @@ impl Checker<'_> {
                     self.plan.arrays[value].buffer
                 ));
             }
-            for range in bytes(self.plan, value) {
-                for (_, cell) in self.cells.range_mut(range) {
-                    cell.write.iter().try_for_each(follows)?;
-                    cell.reads.insert(step.lane(), own);
-                }
+            for cell in self.cells_of(value) {
+                let cell = &mut self.cells[cell];
+                cell.write.iter().try_for_each(follows)?;
+                cell.reads.retain(|read| read.stream != own.stream);
+                cell.reads.push(own);
             }
         }
         for value in writes {
-            for range in bytes(self.plan, value) {
-                for (_, cell) in self.cells.range_mut(range) {
-                    cell.write.iter().chain(cell.reads.values()).try_for_each(follows)?;
-                    *cell = Cell { holds: vec![value], write: Some(own), reads: BTreeMap::new() };
-                }
+            for cell in self.cells_of(value) {
+                let cell = &mut self.cells[cell];
+                cell.write.iter().chain(&cell.reads).try_for_each(follows)?;
+                cell.overwrite(value, Some(own));
             }
         }
         self.seen.insert(step.id, known.clone());

@@ -9,7 +9,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Checker, Verdict, bytes, overlap};
+use super::{Checker, Verdict, overlap};
 use crate::geometry::Family;
 use crate::graph::{Access, Direction, Loop, Shift, Statement, Value, steps};
 use crate::plan::{Action, Core, Expr, Kernel, Plan, Step, TileRegion, Transfer, Whole, unroll};
@@ -27,6 +27,8 @@ impl Checker<'_> {
 
         all.iter().try_for_each(|step| check_views(self.plan, step, &all))?;
         self.hand_over(Vec::new())?;
+        // The tiles' origins are the same each time that the nest runs.
+        let is_first_run = !self.visited.contains(&std::ptr::from_ref(all[0]));
         let mut origins = HashMap::new();
         for (statement, tile) in unroll(nest) {
             match statement {
@@ -36,7 +38,9 @@ impl Checker<'_> {
                     .and_then(|()| self.step(step, depth, all[0].id..all[0].id + all.len()))
                     .map_err(|fault| format!("step {} {fault} in tile {tile}", step.id))?,
             }
-            follow_all(self.plan, statement, tile, &mut origins)?;
+            if is_first_run {
+                follow_all(self.plan, statement, tile, &mut origins)?;
+            }
         }
         self.hand_over(Vec::new())?;
 
@@ -46,11 +50,9 @@ impl Checker<'_> {
             .map(|fetch| fetch.tile)
             .filter(|&tile| !self.plan.buffer(tile).views.is_empty())
         {
-            bytes(self.plan, tile).for_each(|range| {
-                self.cells
-                    .range_mut(range)
-                    .for_each(|(_, cell)| cell.holds.retain(|&held| held != tile))
-            });
+            for cell in self.cells_of(tile) {
+                self.cells[cell].holds.retain(|&held| held != tile);
+            }
         }
 
         let name = |value: Value| format!("b{}", self.plan.arrays[value].buffer);
