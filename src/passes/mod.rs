@@ -208,8 +208,10 @@ impl<'a> Compiler<'a> {
         let streams = self.options.streams;
         let overlaps =
             [true, false].map(|second_buffer| Overlap { streams: streams.max(2), second_buffer });
+        // A solver stays on one stream, with or without the buffer, so it gets no second try.
         let overlapped = (overlaps.into_iter().filter_map(|overlap| plan(thickness, overlap)))
-            .find(|slabs| slabs.plan.streams() > 1 && slabs.plan.peak_device_bytes() <= budget);
+            .take_while(|slabs| slabs.plan.streams() > 1)
+            .find(|slabs| slabs.plan.peak_device_bytes() <= budget);
         serial.plan.can_overlap = overlapped.is_some();
         let serial_bytes = serial.plan.peak_device_bytes();
         let mut slabs = overlapped.filter(|_| streams > 1).unwrap_or(serial);
