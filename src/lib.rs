@@ -32,6 +32,8 @@
 //! [`algorithms`] has the ready-made ones, and [`io`] reads scans and writes volumes.
 
 pub mod algorithms;
+#[doc(hidden)]
+pub mod cli;
 mod codegen;
 mod data;
 mod disk;

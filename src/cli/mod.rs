@@ -1,4 +1,5 @@
 //! The command line. It turns arguments into a recipe, has the library do the work, and prints.
+//! It uses only the public API, and is in the library so that the Python package can run it too.
 
 mod commands;
 mod console;
@@ -6,7 +7,8 @@ mod meter;
 mod options;
 mod signals;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
+use std::sync::OnceLock;
 
 use clap::{Parser, Subcommand};
 
@@ -15,7 +17,7 @@ use console::{Failure, Outcome};
 
 /// CT reconstruction, compiled for a CUDA GPU or the CPU.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, bin_name = "sinograph")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -45,11 +47,21 @@ enum Command {
     Bench(Box<bench::Arguments>),
 }
 
-fn main() -> ExitCode {
-    run(Arguments::parse().command).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+static WORDS: OnceLock<Vec<OsString>> = OnceLock::new();
+
+/// Runs a process's one command line, which starts with the program's name, and returns the exit
+/// status. It takes over the process's signals.
+pub fn run(words: Vec<OsString>) -> u8 {
+    let Arguments { command } = Arguments::parse_from(WORDS.get_or_init(|| words));
+    dispatch(command).map_or_else(Failure::report, |()| 0)
 }
 
-fn run(command: Command) -> Outcome {
+/// The line, without the program's name.
+fn words() -> impl Iterator<Item = &'static OsString> {
+    WORDS.get().into_iter().flatten().skip(1)
+}
+
+fn dispatch(command: Command) -> Outcome {
     signals::listen()?;
     match command {
         Command::Demo(arguments) => demo::run(arguments),

@@ -5,11 +5,11 @@ use std::ops::ControlFlow;
 use std::sync::{Mutex, Once, OnceLock};
 use std::time::{Duration, Instant};
 
+use crate::{Event, Job, Report};
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
-use sinograph::{Event, Job, Report};
 
-use crate::console::{note, warn};
-use crate::signals;
+use crate::cli::console::{note, warn};
+use crate::cli::signals;
 
 const TICKS: u64 = 10_000;
 
@@ -24,7 +24,7 @@ pub fn shown_without_plan(job: Job<'_>) -> Job<'_> {
 }
 
 fn watched(job: Job<'_>, meter: Meter) -> Job<'_> {
-    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into());
+    let words = super::words().map(|word| word.to_string_lossy().into());
     job.with_command(words).watch(move |event| meter.show(event))
 }
 

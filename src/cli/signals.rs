@@ -11,7 +11,7 @@ use std::time::Duration;
 use signal_hook::consts::SIGHUP;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::console::{Failure, Outcome};
+use crate::cli::console::{Failure, Outcome};
 
 /// Those with which a user asks for an end.
 const REQUESTS: [c_int; 2] = [SIGINT, SIGTERM];
@@ -57,7 +57,7 @@ fn act() {
         let is_insistent =
             signal != 0 && CANCELLED.swap(true, SeqCst) && REQUESTS.contains(&signal);
         if is_insistent || signal != 0 && !CANCELS_FIRST.load(SeqCst) {
-            let _no_more_output = sinograph::io::discard_unfinished();
+            let _no_more_output = crate::io::discard_unfinished();
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     }

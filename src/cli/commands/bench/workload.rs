@@ -1,8 +1,8 @@
 //! The benchmark's scans and its phantom.
 
+use crate::ndarray::{Array3, Zip};
+use crate::{Angle, Beam, Detector, Grid, Result, Scan};
 use glam::{DMat3, DVec3};
-use sinograph::ndarray::{Array3, Zip};
-use sinograph::{Angle, Beam, Detector, Grid, Result, Scan};
 
 /// Cones that differ from the plain one in one respect.
 const VARIANTS: [&str; 8] =

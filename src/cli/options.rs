@@ -3,11 +3,11 @@
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
+use crate::io::ScanFile;
+use crate::{About, OptionHelp, Purpose, Recipe, Result};
 use clap::builder::NonEmptyStringValueParser;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
-use sinograph::io::ScanFile;
-use sinograph::{About, OptionHelp, Purpose, Recipe, Result};
 
 /// Says which of the options a command has.
 pub trait Choice {
@@ -91,7 +91,7 @@ fn flag(option: &OptionHelp) -> Arg {
 /// `--rings tooth.h5`. clap would take any word there for an optional value.
 fn is_before_scan(about: About) -> bool {
     let flag = format!("--{}", about.name.replace('_', "-"));
-    let next = std::env::args_os().skip_while(|word| *word != *flag).nth(1).map(PathBuf::from);
+    let next = super::words().skip_while(|word| **word != *flag).nth(1).map(PathBuf::from);
     next.filter(|path| path.exists()).is_some_and(|path| match about.value {
         Some("FILE") => ScanFile::open(path).is_ok(),
         _ => Recipe::new().with(about.name, path).is_err(),

@@ -1,15 +1,15 @@
 //! Times a job, and checks its result: an operator's against the CPU's for a part of the problem,
 //! a solver's against the phantom.
 
-use sinograph::algorithms::Problem;
-use sinograph::ndarray::{Array3, ArrayView3, Axis, Zip, s};
-use sinograph::{
+use crate::algorithms::Problem;
+use crate::ndarray::{Array3, ArrayView3, Axis, Zip, s};
+use crate::{
     Bindings, Device, Graph, Grid, Machine, Options, Projector, Purpose, Recipe, Result, Scan,
     Tensor, Timings, compile,
 };
 
 use super::Workload;
-use crate::console::{Failure, Outcome, note, warn};
+use crate::cli::console::{Failure, Outcome, note, warn};
 
 pub type Operation<'a> = &'a dyn for<'g> Fn(&Projector<'g>, Tensor<'g>) -> Result<Tensor<'g>>;
 pub type Solver<'a> = &'a dyn for<'g> Fn(usize, &Problem<'g>) -> Result<Tensor<'g>>;

@@ -6,13 +6,13 @@
 mod jobs;
 mod workload;
 
+use crate::Purpose;
+use crate::algorithms::{AsdPocs, Fbp, Krylov, Sart};
 use clap::Args;
 use serde_json::json;
-use sinograph::Purpose;
-use sinograph::algorithms::{AsdPocs, Fbp, Krylov, Sart};
 
-use crate::console::{Failure, Outcome, note, print};
-use crate::options::{Choice, Options};
+use crate::cli::console::{Failure, Outcome, note, print};
+use crate::cli::options::{Choice, Options};
 use jobs::{ADJOINT, Bench, Clock, Operation};
 use workload::Workload;
 

@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -15,21 +14,22 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub fn report(self) -> ExitCode {
+    /// Prints it, and returns the exit status.
+    pub fn report(self) -> u8 {
         let (message, status) = match self {
             Failure::Usage(message) => (message, 2),
             Failure::Failed(message) => (message, 1),
-            Failure::PipeClosed => return ExitCode::SUCCESS,
+            Failure::PipeClosed => return 0,
         };
         note(format!("error: {}", with_flags(&message)));
-        ExitCode::from(status)
+        status
     }
 }
 
-impl From<sinograph::Error> for Failure {
-    fn from(error: sinograph::Error) -> Self {
+impl From<crate::Error> for Failure {
+    fn from(error: crate::Error) -> Self {
         match error {
-            sinograph::Error::Usage(message) => Failure::Usage(message),
+            crate::Error::Usage(message) => Failure::Usage(message),
             other => Failure::Failed(other.to_string()),
         }
     }

@@ -1,9 +1,9 @@
 //! `sinograph devices`
 
+use crate::Device;
 use indicatif::BinaryBytes;
-use sinograph::Device;
 
-use crate::console::{Outcome, print};
+use crate::cli::console::{Outcome, print};
 
 pub fn run() -> Outcome {
     print(describe(&Device::cpu())?)?;

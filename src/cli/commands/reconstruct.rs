@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use crate::{Job, Purpose, Summary};
 use clap::Args;
-use sinograph::{Job, Purpose, Summary};
 
 use super::INPUT;
-use crate::console::{Outcome, note};
-use crate::meter::shown;
-use crate::options::{Choice, Options};
+use crate::cli::console::{Outcome, note};
+use crate::cli::meter::shown;
+use crate::cli::options::{Choice, Options};
 
 #[derive(Args)]
 pub struct Arguments {

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use crate::{Job, Purpose};
 use clap::Args;
 use serde_json::Value;
-use sinograph::{Job, Purpose};
 
 use super::INPUT;
-use crate::console::{Outcome, print, warn};
-use crate::options::{Choice, Options};
+use crate::cli::console::{Outcome, print, warn};
+use crate::cli::options::{Choice, Options};
 
 #[derive(Args)]
 pub struct Arguments {

@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
+use crate::io::{Images, Preview, ScanFile};
+use crate::ndarray::{Array3, Zip};
+use crate::{Angle, Detector, Grid, Job, Purpose, Region, Scan, Sink};
 use clap::Args;
 use glam::DVec3;
-use sinograph::io::{Images, Preview, ScanFile};
-use sinograph::ndarray::{Array3, Zip};
-use sinograph::{Angle, Detector, Grid, Job, Purpose, Region, Scan, Sink};
 
-use crate::console::{Outcome, print};
-use crate::meter::shown_without_plan;
-use crate::options::{Choice, Options};
+use crate::cli::console::{Outcome, print};
+use crate::cli::meter::shown_without_plan;
+use crate::cli::options::{Choice, Options};
 
 const SIZE: usize = 96;
 const VIEWS: usize = 120;

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use crate::{Job, Purpose};
 use clap::Args;
-use sinograph::{Job, Purpose};
 
 use super::INPUT;
-use crate::console::{Outcome, note};
-use crate::meter::shown;
-use crate::options::{Choice, Options};
+use crate::cli::console::{Outcome, note};
+use crate::cli::meter::shown;
+use crate::cli::options::{Choice, Options};
 
 #[derive(Args)]
 // A range such as -1:1:0.25 is no number, and would be taken for an option.

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::io::Images;
+use crate::{Job, Purpose, Result};
 use clap::Args;
-use sinograph::io::Images;
-use sinograph::{Job, Purpose, Result};
 
-use crate::console::{Outcome, note};
-use crate::meter::shown;
-use crate::options::{Choice, Options};
+use crate::cli::console::{Outcome, note};
+use crate::cli::meter::shown;
+use crate::cli::options::{Choice, Options};
 
 #[derive(Args)]
 pub struct Arguments {
