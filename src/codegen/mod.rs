@@ -144,7 +144,9 @@ fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
     let instance = match &kernel.core {
         Core::Map => templates::map(plan, kernel),
         &Core::Reduce { shape, parts, .. } => templates::reduce(plan, kernel, shape, parts),
-        Core::Project(project) => projectors::choose(project, kernel.uses_coverage()),
+        Core::Project(project) => {
+            projectors::choose(project, kernel.uses_coverage(), plan.target.shared_bytes)
+        }
         Core::Primitive(call) => match &call.primitive {
             Primitive::Filter(_) => templates::filter(kernel),
             &Primitive::Lines(own) => lines::instance(plan, kernel, own, &call.operands),

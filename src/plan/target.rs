@@ -36,13 +36,22 @@ pub struct Target {
     pub(crate) slopes: Option<Slopes>,
     /// For estimates: how many H100s a GPU is worth, or how many cores the CPU has.
     pub(crate) speed: f64,
+    /// The shared memory that a block of threads may take. Cards before sm_70 have only 48 KiB.
+    pub(crate) shared_bytes: usize,
 }
 
 impl Target {
     /// One device with this much memory to spend, and a host with no limit.
     pub fn new(kind: DeviceKind, budget: u64) -> Self {
         let speed = if kind == DeviceKind::Cpu { 8.0 } else { 1.0 };
-        Self { kind, budgets: vec![budget], host_budget: u64::MAX, slopes: None, speed }
+        Self {
+            kind,
+            budgets: vec![budget],
+            host_budget: u64::MAX,
+            slopes: None,
+            speed,
+            shared_bytes: 64 << 10,
+        }
     }
 
     /// A device for each of these budgets, in bytes.

@@ -37,6 +37,8 @@ pub struct Library {
     pub name: &'static str,
     /// Its major and minor version, or why it cannot be used.
     pub version: Result<(u32, u32)>,
+    /// Its file, if it is one that Sinograph chooses among several.
+    pub path: Option<PathBuf>,
 }
 
 impl Device {
@@ -104,11 +106,19 @@ impl Device {
     /// The libraries that a GPU uses, found or not. Every plan needs the first two, and only
     /// [matrices](crate::Matrix) the others.
     pub fn cuda_libraries() -> Vec<Library> {
+        let nvrtc = cuda::first_nvrtc();
+        let path = nvrtc.as_ref().ok().map(|nvrtc| nvrtc.path.clone());
         let always = [
-            Library { name: "CUDA driver", version: cuda::driver_version() },
-            Library { name: "NVRTC", version: cuda::nvrtc_version() },
+            Library { name: "CUDA driver", version: cuda::driver_version(), path: None },
+            Library { name: "NVRTC", version: nvrtc.map(|nvrtc| nvrtc.version), path },
         ];
         always.into_iter().chain(cuda::dense_libraries()).collect()
+    }
+
+    /// Has this process look for those libraries in these folders first, such as the ones that pip
+    /// installs them in.
+    pub fn add_library_folders(folders: impl IntoIterator<Item = PathBuf>) {
+        cuda::add_library_folders(folders);
     }
 
     /// The kind of device.
@@ -151,6 +161,9 @@ impl Device {
         target.slopes = self.gpus.first().and_then(slopes::recall);
         target.speed =
             self.gpus.first().map_or(Ok(rayon::current_num_threads() as f64), cuda::Gpu::speed)?;
+        for gpu in &self.gpus {
+            target.shared_bytes = target.shared_bytes.min(gpu.shared_bytes()?);
+        }
         Ok(target)
     }
 

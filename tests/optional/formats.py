@@ -110,5 +110,14 @@ def check(folder):
         assert (attributes.get("add_offset", 0), attributes.get("scale_factor", 1)) == (offset, scale)
 
 
+def check_large(folder):
+    """Each plane holds its number."""
+    with tifffile.TiffFile(folder / "large.tif") as file:
+        assert file.is_imagej and not file.is_bigtiff
+    stack = tifffile.memmap(folder / "large.tif", mode="r")
+    assert stack.shape == (257, 2048, 2048)
+    assert np.array_equal(stack[:, -1, -1], np.arange(257))
+
+
 if __name__ == "__main__":
-    {"write": write, "check": check}[sys.argv[1]](Path(sys.argv[2]))
+    {"write": write, "check": check, "check_large": check_large}[sys.argv[1]](Path(sys.argv[2]))

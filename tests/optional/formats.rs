@@ -61,3 +61,17 @@ pub fn other_libraries_read_every_output() {
     }
     python("check", folder.path());
 }
+
+pub fn a_tiff_of_over_4_gib_is_stored_as_imagej_stores_it() {
+    let (folder, [planes, side]) = (tempfile::tempdir().unwrap(), [257, 2048]);
+    let path = folder.path().join("large.tif");
+    let mut file = OutputFile::create(&path, [planes, side, side], false).unwrap();
+    for plane in 0..planes {
+        let numbers = Array3::from_elem([1, side, side], plane as f32);
+        file.write(Region::new([plane, 0, 0], [1, side, side]), numbers.view()).unwrap();
+    }
+    file.finish().unwrap();
+    let corners = Images::open(&path).unwrap().cropped([0, 256], 2047..2048, 2047..2048).unwrap();
+    assert_eq!(read_all(&corners).unwrap().as_slice().unwrap(), [0.0, 256.0]);
+    python("check_large", folder.path());
+}

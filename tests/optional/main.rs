@@ -1,10 +1,11 @@
-//! The tests that need a GPU, NVRTC, Python's file libraries or the measured scans. Each shows as
-//! ignored without them.
+//! The tests that need a GPU, NVRTC, a C compiler, Python's file libraries or the measured scans.
+//! Each shows as ignored without them.
 
 mod factors;
 mod faults;
 mod formats;
 mod gpu;
+mod machines;
 mod measured;
 mod nvrtc;
 #[path = "../support/mod.rs"]
@@ -73,6 +74,13 @@ fn main() {
     trials.extend(trials!(formats:
         every_kind_of_file_reads_as_the_same_array,
         other_libraries_read_every_output,
+        a_tiff_of_over_4_gib_is_stored_as_imagej_stores_it,
+    ));
+    trials.extend(trials!(machines:
+        a_driver_for_cuda_12_0_runs_and_an_older_one_is_refused,
+        the_nvrtc_suits_the_driver_and_the_card,
+        a_run_goes_on_if_nothing_can_be_pinned,
+        a_card_with_48_kib_of_shared_memory_gets_kernels_that_fit,
     ));
     trials.extend(trials!(nvrtc: every_kind_of_kernel_compiles));
     trials.extend(trials!(write, gpu: a_run_takes_no_more_memory_than_its_budget));

@@ -18,7 +18,10 @@ pub fn run() -> Outcome {
         Err(error) => print(format!("cuda    unusable: {error}"))?,
     }
     libraries.iter().try_for_each(|library| match &library.version {
-        Ok((major, minor)) => print(format!("{}: found, {major}.{minor}", library.name)),
+        Ok((major, minor)) => {
+            let place = library.path.as_ref().map(|path| format!(", at {}", path.display()));
+            print(format!("{}: found, {major}.{minor}{}", library.name, place.unwrap_or_default()))
+        }
         Err(error) => print(format!("{}: missing: {error}", library.name)),
     })
 }

@@ -23,12 +23,15 @@ const MANY_VIEWS: usize = 4;
 struct Sizes {
     range: [usize; 3],
     domain: [usize; 3],
+    /// The most shared memory that a block may take.
+    shared_bytes: usize,
 }
 
 /// `coverage` says whether the epilogue wants the backprojection of ones.
-pub(super) fn choose(project: &Project, coverage: bool) -> Instance {
+pub(super) fn choose(project: &Project, coverage: bool, shared_bytes: usize) -> Instance {
     let (system, direction) = (&*project.projection.system, project.projection.direction);
-    let sizes = Sizes { range: project.projection.range(), domain: system.grid.shape() };
+    let sizes =
+        Sizes { range: project.projection.range(), domain: system.grid.shape(), shared_bytes };
     let (forward, many) = (direction == Direction::Forward, sizes.range[0] >= MANY_VIEWS);
     let patches = || match direction {
         Direction::Forward if many && project.subset.is_none() => patches::forward(sizes, system),

@@ -9,8 +9,8 @@ const PATCH: &str = kernel_file!("patch.cuh");
 const LANDING: &str = kernel_file!("landing.cuh");
 const RESAMPLE: &str = kernel_file!("resample.cuh");
 
-/// Two such patches, and the rest of a kernel's needs, fit in the 64 KiB that every GPU can give.
-const LARGEST_PATCH: usize = 7680;
+/// The bytes of shared memory that a kernel needs beside its patches and their tables.
+const OTHER_SHARED: usize = 4096;
 /// Covers the rounding of positions.
 const HAIR: f64 = 0.25;
 
@@ -43,6 +43,7 @@ impl Bundle {
     /// The kernel, if positions that lie up to `extents` apart fit in a patch.
     fn instance(
         self,
+        sizes: Sizes,
         files: &[&'static str],
         resident: usize,
         blocks: usize,
@@ -55,7 +56,8 @@ impl Bundle {
         });
         // One more for the alignment. Twice an odd pitch puts 16 lines on different banks.
         let pitch = (cells + 1 + 2).next_multiple_of(4) - 2;
-        (lines * (pitch + self.tables / 2) <= LARGEST_PATCH && pitch <= 2 * THREADS).then(|| {
+        let largest = (sizes.shared_bytes - OTHER_SHARED) / 2 / size_of::<f32>();
+        (lines * (pitch + self.tables / 2) <= largest && pitch <= 2 * THREADS).then(|| {
             // The epilogue needs nine floats a thread.
             let shared = 4 * (self.patches * lines * pitch).max(9 * THREADS);
             Instance { shared, ..Instance::new(files, THREADS, resident, blocks) }
@@ -86,6 +88,7 @@ pub(super) fn forward(sizes: Sizes, system: &System) -> Option<Instance> {
         let tile = [bundle.b, bundle.depth, bundle.a];
         let resident = if bundle.depth > 32 { 2 } else { 3 };
         bundle.instance(
+            sizes,
             &files,
             resident,
             blocks(sizes.range, tile),
@@ -139,6 +142,7 @@ pub(super) fn gather(
         };
         let blocks = blocks(sizes.domain, [depth, SIDE, SIDE]);
         let instance = Bundle { a: SIDE, b: SIDE, depth, patches, tables }.instance(
+            sizes,
             &[RAYS, PATCH, LANDING, RESAMPLE, template],
             resident,
             blocks,

@@ -9,24 +9,30 @@ use tiff::encoder::{Rational, TiffEncoder, TiffKind, TiffKindBig, TiffKindStanda
 use tiff::tags::Tag;
 
 use super::Header;
-use crate::data::elements;
 
-/// Writes all the directories. The planes are to follow. It is BigTIFF if 32-bit offsets will not
-/// do.
+/// Writes the directories. The planes are to follow.
+///
+/// ImageJ cannot read BigTIFF. So a stack that passes 32-bit offsets has only its first directory,
+/// and readers count the other planes from the description, as in ImageJ's own large files. Only a
+/// single plane of that size needs BigTIFF.
 pub(super) fn create(path: &Path, header: &Header) -> TiffResult<File> {
-    // Their length does not depend on the offsets in them.
-    let mut start = directories::<TiffKindBig>(header, 0)?.len().next_multiple_of(64) as u64;
-    let is_big = start + header.pixel_bytes() * elements(header.shape) as u64 > u32::MAX.into();
-    let write = if is_big { directories::<TiffKindBig> } else { directories::<TiffKindStandard> };
-    start = write(header, 0)?.len().next_multiple_of(64) as u64;
-    let (mut bytes, mut file) = (write(header, start)?, File::create(path)?);
+    let ([planes, rows, columns], limit) = (header.shape, u64::from(u32::MAX));
+    let plane = header.pixel_bytes() * (rows * columns) as u64;
+    let write =
+        if plane > limit { directories::<TiffKindBig> } else { directories::<TiffKindStandard> };
+    // The directories' length does not depend on the offsets in them.
+    let length = |pages| write(header, pages, 0).map(|all| all.len().next_multiple_of(64) as u64);
+    let fits = planes as u64 * plane <= limit && length(planes)? + planes as u64 * plane <= limit;
+    let pages = if fits || plane > limit { planes } else { 1 };
+    let start = length(pages)?;
+    let (mut bytes, mut file) = (write(header, pages, start)?, File::create(path)?);
     bytes.resize(start as usize, 0);
     file.write_all(&bytes)?;
     Ok(file)
 }
 
-fn directories<K: TiffKind>(header: &Header, start: u64) -> TiffResult<Vec<u8>> {
-    let ([pages, rows, columns], bits, mut bytes) =
+fn directories<K: TiffKind>(header: &Header, pages: usize, start: u64) -> TiffResult<Vec<u8>> {
+    let ([_, rows, columns], bits, mut bytes) =
         (header.shape, 8 * header.pixel_bytes() as u16, Cursor::new(Vec::new()));
     let (mut encoder, length) = (
         TiffEncoder::<_, K>::new_generic(&mut bytes)?,

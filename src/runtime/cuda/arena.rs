@@ -2,7 +2,6 @@
 //!
 //! All have addresses in one space, so the driver finds each copy's direction itself.
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -24,8 +23,12 @@ pub(super) struct Arena {
     stream: Arc<CudaStream>,
     address: sys::CUdeviceptr,
     bytes: u64,
-    /// If it is on the host.
-    pages: Option<MmapMut>,
+    kind: Kind,
+}
+
+enum Kind {
+    Device,
+    Host { pages: MmapMut, is_pinned: bool },
 }
 
 impl Arena {
@@ -37,19 +40,19 @@ impl Arena {
             bytes,
             "allocating the plan's memory",
         )?;
-        Ok(Self { stream: stream.clone(), address, bytes, pages: None })
+        Ok(Self { stream: stream.clone(), address, bytes, kind: Kind::Device })
     }
 
     /// Host memory that every GPU can reach. The driver's own allocation takes ten times as long,
-    /// and its small pages copy more slowly.
+    /// and its small pages copy more slowly. Windows and WSL limit what can be pinned; the rest
+    /// stays unpinned, and the driver copies it through buffers of its own.
     pub fn pinned(stream: &Arc<CudaStream>, bytes: u64) -> Result<Self> {
-        let refused = |cause: &dyn Display| {
+        let mut pages = MmapMut::map_anon(bytes as usize).map_err(|error| {
             Error::Device(format!(
-                "cannot pin {} of host memory ({cause}); lower the host budget",
+                "cannot allocate {} of host memory ({error}); lower the host budget",
                 Bytes(bytes)
             ))
-        };
-        let mut pages = MmapMut::map_anon(bytes as usize).map_err(|error| refused(&error))?;
+        })?;
         #[cfg(target_os = "linux")]
         let _ = pages.advise(memmap2::Advice::HugePage);
         // The driver would fault them in one by one.
@@ -65,18 +68,22 @@ impl Arena {
                 sys::CU_MEMHOSTREGISTER_PORTABLE,
             )
         };
-        pinned.result().during("pinning").map_err(|error| refused(&error))?;
-        Ok(Self {
-            stream: stream.clone(),
-            address: pages.as_mut_ptr() as u64,
-            bytes,
-            pages: Some(pages),
-        })
+        let (address, is_pinned) = (pages.as_mut_ptr() as u64, pinned.result().is_ok());
+        Ok(Self { stream: stream.clone(), address, bytes, kind: Kind::Host { pages, is_pinned } })
+    }
+
+    /// Whether it is host memory that the driver has refused to pin.
+    pub fn is_unpinned(&self) -> bool {
+        matches!(self.kind, Kind::Host { is_pinned: false, .. })
+    }
+
+    fn is_on_host(&self) -> bool {
+        matches!(self.kind, Kind::Host { .. })
     }
 
     /// Its bytes if it is on the host, or else none. No copy of them may be queued.
     pub fn on_host(&mut self) -> &mut [u8] {
-        self.pages.as_deref_mut().unwrap_or_default()
+        if let Kind::Host { pages, .. } = &mut self.kind { pages } else { &mut [] }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -141,7 +148,7 @@ impl Arena {
         let Runs { count, bytes, from: (source, source_pitch), to: (destination, pitch) } = runs;
         let from = self.address(source.offset, (count - 1) * source_pitch + bytes);
         let into = to.address(destination.offset, (count - 1) * pitch + bytes);
-        let is_peer = self.pages.is_none() && to.pages.is_none() && !std::ptr::eq(self, to);
+        let is_peer = !self.is_on_host() && !to.is_on_host() && !std::ptr::eq(self, to);
         let ([from_context, context], stream) =
             ([self, to].map(|arena| arena.stream.context().cu_ctx()), stream.cu_stream());
         let queued = if count == 1 || source_pitch.max(pitch) > LONGEST_PITCH {
@@ -206,9 +213,12 @@ impl Drop for Arena {
         let _ = self.stream.context().bind_to_thread().and(self.stream.synchronize());
         // SAFETY: the address is freed only here, and no queued work is left to use it.
         let _ = unsafe {
-            match self.pages {
-                Some(_) => sys::cuMemHostUnregister(self.address as *mut _).result(),
-                None => result::free_sync(self.address),
+            match self.kind {
+                Kind::Device => result::free_sync(self.address),
+                Kind::Host { is_pinned: true, .. } => {
+                    sys::cuMemHostUnregister(self.address as *mut _).result()
+                }
+                Kind::Host { .. } => Ok(()),
             }
         };
     }

@@ -10,6 +10,7 @@ use super::card::Card;
 use super::dense::Libraries;
 use super::page::PinnedPage;
 use super::{During, Gpu};
+use crate::data::Bytes;
 use crate::error::Result;
 use crate::plan::{Address, Plan, Space, Step};
 use crate::runtime::{Backend, Mode, Page, PageMaker, Progress, Runs, Span};
@@ -36,6 +37,13 @@ impl Cuda {
         let host = (plan.host_arena > 0)
             .then(|| Arena::pinned(cards[0].streams.get(0), plan.host_arena))
             .transpose()?;
+        if host.as_ref().is_some_and(Arena::is_unpinned) {
+            warnings.push(format!(
+                "the driver would not pin {} of host memory, so copies are slower; lower the host \
+                 budget to have it pinned",
+                Bytes(plan.host_arena)
+            ));
+        }
         let libraries = Libraries::load(plan, &cards)?;
         Ok(Self { libraries, cards, host, senders: VecDeque::new(), profiled: false })
     }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::arena::Arena;
 use super::handles::{Call, Parameter};
-use super::{During, Gpu, nvrtc};
+use super::{During, Gpu, cubins};
 use crate::codegen::{self, Argument};
 use crate::data::Shape;
 use crate::error::{Error, Result};
@@ -26,8 +26,9 @@ pub(super) fn compile(
     let (steps, mut codes) = (steps(&plan.body), codegen::generate(plan));
     codes.retain(|&(step, _)| steps[step].device == device);
     let sources: HashSet<&str> = codes.iter().map(|(_, code)| code.source.as_str()).collect();
-    let cubins =
-        sources.into_par_iter().map(|source| Ok((source, nvrtc::cubin(source, gpu.architecture)?)));
+    let cubins = sources
+        .into_par_iter()
+        .map(|source| Ok((source, cubins::cubin(&gpu.nvrtc, source, gpu.architecture)?)));
     let mut modules = HashMap::new();
     for (source, (cubin, warning)) in cubins.collect::<Result<Vec<_>>>()? {
         warnings.extend(warning.filter(|warning| !warnings.contains(warning)));
@@ -69,7 +70,13 @@ pub(super) fn compile(
                 .during(&format!("looking for the kernel `{}`", entry.name))?;
             function
                 .set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, entry.shared as i32)
-                .during("reserving shared memory")?;
+                .map_err(|_| {
+                    Error::Device(format!(
+                        "the {} has too little shared memory for `{}`; compile the plan for this \
+                         device's own target",
+                        gpu.model, entry.name
+                    ))
+                })?;
             calls.entry(*step).or_default().push(Call {
                 function,
                 shared_bytes: entry.shared as u32,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use cudarc::driver::{CudaEvent, CudaStream, sys};
 
 use super::During;
+use super::handles::elapsed_ms;
 use crate::error::Result;
 use crate::plan::Step;
 use crate::runtime::{Progress, Span};
@@ -84,7 +85,7 @@ impl Clock {
     /// Reads the spans that have ended, which frees their events.
     fn collect(&mut self) -> Result<()> {
         let between = |from: &CudaEvent, to: &CudaEvent| {
-            let ms = from.elapsed_ms(to).during("timing steps");
+            let ms = elapsed_ms(from, to).during("timing steps");
             ms.map(|ms| Duration::from_secs_f64(f64::from(ms.max(0.0)) / 1e3))
         };
         while let Some((open, end)) = self.closed.pop_front_if(|(_, end)| end.is_complete()) {

@@ -3,19 +3,24 @@
 
 use std::sync::Arc;
 
+use cudarc::driver::sys::CUdevice_attribute::{
+    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+};
 use cudarc::driver::{CudaContext, sys};
 
-use super::{During, handles, nvrtc};
+use super::nvrtc::Nvrtc;
+use super::{During, handles};
 use crate::error::{Error, Result};
 
-/// The first driver with the event timing that cudarc calls.
-const OLDEST_DRIVER: (u32, u32) = (12, 8);
+const OLDEST_DRIVER: (u32, u32) = (12, 0);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Gpu {
     pub(super) context: Arc<CudaContext>,
     /// Such as 90 for Hopper.
     pub(super) architecture: i32,
+    pub(super) nvrtc: Nvrtc,
     pub model: String,
     /// Its UUID.
     pub identity: String,
@@ -23,9 +28,10 @@ pub(crate) struct Gpu {
 
 pub(crate) fn driver_version() -> Result<(u32, u32)> {
     let Some(version) = handles::driver_version() else {
-        return Err(Error::Device(
-            "the NVIDIA driver (libcuda) was not found; install it to use a GPU".into(),
-        ));
+        let file = if cfg!(windows) { "nvcuda.dll" } else { "libcuda" };
+        return Err(Error::Device(format!(
+            "the NVIDIA driver ({file}) was not found; install it to use a GPU"
+        )));
     };
     let (major, minor) = (version / 1000, version % 1000 / 10);
     if (major, minor) < OLDEST_DRIVER {
@@ -42,8 +48,25 @@ pub(crate) fn count() -> Result<usize> {
     driver_version()?;
     match CudaContext::device_count() {
         Err(error) if error.0 == sys::CUresult::CUDA_ERROR_NO_DEVICE => Ok(0),
+        Err(error) if error.0 == sys::CUresult::CUDA_ERROR_NOT_INITIALIZED => Err(Error::Device(
+            "CUDA does not work in a process that was forked from one that had used it; spawn the \
+             process instead"
+                .into(),
+        )),
         count => Ok(count.during("counting devices")? as usize),
     }
+}
+
+fn architecture(number: usize) -> Result<i32> {
+    let ask = |what| handles::attribute(number, what).during("asking the device's architecture");
+    Ok(10 * ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+        + ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?)
+}
+
+/// The one that the first GPU would get, or without a GPU the newest that the driver takes.
+pub(crate) fn first_nvrtc() -> Result<Nvrtc> {
+    let driver = driver_version().ok().map(|(major, _)| major);
+    Nvrtc::choose(driver, count().and_then(|_| architecture(0)).ok())
 }
 
 impl Gpu {
@@ -56,28 +79,14 @@ impl Gpu {
                 std::env::var("CUDA_VISIBLE_DEVICES").ok(),
             )));
         }
-        let (driver, compiler) = (driver_version()?.0, nvrtc::version()?.0);
-        if compiler > driver {
-            return Err(Error::Device(format!(
-                "NVRTC {compiler} makes code that this CUDA {driver} driver cannot load; update \
-                 the driver, or use NVRTC {driver}"
-            )));
-        }
+        let architecture = architecture(number)?;
+        let nvrtc = Nvrtc::choose(Some(driver_version()?.0), Some(architecture))?;
         let context = CudaContext::new(number).during("opening the device")?;
         handles::leave_ordering_to_the_plan(&context);
-        let (major, minor) =
-            context.compute_capability().during("asking the device's architecture")?;
-        let (architecture, known) = (10 * major + minor, nvrtc::architectures()?);
         let model = context.name().during("asking the device's name")?;
-        if !known.contains(&architecture) {
-            return Err(Error::Device(format!(
-                "the {model} has the architecture {architecture}, but NVRTC {compiler} knows only \
-                 {known:?}; install a version that has it"
-            )));
-        }
         let uuid = context.uuid().during("asking the device's UUID")?;
         let identity = uuid.bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-        Ok(Self { context, architecture, model, identity })
+        Ok(Self { context, architecture, nvrtc, model, identity })
     }
 
     pub fn number(&self) -> usize {
@@ -93,6 +102,12 @@ impl Gpu {
         let ask =
             |what| self.context.attribute(what).map(f64::from).during("asking the device's speed");
         Ok(ask(COUNT)? * ask(KHZ)? / (132.0 * 1.98e6))
+    }
+
+    /// The most shared memory that a block of threads can have.
+    pub fn shared_bytes(&self) -> Result<usize> {
+        let bytes = self.context.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+        Ok(bytes.during("asking the device's shared memory")? as usize)
     }
 
     pub fn memory(&self) -> Result<(u64, u64)> {

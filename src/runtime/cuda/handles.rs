@@ -5,9 +5,9 @@
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use cudarc::driver::{CudaContext, CudaEvent, CudaFunction, CudaStream, result, sys};
+use cudarc::driver::{CudaContext, CudaEvent, CudaFunction, CudaStream, DriverError, result, sys};
 
 use super::During;
 use super::arena::Arena;
@@ -22,6 +22,25 @@ pub(super) fn driver_version() -> Option<u32> {
         sys::is_culib_present() && sys::cuDriverGetVersion(&mut version).result().is_ok()
     };
     found.then_some(version as u32)
+}
+
+/// Asks about a GPU without opening it. The driver must have counted its devices.
+pub(super) fn attribute(number: usize, what: sys::CUdevice_attribute) -> Result<i32, DriverError> {
+    // SAFETY: the device is one that the driver has just returned.
+    unsafe { result::device::get_attribute(result::device::get(number as i32)?, what) }
+}
+
+/// The time between two events that the device has reached. cudarc calls a newer form, which
+/// drivers before CUDA 12.8 lack.
+pub(super) fn elapsed_ms(from: &CudaEvent, to: &CudaEvent) -> Result<f32, DriverError> {
+    type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> sys::CUresult;
+    // SAFETY: the driver is loaded, since it has made events, and the type is that in cuda.h.
+    static ELAPSED: LazyLock<Option<Elapsed>> =
+        LazyLock::new(|| unsafe { sys::culib().get("cuEventElapsedTime").ok().map(|own| *own) });
+    let (elapsed, mut ms) = (ELAPSED.ok_or(DriverError(sys::CUresult::CUDA_ERROR_NOT_FOUND))?, 0.0);
+    from.context().bind_to_thread()?;
+    // SAFETY: both events are live, and the pointer is valid for writes.
+    unsafe { elapsed(&mut ms, from.cu_event(), to.cu_event()) }.result().map(|()| ms)
 }
 
 pub(super) fn leave_ordering_to_the_plan(context: &CudaContext) {

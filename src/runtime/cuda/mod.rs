@@ -7,9 +7,11 @@ mod bus;
 mod calls;
 mod card;
 mod clock;
+mod cubins;
 mod dense;
 mod gpu;
 mod handles;
+mod libraries;
 mod nvrtc;
 mod page;
 mod scalars;
@@ -17,9 +19,10 @@ mod streams;
 
 pub(super) use backend::Cuda;
 pub(super) use bus::seconds_per_byte;
+pub(super) use cubins::cache_folder;
 pub(super) use dense::libraries as dense_libraries;
-pub(super) use gpu::{Gpu, count, driver_version};
-pub(super) use nvrtc::{cache_folder, version as nvrtc_version};
+pub(super) use gpu::{Gpu, count, driver_version, first_nvrtc};
+pub(super) use libraries::add_folders as add_library_folders;
 
 use cudarc::driver::CudaContext;
 use cudarc::driver::sys::CUresult;

@@ -1,165 +1,142 @@
-//! Compiles CUDA source to cubins, through a cache on disk.
+//! NVRTC, and the choice of the one that suits a driver and a card. cudarc's own binding would take
+//! the first that it finds.
 
-use std::ffi::{CStr, CString};
-use std::io::Write;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
+use std::ptr::{null, null_mut};
 
-use cudarc::nvrtc::result::{self, NvrtcError};
-use cudarc::nvrtc::sys;
-use sha2::{Digest, Sha256};
-
+use super::libraries::{self, SEARCH_PATH};
 use crate::error::{Error, Result};
 
-/// The IEEE division and root branch to a slow path, which halves the speed of SART's update.
-/// These are within two units in the last place.
-const OPTIONS: [&str; 3] = ["--std=c++17", "--prec-div=false", "--prec-sqrt=false"];
+/// CUDA 13 knows no card before Turing.
+const OLDEST_FOR_13: i32 = 75;
 
-pub(crate) fn version() -> Result<(u32, u32)> {
-    // SAFETY: loading NVRTC runs only its initialisers.
-    if !unsafe { sys::is_culib_present() } {
-        return Err(Error::Device(
-            "NVRTC (libnvrtc) was not found; install the CUDA toolkit or `pip install \
-             nvidia-cuda-nvrtc`, and add its lib folder to LD_LIBRARY_PATH"
-                .into(),
-        ));
+type Program = *mut c_void;
+type Texts = *const *const c_char;
+
+/// Declares the functions that are used. Each returns zero if it succeeds.
+macro_rules! functions {
+    ($($field:ident = $symbol:literal ($($argument:ty),+);)+) => {
+        #[derive(Clone, Copy, Debug)]
+        struct Functions {
+            $($field: unsafe extern "C" fn($($argument),+) -> c_int),+
+        }
+
+        impl Functions {
+            fn of(library: &'static libloading::Library) -> Option<Self> {
+                // SAFETY: the types are those in nvrtc.h, and the library is never unloaded.
+                unsafe { Some(Self { $($field: *library.get($symbol).ok()?),+ }) }
+            }
+        }
+    };
+}
+
+functions! {
+    version = "nvrtcVersion"(*mut c_int, *mut c_int);
+    count_architectures = "nvrtcGetNumSupportedArchs"(*mut c_int);
+    architectures = "nvrtcGetSupportedArchs"(*mut c_int);
+    create = "nvrtcCreateProgram"(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts);
+    compile = "nvrtcCompileProgram"(Program, c_int, Texts);
+    log_size = "nvrtcGetProgramLogSize"(Program, *mut usize);
+    log = "nvrtcGetProgramLog"(Program, *mut u8);
+    cubin_size = "nvrtcGetCUBINSize"(Program, *mut usize);
+    cubin = "nvrtcGetCUBIN"(Program, *mut u8);
+    destroy = "nvrtcDestroyProgram"(*mut Program);
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Nvrtc {
+    pub path: PathBuf,
+    pub version: (u32, u32),
+    architectures: Vec<i32>,
+    functions: Functions,
+}
+
+impl Nvrtc {
+    /// The first that suits a driver's major version and a card's architecture, where those are
+    /// known.
+    pub fn choose(driver: Option<u32>, architecture: Option<i32>) -> Result<Self> {
+        let mut faults = Vec::new();
+        for nvrtc in libraries::nvrtc_candidates().iter().filter_map(|path| Self::open(path)) {
+            let Some(fault) = nvrtc.fault(driver, architecture) else {
+                libraries::open_beside(&nvrtc.path, "nvrtc-builtins");
+                return Ok(nvrtc);
+            };
+            let fault = format!("{nvrtc} {fault}");
+            faults.extend((!faults.contains(&fault)).then_some(fault));
+        }
+        let needs_12 = driver == Some(12) || architecture.is_some_and(|own| own < OLDEST_FOR_13);
+        let (major, wheel) = if needs_12 { (12, "-cu12") } else { (13, "") };
+        let cause =
+            if faults.is_empty() { "NVRTC was not found".into() } else { faults.join("; ") };
+        Err(Error::Device(format!(
+            "{cause}; install the CUDA {major} toolkit or `pip install --upgrade \
+             nvidia-cuda-nvrtc{wheel}`, and outside Python add the library's folder to {SEARCH_PATH}"
+        )))
     }
-    let (mut major, mut minor) = (0, 0);
-    // SAFETY: the library is present, and both pointers are valid for writes.
-    unsafe { sys::nvrtcVersion(&mut major, &mut minor) }.result().map_err(failure)?;
-    if major < 12 {
-        return Err(Error::Device(format!(
-            "NVRTC {major}.{minor} is too old; install version 12 or newer"
-        )));
+
+    fn open(path: &Path) -> Option<Self> {
+        let functions = Functions::of(libraries::open(path)?)?;
+        let (mut major, mut minor, mut count) = (0, 0, 0);
+        // SAFETY: the pointers are valid for writes, and the vector has the length that NVRTC asks
+        // for.
+        let architectures = unsafe {
+            succeeded((functions.version)(&mut major, &mut minor))?;
+            succeeded((functions.count_architectures)(&mut count))?;
+            let mut all = vec![0; count as usize];
+            succeeded((functions.architectures)(all.as_mut_ptr())).map(|()| all)?
+        };
+        let path = libraries::file_of(functions.version as _).unwrap_or_else(|| path.into());
+        Some(Self { path, version: (major as u32, minor as u32), architectures, functions })
     }
-    Ok((major as u32, minor as u32))
-}
 
-/// The architectures that this NVRTC compiles for, in ascending order.
-pub(super) fn architectures() -> Result<Vec<i32>> {
-    version()?;
-    let mut count = 0;
-    // SAFETY: the library is present, and the pointer is valid for writes.
-    unsafe { sys::nvrtcGetNumSupportedArchs(&mut count) }.result().map_err(failure)?;
-    let mut architectures = vec![0; count as usize];
-    // SAFETY: the vector has the length that NVRTC just asked for.
-    unsafe { sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr()) }.result().map_err(failure)?;
-    Ok(architectures)
-}
-
-/// A cubin rather than PTX, because a driver rejects PTX that is newer than itself. It comes with a
-/// warning if it could not be cached.
-pub(super) fn cubin(source: &str, architecture: i32) -> Result<(Vec<u8>, Option<String>)> {
-    let mut options = OPTIONS.map(String::from).to_vec();
-    options.push(format!("--gpu-architecture=sm_{architecture}"));
-    let key = Sha256::digest(format!("{:?} {options:?}\n{source}", version()?));
-    let name: String = key.iter().map(|byte| format!("{byte:02x}")).collect();
-    let path = cache_folder().map(|folder| folder.join(name));
-    if let Some(cubin) = path.as_deref().and_then(read_entry) {
-        return Ok((cubin, None));
+    fn fault(&self, driver: Option<u32>, architecture: Option<i32>) -> Option<String> {
+        match (self.version.0, driver, architecture) {
+            (..12, ..) => Some("is too old".into()),
+            (own, Some(driver), _) if own > driver => {
+                Some(format!("makes code that this CUDA {driver} driver cannot load"))
+            }
+            (.., Some(card)) if !self.architectures.contains(&card) => {
+                Some(format!("cannot compile for this card, an sm_{card}"))
+            }
+            _ => None,
+        }
     }
-    let cubin = Program::new(source)?.compile(&options)?;
-    let warning = path.and_then(|path| {
-        let (cause, folder) = (write_entry(&path, &cubin).err()?.kind(), path.parent()?.display());
-        Some(format!(
-            "cannot cache kernels in {folder} ({cause}), so each run compiles them again; set \
-             SINOGRAPH_CACHE_DIR to another folder"
-        ))
-    });
-    Ok((cubin, warning))
-}
 
-pub(crate) fn cache_folder() -> Option<PathBuf> {
-    let chosen = std::env::var_os("SINOGRAPH_CACHE_DIR").map(PathBuf::from);
-    chosen.or_else(|| Some(dirs::cache_dir()?.join("sinograph")))
-}
-
-/// An entry starts with its cubin's hash: the driver would trust a damaged one.
-fn read_entry(path: &Path) -> Option<Vec<u8>> {
-    let entry = std::fs::read(path).ok()?;
-    let (hash, cubin) = entry.split_at_checked(Sha256::output_size())?;
-    (*hash == Sha256::digest(cubin)[..]).then(|| cubin.to_vec())
-}
-
-fn write_entry(path: &Path, cubin: &[u8]) -> std::io::Result<()> {
-    let folder = path.parent().expect("joined to the cache folder");
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&[&Sha256::digest(cubin)[..], cubin].concat())?;
-    file.persist(path)?;
-    Ok(())
-}
-
-fn failure(error: NvrtcError) -> Error {
-    Error::Device(format!("NVRTC failed: {:?}", error.0))
-}
-
-struct Program {
-    handle: sys::nvrtcProgram,
-    /// Must outlive the handle.
-    _source: CString,
-}
-
-impl Program {
-    fn new(source: &str) -> Result<Self> {
-        let source = CString::new(source).expect("generated source has no NUL");
-        Ok(Self {
-            handle: result::create_program(&source, None).map_err(failure)?,
-            _source: source,
+    /// The source's cubin.
+    pub(super) fn compile(&self, source: &str, options: &[String]) -> Result<Vec<u8>> {
+        let text = |text: &str| CString::new(text).expect("no source or option has a NUL");
+        let (source, texts) = (text(source), Vec::from_iter(options.iter().map(|own| text(own))));
+        let pointers = Vec::from_iter(texts.iter().map(|option| option.as_ptr()));
+        let (f, mut program) = (self.functions, null_mut());
+        // SAFETY: the texts outlive the program, which is destroyed last. Each vector has the size
+        // that NVRTC asks for, and NVRTC refuses a null program.
+        let (cubin, log) = unsafe {
+            (f.create)(&mut program, source.as_ptr(), null(), 0, null(), null());
+            let status = (f.compile)(program, pointers.len() as c_int, pointers.as_ptr());
+            let [cubin, log] = [(f.cubin_size, f.cubin), (f.log_size, f.log)].map(|(ask, read)| {
+                let mut size = 0;
+                succeeded(ask(program, &mut size))?;
+                let mut bytes = vec![0; size];
+                succeeded(read(program, bytes.as_mut_ptr())).map(|()| bytes)
+            });
+            (f.destroy)(&mut program);
+            (succeeded(status).and(cubin), log.unwrap_or_default())
+        };
+        cubin.ok_or_else(|| {
+            let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+            Error::Device(format!("{self} failed with {}\n{log}", options.join(" ")))
         })
     }
+}
 
-    fn compile(&self, options: &[String]) -> Result<Vec<u8>> {
-        // SAFETY: the handle is live until drop.
-        if let Err(error) = unsafe { result::compile_program(self.handle, options) } {
-            return Err(Error::Device(format!(
-                "{} with {}\n{}",
-                failure(error),
-                options.join(" "),
-                self.log()?
-            )));
-        }
-        let mut size = 0;
-        // SAFETY: the handle is live and compiled.
-        unsafe { sys::nvrtcGetCUBINSize(self.handle, &mut size) }.result().map_err(failure)?;
-        let mut cubin = vec![0u8; size];
-        // SAFETY: the vector has the size that NVRTC just asked for.
-        unsafe { sys::nvrtcGetCUBIN(self.handle, cubin.as_mut_ptr().cast()) }
-            .result()
-            .map_err(failure)?;
-        Ok(cubin)
-    }
-
-    fn log(&self) -> Result<String> {
-        // SAFETY: the handle is live until drop.
-        let log = unsafe { result::get_program_log(self.handle) }.map_err(failure)?;
-        Ok(CStr::from_bytes_until_nul(bytemuck::cast_slice(&log))
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into())
+impl std::fmt::Display for Nvrtc {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { version: (major, minor), path, .. } = self;
+        write!(f, "NVRTC {major}.{minor} at {}", path.display())
     }
 }
 
-impl Drop for Program {
-    fn drop(&mut self) {
-        // SAFETY: the handle is destroyed only here.
-        let _ = unsafe { result::destroy_program(self.handle) };
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_damaged_cache_entry_is_not_used() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("kernels/entry");
-        write_entry(&path, b"machine code").unwrap();
-        assert_eq!(read_entry(&path).unwrap(), b"machine code");
-        let entry = std::fs::read(&path).unwrap();
-        for length in [0, 10, entry.len() - 1] {
-            std::fs::write(&path, &entry[..length]).unwrap();
-            assert_eq!(read_entry(&path), None);
-        }
-    }
+fn succeeded(status: c_int) -> Option<()> {
+    (status == 0).then_some(())
 }

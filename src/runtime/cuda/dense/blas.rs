@@ -11,11 +11,13 @@ use cudarc::driver::CudaStream;
 use super::{Call, missing};
 use crate::error::{Error, Result};
 use crate::graph::{Precision, Routine};
+use crate::runtime::cuda::libraries;
 
 pub(super) fn version() -> Result<(u32, u32)> {
+    libraries::open_added("cublas");
     // SAFETY: loading cuBLAS runs only its initialisers.
     if !unsafe { sys::is_culib_present() } {
-        return Err(missing("cuBLAS", "libcublas", "a matrix product on a GPU"));
+        return Err(missing("cuBLAS", "a matrix product on a GPU"));
     }
     let part = |which| {
         let mut number = 0;

@@ -14,6 +14,7 @@ use cudarc::driver::CudaStream;
 
 use super::During;
 use super::card::Card;
+use super::libraries::SEARCH_PATH;
 use crate::data::Bytes;
 use crate::error::{Error, Result};
 use crate::graph::{Factorization, Precision, Routine, Value, steps};
@@ -25,16 +26,17 @@ use solver::Solver;
 
 pub(crate) fn libraries() -> [Library; 3] {
     [
-        Library { name: "cuBLAS", version: blas::version() },
-        Library { name: "cuSOLVER", version: solver::version() },
-        Library { name: "cusolverMg", version: multi::version() },
+        Library { name: "cuBLAS", version: blas::version(), path: None },
+        Library { name: "cuSOLVER", version: solver::version(), path: None },
+        Library { name: "cusolverMg", version: multi::version(), path: None },
     ]
 }
 
-fn missing(name: &str, file: &str, task: &str) -> Error {
+fn missing(name: &str, task: &str) -> Error {
     Error::Device(format!(
-        "{name} ({file}) was not found, and only {task} needs it; install the CUDA toolkit, and add \
-         its lib folder to LD_LIBRARY_PATH"
+        "{name} was not found, and only {task} needs it; install the CUDA toolkit and add its \
+         libraries' folder to {SEARCH_PATH}, or for Python `pip install 'sinograph[cuda13]'`, or \
+         `[cuda12]` for a driver of CUDA 12"
     ))
 }
 

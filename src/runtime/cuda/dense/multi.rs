@@ -19,17 +19,19 @@ use super::{Call, blamed, solver};
 use crate::error::{Error, Result};
 use crate::graph::{Factorization, Precision, Routine};
 use crate::runtime::cuda::During;
+use crate::runtime::cuda::libraries;
 
 /// It has no version of its own, and comes with cuSOLVER.
 pub(super) fn version() -> Result<(u32, u32)> {
+    libraries::open_added("cusolverMg");
     // SAFETY: loading cusolverMg runs only its initialisers.
     if !unsafe { sys::is_culib_present() } {
-        return Err(Error::Device(
-            "cusolverMg (libcusolverMg) was not found, and only factoring a matrix on several GPUs \
-             needs it. NVIDIA has deprecated it; use one GPU, or add the lib folder of a CUDA \
-             toolkit that has it, such as 13.0, to LD_LIBRARY_PATH"
-                .into(),
-        ));
+        return Err(Error::Device(format!(
+            "cusolverMg was not found, and only factoring a matrix on several GPUs needs it. NVIDIA \
+             has deprecated it; use one GPU, or add the libraries of a CUDA toolkit that has it, \
+             such as 13.0, to {}",
+            libraries::SEARCH_PATH
+        )));
     }
     solver::version()
 }

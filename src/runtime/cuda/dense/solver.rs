@@ -18,14 +18,16 @@ use super::{Call, blamed, missing};
 use crate::error::{Error, Result};
 use crate::graph::{Factorization, Precision, Routine};
 use crate::runtime::cuda::arena::Arena;
+use crate::runtime::cuda::libraries;
 
 /// The first with that interface.
 const OLDEST: (u32, u32) = (11, 1);
 
 pub(super) fn version() -> Result<(u32, u32)> {
+    libraries::open_added("cusolver");
     // SAFETY: loading cuSOLVER runs only its initialisers.
     if !unsafe { sys::is_culib_present() } {
-        return Err(missing("cuSOLVER", "libcusolver", "factoring a matrix on a GPU"));
+        return Err(missing("cuSOLVER", "factoring a matrix on a GPU"));
     }
     let part = |which| {
         let mut number = 0;
