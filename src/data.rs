@@ -7,6 +7,7 @@ use ndarray::{ArrayBase, ArrayView3, ArrayViewMut3, Axis, Data, DataMut, Ix3, Zi
 use rayon::prelude::*;
 
 use crate::error::{Error, Result, require};
+use crate::gpu_array::GpuArray;
 
 /// An array's extents: `(z, y, x)` for a volume, `(view, row, column)` for projections.
 /// Every array has three axes, so a scalar is `[1, 1, 1]`.
@@ -142,6 +143,11 @@ pub trait Source: Sync {
 
     /// Fills `into`, which has the region's shape.
     fn read(&self, region: Region, into: ArrayViewMut3<'_, f32>) -> Result<()>;
+
+    /// The same numbers in a GPU's memory, if they are there. A plan on that GPU then reads that.
+    fn on_gpu(&self) -> Option<GpuArray> {
+        None
+    }
 }
 
 /// The source of an input whose [`Storage`] is `u16`.
@@ -157,6 +163,11 @@ pub trait Sink: Send {
     /// Takes one region. A run writes each element once, in runs of whole planes and in order, from
     /// a thread of its own.
     fn write(&mut self, region: Region, from: ArrayView3<'_, f32>) -> Result<()>;
+
+    /// The GPU's memory that it stands for, if any. A plan on that GPU then writes that.
+    fn on_gpu(&self) -> Option<GpuArray> {
+        None
+    }
 }
 
 impl<S: Data<Elem = f32> + Sync> Source for ArrayBase<S, Ix3> {

@@ -40,6 +40,7 @@ mod disk;
 mod driver;
 mod error;
 mod geometry;
+mod gpu_array;
 mod graph;
 mod inspect;
 pub mod io;
@@ -54,6 +55,7 @@ mod state;
 pub use data::{Region, Shape, Sink, Source};
 pub use error::{Cause, Error, Result};
 pub use geometry::{Angle, Beam, Detector, Grid, Orbit, Scan, SubsetOrder, conventions};
+pub use gpu_array::{GpuArray, Pool, Stream};
 pub use graph::{
     Boundary, Carried, Cholesky, CustomKernel, Eigen, Graph, Iteration, Lu, Matrix, Operand,
     OrderedSubsets, Precision, Projector, Tensor,

@@ -47,6 +47,8 @@ pub(crate) enum Meaning {
     Figure,
     /// A scalar that calls for a warning if it is above the limit.
     Alarm { limit: f32, warning: fn(f32) -> String },
+    /// A scalar that fails the run unless it is finite.
+    Check { complaint: &'static str },
     /// An array of the volume's shape, with what to say if it is not finite.
     Array { complaint: &'static str },
 }

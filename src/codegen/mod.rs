@@ -25,6 +25,9 @@ macro_rules! kernel_file {
 }
 use kernel_file;
 
+/// The one kernel that belongs to no plan.
+pub(crate) const STRIDED_COPY: &str = kernel_file!("strided.cu");
+
 /// One kernel's module.
 pub(crate) struct Code {
     pub source: String,

@@ -10,7 +10,8 @@ use super::setup::{Pixels, Rays, Setup};
 use super::{Context, volume};
 use crate::algorithms::options::{MASK, STARTS_FROM_FBP};
 use crate::algorithms::{
-    Arrays, Fbp, Kind, Meaning, Weighting, bin, subtract_outside, surroundings, zero_outside_field,
+    Arrays, Fbp, Kind, Made, Meaning, Weighting, bin, subtract_outside, surroundings,
+    zero_outside_field,
 };
 use crate::error::{Error, Result};
 use crate::io::{Images, ScanFile};
@@ -54,7 +55,13 @@ pub(super) struct Reconstruction {
 }
 
 impl Reconstruction {
-    pub fn new(file: ScanFile, context: &mut Context<'_>, pixels: Pixels) -> Result<Self> {
+    /// The host checks what passes through it. A volume that `stays_on_gpu` is checked there.
+    pub fn new(
+        file: ScanFile,
+        context: &mut Context<'_>,
+        pixels: Pixels,
+        stays_on_gpu: bool,
+    ) -> Result<Self> {
         let mut setup = Setup::new(file, context, pixels)?;
         let (algorithm, given) =
             (context.recipe.algorithm()?.clone(), context.recipe.given.clone());
@@ -99,6 +106,13 @@ impl Reconstruction {
             volume = zero_outside_field(&a, volume).map_err(Error::blame_options)?;
         }
         made.extend(more);
+        if stays_on_gpu {
+            let complaint = "the volume is not finite; check the inputs for NaN and infinity, the \
+                             projections' scale and the scan's lengths";
+            // Zero times infinity or NaN is NaN.
+            let (tensor, meaning) = ((volume * 0.0).sum(), Meaning::Check { complaint });
+            made.push(Made { name: "finite", tensor, meaning });
+        }
         made.iter().for_each(|made| graph.output(made.name, made.tensor));
         graph
             .output(VOLUME, volume.crop(0, wanted.start - solved.start..wanted.end - solved.start));

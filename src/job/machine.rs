@@ -14,7 +14,7 @@ use crate::{Device, DeviceKind, Graph, LoadedPlan, Options, Plan, Target, compil
 /// None for `auto`, or else a kind and the devices' numbers.
 type Choice = Option<(DeviceKind, Vec<usize>)>;
 
-const DEVICE: Setting<Choice> = Setting::new(
+pub(super) const DEVICE: Setting<Choice> = Setting::new(
     "device",
     "DEVICE",
     "auto, cpu, cuda, cuda:N, or several such as cuda:0,1",
@@ -76,7 +76,7 @@ fn choice(text: &str) -> Result<Choice, &'static str> {
 
 /// The device that a [`Recipe`] chooses, with its budgets and the compiler's options, for graphs of
 /// your own. It prints as the device, its model, and why the CPU was taken if a GPU was sought.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Machine {
     device: Device,
     given: Given,
@@ -92,6 +92,16 @@ impl Machine {
     /// The device.
     pub fn device(&self) -> &Device {
         &self.device
+    }
+
+    /// The same machine with a [borrowing](Device::borrowing) device.
+    pub fn borrowing(self, available: u64) -> Result<Self> {
+        Ok(Self { device: self.device.borrowing(available)?, ..self })
+    }
+
+    /// Compiles a graph within the budgets.
+    pub fn compile(&self, graph: &Graph) -> Result<Plan> {
+        compile_within(&self.given, graph, self.device.target()?, Buffers::default(), true)
     }
 
     /// Compiles a graph within the budgets, and loads the plan.
@@ -170,12 +180,21 @@ pub(super) fn plan(context: &Context<'_>, graph: &Graph, buffers: Buffers) -> Re
         }
         _ => Machine::for_job(context, None)?.device.target()?,
     };
-    let plan = within_budgets(given, target, buffers, saves(given), |target, options| {
+    compile_within(given, graph, target, buffers, saves(given))
+        .inspect(|plan| announce(context, plan))
+}
+
+fn compile_within(
+    given: &Given,
+    graph: &Graph,
+    free: Target,
+    buffers: Buffers,
+    saves: bool,
+) -> Result<Plan> {
+    let plan = within_budgets(given, free, buffers, saves, |target, options| {
         compile(graph, target, options)
     })?;
-    inspect(given, &plan)?;
-    announce(context, &plan);
-    Ok(plan)
+    inspect(given, &plan).map(|()| plan)
 }
 
 /// Whether a job needs its solver's whole state between iterations.

@@ -122,7 +122,7 @@ impl<'a> Job<'a> {
     /// machine.
     pub fn plan(self) -> Result<Plan> {
         let (file, mut context) = self.begin(Purpose::Plan)?;
-        let reconstruction = Reconstruction::new(file, &mut context, Pixels::Unread)?;
+        let reconstruction = Reconstruction::new(file, &mut context, Pixels::Unread, false)?;
         outputs::protect(&context, &reconstruction.setup.file, &reconstruction.inputs, &[])?;
         machine::plan(&context, &reconstruction.graph, reconstruction.inputs.buffers)
     }

@@ -13,6 +13,7 @@ use super::{Context, Inputs, notes};
 use crate::data::{Region, Shape, Sink};
 use crate::error::{Error, Result};
 use crate::geometry::Grid;
+use crate::gpu_array::GpuArray;
 use crate::inspect::dump_files;
 use crate::io::staged::{self, Staged};
 use crate::io::{OutputFile, Preview, ScanFile, ending, paths, slices};
@@ -136,6 +137,7 @@ pub(super) struct Destination {
 pub(super) enum Place {
     File(Box<OutputFile>),
     Memory(Array3<f32>),
+    Gpu(GpuArray),
 }
 
 impl Place {
@@ -166,6 +168,7 @@ impl Sink for Destination {
         match &self.place {
             Place::File(file) => file.shape(),
             Place::Memory(array) => array.dim().into(),
+            Place::Gpu(array) => array.shape,
         }
     }
 
@@ -179,6 +182,12 @@ impl Sink for Destination {
         match &mut self.place {
             Place::File(file) => file.write(region, from),
             Place::Memory(array) => array.write(region, from),
+            Place::Gpu(array) => array.write(region, from),
         }
+    }
+
+    /// What is written there is checked by the graph itself.
+    fn on_gpu(&self) -> Option<GpuArray> {
+        if let Place::Gpu(array) = self.place { Some(array) } else { None }
     }
 }

@@ -11,6 +11,7 @@ use ndarray::Array3;
 use super::checkpoints::{CHECKPOINT, Checkpoints};
 use super::cleaning::MENDED;
 use super::graph::{Reconstruction, VOLUME};
+use super::machine::DEVICE;
 use super::outputs::{
     self, Destination, JsonFile, MadeFolder, OVERWRITE, PROFILE, Place, REPORT, U16,
 };
@@ -20,33 +21,51 @@ use crate::algorithms::Meaning;
 use crate::error::{Error, Result};
 use crate::io::{OutputFile, Preview};
 use crate::settings::Role;
-use crate::{Bindings, LoadedPlan, Profile, Report, Sink, State, Timings, memory};
+use crate::{Bindings, GpuArray, LoadedPlan, Pool, Profile, Report, Sink, State, Timings, memory};
 
 impl Job<'_> {
     /// Reconstructs into a `.npy`, `.tif` or `.h5` file, or into a `folder/` of TIFF slices. A
     /// preview and notes go beside it.
     pub fn write(self, output: impl AsRef<Path>) -> Result<Summary> {
-        self.reconstruct(Some(output.as_ref()))
+        Ok(self.reconstruct(Some(output.as_ref()), None)?.0)
     }
 
     /// Reconstructs into an array, `(z, y, x)`.
     pub fn volume(self) -> Result<(Array3<f32>, Summary)> {
-        if self.context.recipe.given.has(&U16) {
+        let (mut summary, _) = self.reconstruct(None, None)?;
+        Ok((summary.arrays.remove(VOLUME).expect("it has no file"), summary))
+    }
+
+    /// Reconstructs into an array from a caller's pool, by default on that pool's GPU. There the
+    /// plan's working memory is the pool's too. Projections that are a [`GpuArray`] stay on the GPU,
+    /// but for the few that the warnings and a search for the center look at.
+    ///
+    /// It waits for the result, so that it can warn of what is wrong with it.
+    pub fn volume_on_gpu(mut self, pool: &dyn Pool) -> Result<(GpuArray, Summary)> {
+        let given = &mut self.context.recipe.given;
+        if given.get(&DEVICE).is_none() {
+            given.0.insert(DEVICE.about.name, format!("cuda:{}", pool.stream().gpu()));
+        }
+        let (summary, volume) = self.reconstruct(None, Some(pool))?;
+        Ok((volume.expect("it is from the pool"), summary))
+    }
+
+    fn reconstruct(
+        self,
+        output: Option<&Path>,
+        pool: Option<&dyn Pool>,
+    ) -> Result<(Summary, Option<GpuArray>)> {
+        if output.is_none() && self.context.recipe.given.has(&U16) {
             return Err(Error::Usage(
                 "an array does not use the option `u16`; drop it, or write to a file".into(),
             ));
         }
-        let mut summary = self.reconstruct(None)?;
-        Ok((summary.arrays.remove(VOLUME).expect("it has no file"), summary))
-    }
-
-    fn reconstruct(self, output: Option<&Path>) -> Result<Summary> {
         let (file, mut context) = self.begin(Purpose::Reconstruct)?;
         // Opening a GPU takes about as long as finding the center.
         let given = context.recipe.given.clone();
         let (job, machine) = thread::scope(|scope| {
             let machine = scope.spawn(|| Machine::new(&given, output));
-            let job = Reconstruction::new(file, &mut context, Pixels::Read);
+            let job = Reconstruction::new(file, &mut context, Pixels::Read, pool.is_some());
             (job.map(|job| (job, context.began.elapsed())), machine.join())
         });
         let (job, opened) = job?;
@@ -57,7 +76,8 @@ impl Job<'_> {
         outputs::protect(context, &job.setup.file, &job.inputs, &written)?;
         let _folders =
             Vec::from_iter(files.values().filter_map(|path| MadeFolder::around(path, &written)));
-        let mut destinations = destinations(context, &job, &files, &written)?;
+        let on_gpu = pool.map(|pool| pool.allocate(job.grid.shape())).transpose()?;
+        let mut destinations = destinations(context, &job, &files, &written, on_gpu)?;
         let json = |setting| {
             given
                 .optional(setting)
@@ -67,23 +87,29 @@ impl Job<'_> {
         let (report, trace) = (json(&REPORT)?, json(&PROFILE)?);
         let checkpoints = Checkpoints::open(context, &job.setup.cleaning)?;
 
-        let machine = machine.unwrap_or_else(|panic| resume_unwind(panic))?.announced(context);
+        let mut machine = machine.unwrap_or_else(|panic| resume_unwind(panic))?.announced(context);
+        let pool = pool.filter(|pool| machine.device().gpu() == Some(pool.stream().gpu()));
+        if let Some(pool) = pool {
+            machine = machine.borrowing(pool.available()?)?;
+        }
         job.weighting
             .inspect(|weighting| context.events.note(&format!("FBP weights: {weighting}")));
-        let buffers =
-            job.inputs.buffers.holding(destinations.len() - files.len(), job.grid.shape());
+        let held = destinations.values().filter(|own| matches!(own.place, Place::Memory(_)));
+        let buffers = job.inputs.buffers.holding(held.count(), job.grid.shape());
         let mut loaded = machine.load_for(context, &job.graph, buffers)?;
+        let floats = loaded.plan().peak_device_bytes().div_ceil(4) as usize;
+        let workspace = pool.map(|pool| pool.allocate([1, 1, floats])).transpose()?;
         let compiled = context.began.elapsed();
 
         let scalars = job.outputs.iter().filter(|(name, _)| !destinations.contains_key(name));
         let mut scalars =
-            BTreeMap::from_iter(scalars.map(|&(name, _)| (name, Array3::zeros([1; 3]))));
+            BTreeMap::from_iter(scalars.map(|&(name, _)| (name, Array3::<f32>::zeros([1; 3]))));
         let sinks = scalars.iter_mut().map(|(&name, number)| (name, number as &mut dyn Sink));
         let sinks = sinks.chain(destinations.iter_mut().map(|(&name, array)| (name, array as _)));
         let run = execute(
             context,
             &mut loaded,
-            &job.inputs,
+            (&job.inputs, workspace),
             sinks.collect(),
             &checkpoints,
             trace.is_some(),
@@ -99,6 +125,9 @@ impl Job<'_> {
         let mut figures = BTreeMap::new();
         for &(name, meaning) in &job.outputs {
             let Some(number) = scalars.get(name).map(|number| number[[0; 3]]) else { continue };
+            if let (Meaning::Check { complaint }, false) = (meaning, number.is_finite()) {
+                return Err(Error::Invalid(complaint.into()));
+            }
             figures.extend(matches!(meaning, Meaning::Figure).then(|| (name.into(), number)));
             meaning.warning(number).inspect(|warning| context.events.warn(warning));
         }
@@ -135,7 +164,7 @@ impl Job<'_> {
             .into_iter()
             .try_for_each(|(file, profile)| file.finish(&profile.to_trace_json()))?;
         report.into_iter().try_for_each(|file| file.finish(&summary.to_json()))?;
-        Ok(summary)
+        Ok((summary, on_gpu))
     }
 }
 
@@ -170,13 +199,15 @@ fn destinations(
     job: &Reconstruction,
     files: &BTreeMap<&str, PathBuf>,
     written: &[PathBuf],
+    on_gpu: Option<GpuArray>,
 ) -> Result<BTreeMap<&'static str, Destination>> {
     let (given, mut destinations) = (&context.recipe.given, BTreeMap::new());
     for &(name, meaning) in &job.outputs {
         let (Meaning::Array { complaint }, is_volume) = (meaning, name == VOLUME) else { continue };
-        let (place, preview) = match files.get(name) {
-            None => (Place::Memory(memory::zeros(job.grid.shape())?), None),
-            Some(path) => {
+        let (place, preview) = match (files.get(name), on_gpu) {
+            (None, Some(array)) if is_volume => (Place::Gpu(array), None),
+            (None, _) => (Place::Memory(memory::zeros(job.grid.shape())?), None),
+            (Some(path), _) => {
                 let notes = notes::of_reconstruction(context, &job.setup, &job.grid, is_volume)?;
                 let u16 = given.optional(&U16).filter(|_| is_volume);
                 let place = Place::file(context, path, &job.grid, &notes, u16, written)
@@ -203,6 +234,7 @@ fn finish(destinations: BTreeMap<&str, Destination>) -> Result<BTreeMap<String, 
         match place {
             Place::File(file) => file.finish()?,
             Place::Memory(array) => drop(arrays.insert(name.into(), array)),
+            Place::Gpu(_) => {}
         }
     }
     previews.into_iter().try_for_each(Preview::finish)?;
@@ -221,7 +253,7 @@ struct Run {
 fn execute(
     context: &Context<'_>,
     loaded: &mut LoadedPlan,
-    inputs: &Inputs,
+    (inputs, workspace): (&Inputs, Option<GpuArray>),
     sinks: Vec<(&str, &mut dyn Sink)>,
     checkpoints: &Checkpoints,
     profiled: bool,
@@ -243,9 +275,9 @@ fn execute(
     let unsaved = |error: Error| {
         events.warn(&format!("a checkpoint was not saved, and the run goes on without it: {error}"))
     };
-    let bindings = sinks
-        .into_iter()
-        .fold(inputs.bindings(), |bindings, (name, sink)| bindings.output(name, sink));
+    let bindings = workspace.into_iter().fold(inputs.bindings(), Bindings::workspace);
+    let bindings =
+        sinks.into_iter().fold(bindings, |bindings, (name, sink)| bindings.output(name, sink));
     let mut bindings =
         resumed.into_iter().fold(bindings, Bindings::resume).progress(&progress).reports(&tell);
     if let Some(every) = checkpoints.interval() {

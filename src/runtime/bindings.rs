@@ -8,6 +8,7 @@ use super::host_io::bound;
 use super::progress::Listener;
 use crate::data::{Counts, Sink, Source, check_bindings};
 use crate::error::{Error, Result};
+use crate::gpu_array::GpuArray;
 use crate::plan::Plan;
 use crate::state::{Report, State};
 
@@ -22,6 +23,7 @@ pub struct Bindings<'a> {
     /// The same sources again, for the inputs that are stored as `u16`.
     pub(crate) counts: Vec<(&'a str, &'a dyn Counts)>,
     pub(super) sinks: Vec<(&'a str, &'a mut dyn Sink)>,
+    pub(super) workspace: Option<GpuArray>,
     pub(super) progress: Option<Listener<'a>>,
     pub(super) reports: Option<Reader<'a>>,
     pub(super) checkpoints: Option<(Duration, Keeper<'a>)>,
@@ -47,6 +49,13 @@ impl<'a> Bindings<'a> {
     pub fn output(mut self, name: &'a str, sink: &'a mut dyn Sink) -> Self {
         self.sinks.push((name, sink));
         self
+    }
+
+    /// Lends the run its working memory, for a plan on a [borrowing](crate::Device::borrowing)
+    /// device. It needs the plan's [`peak_device_bytes`](crate::Plan::peak_device_bytes) in one
+    /// piece, aligned to 256 bytes.
+    pub fn workspace(self, memory: GpuArray) -> Self {
+        Self { workspace: Some(memory), ..self }
     }
 
     /// Is told the finished share of the run, from 0 to 1, as estimated from its sizes. `Break`

@@ -9,7 +9,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -34,7 +34,7 @@ pub(super) struct Belts([Belt; 2]);
 struct Belt {
     /// Sources and sinks share their work among these. The caller's pool would not do, since each
     /// of its threads may be in a run that waits for its conveyor.
-    threads: ThreadPool,
+    threads: OnceLock<ThreadPool>,
     pages: Pages,
     /// Pinning takes time, so pages are made when they are first needed, and then kept.
     make: PageMaker,
@@ -42,43 +42,60 @@ struct Belt {
 }
 
 impl Belts {
-    pub fn new(plan: &Plan, maker: impl Fn() -> PageMaker) -> Result<Self> {
-        let belt = |pages| {
-            let count = rayon::current_num_threads().min(MOST_THREADS);
-            let threads = ThreadPoolBuilder::new().num_threads(count).build().map_err(|error| {
-                Error::Device(format!("cannot start threads ({error}); lower RAYON_NUM_THREADS"))
-            })?;
-            Ok(Belt { threads, pages, make: maker(), kept: Mutex::default() })
-        };
-        Ok(Self([belt(plan.pages[0])?, belt(plan.pages[1])?]))
+    pub fn new(plan: &Plan, maker: impl Fn() -> PageMaker) -> Self {
+        let belt =
+            |pages| Belt { threads: OnceLock::new(), pages, make: maker(), kept: Mutex::default() };
+        Self(plan.pages.map(belt))
     }
 
-    /// Runs the threads for as long as `walk` holds the conveyor.
+    /// Runs the threads for as long as `walk` holds the conveyor. If it will give them nothing to
+    /// do, there need be no `io`, and then there are no threads.
     pub fn run<'a, T>(
         &'a self,
-        io: &'a HostIo<'_>,
+        io: Option<&'a HostIo<'_>>,
         walk: impl FnOnce(Conveyor<'a>) -> Result<T>,
     ) -> Result<T> {
         let (Self([reading, writing]), stopped) = (self, &Arc::new(AtomicBool::new(false)));
         let ((orders, ordered), (fill, filled)) = (channel(), channel());
         let (store, stored) = channel();
         let ((spent, blanks), (written, empties)) = (Stock::new(reading), Stock::new(writing));
-        reading.threads.in_place_scope(|readers| {
-            writing.threads.in_place_scope(|writers| {
+        let conveyor = Conveyor {
+            orders,
+            filled,
+            current: None,
+            spent,
+            empties,
+            store,
+            stopped: stopped.clone(),
+        };
+        let Some(io) = io else { return walk(conveyor) };
+        let threads = [reading.threads()?, writing.threads()?];
+        threads[0].in_place_scope(|readers| {
+            threads[1].in_place_scope(|writers| {
                 readers.spawn(move |_| {
                     let mut reader = Reader { io, blanks, fill, stopped };
                     let outcome = ordered.iter().try_for_each(|parcels| reader.read(parcels));
                     let _ = outcome.map_err(|error| reader.fill.send(Err(error)));
                 });
                 writers.spawn(move |_| write(io, stored, written, stopped));
-                let (current, stopped) = (None, stopped.clone());
-                walk(Conveyor { orders, filled, current, spent, empties, store, stopped })
+                walk(conveyor)
             })
         })
     }
 }
 
 impl Belt {
+    fn threads(&self) -> Result<&ThreadPool> {
+        if let Some(started) = self.threads.get() {
+            return Ok(started);
+        }
+        let count = rayon::current_num_threads().min(MOST_THREADS);
+        let threads = ThreadPoolBuilder::new().num_threads(count).build().map_err(|error| {
+            Error::Device(format!("cannot start threads ({error}); lower RAYON_NUM_THREADS"))
+        })?;
+        Ok(self.threads.get_or_init(|| threads))
+    }
+
     fn kept(&self) -> MutexGuard<'_, Vec<Box<dyn Page>>> {
         self.kept.lock().expect("nothing panics with it")
     }

@@ -27,6 +27,8 @@ pub struct Device {
     fallback: Option<Error>,
     scratch: PathBuf,
     allocator: Arc<Allocator>,
+    /// What the caller can lend, if plans are to borrow their memory.
+    lendable: Option<u64>,
 }
 
 /// A library that the CUDA backend loads.
@@ -50,6 +52,7 @@ impl Device {
             fallback: None,
             scratch: std::env::temp_dir(),
             allocator: Arc::new(|_, _| true),
+            lendable: None,
         }
     }
 
@@ -74,6 +77,10 @@ impl Device {
                 other.kind() == all.kind(),
                 "{all} and {other} cannot work together; name devices of one kind"
             );
+            require!(
+                all.lendable.or(other.lendable).is_none(),
+                "several devices cannot borrow memory"
+            );
             all.gpus.extend(other.gpus);
             all.count += other.count;
         }
@@ -84,6 +91,19 @@ impl Device {
     /// the system's temporary one. The files have no names, and vanish however the program ends.
     pub fn scratch(self, folder: impl Into<PathBuf>) -> Self {
         Self { scratch: folder.into(), ..self }
+    }
+
+    /// Has the plans on one GPU allocate no working memory. Each run is
+    /// [lent](crate::Bindings::workspace) that instead, from a caller's pool that has so many bytes
+    /// `available`. They take the place of the free memory in the [`target`](Self::target).
+    pub fn borrowing(self, available: u64) -> Result<Self> {
+        require!(self.gpu().is_some(), "only a single GPU can borrow memory, and not {self}");
+        Ok(Self { lendable: Some(available), ..self })
+    }
+
+    /// Its number, if it is a single GPU.
+    pub fn gpu(&self) -> Option<usize> {
+        if let [only] = &self.gpus[..] { Some(only.number()) } else { None }
     }
 
     /// For tests: is asked before each allocation on a device, with that device's place in the list
@@ -148,7 +168,7 @@ impl Device {
         let host = memory::host().0 / 10 * 9;
         let share = |gpu: &cuda::Gpu| {
             let (free, sharers) = (
-                gpu.memory()?.0,
+                self.lendable.unwrap_or(gpu.memory()?.0),
                 self.gpus.iter().filter(|other| other.number() == gpu.number()).count(),
             );
             Ok(free.saturating_sub(HEADROOM.max(free / 64)) / sharers as u64)
@@ -179,7 +199,8 @@ impl Device {
             (kind, count) == (self.kind(), self.count),
             "a plan compiled for {count} {kind} cannot run on {self}; compile it for this device's target"
         );
-        for (device, &needed) in plan.arenas.iter().enumerate() {
+        let borrows = self.lendable.is_some();
+        for (device, &needed) in plan.arenas.iter().enumerate().filter(|_| !borrows) {
             let (available, _) =
                 self.gpus.get(device).map_or_else(|| Ok(memory::host()), cuda::Gpu::memory)?;
             if needed > available || !(self.allocator)(device, needed) {
@@ -190,12 +211,14 @@ impl Device {
             (plan.scratch > 0).then(|| Disk::scratch(&self.scratch, plan.scratch)).transpose()?;
         let mut warnings = plan.warnings.clone();
         let backend: Box<dyn Backend> = match kind {
-            DeviceKind::Cuda => Box::new(cuda::Cuda::load(&self.gpus, plan, &mut warnings)?),
+            DeviceKind::Cuda => {
+                Box::new(cuda::Cuda::load(&self.gpus, plan, borrows, &mut warnings)?)
+            }
             DeviceKind::Cpu => Box::new(cpu::Cpu::load(plan)?),
         };
         Ok(LoadedPlan {
             plan: Plan { warnings, ..plan.clone() },
-            belts: Belts::new(plan, || backend.page_maker())?,
+            belts: Belts::new(plan, || backend.page_maker()),
             backend,
             scratch,
             folder: self.scratch.clone(),

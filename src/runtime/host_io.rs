@@ -124,6 +124,13 @@ impl<'a> HostIo<'a> {
         })
     }
 
+    /// Adds a part of an input or of an output to the progress.
+    pub fn count(&self, transfer: &Transfer, region: Region) {
+        if let Whole::Input(_) | Whole::Output(_) = transfer.whole {
+            self.progress.add_copy(region.shape);
+        }
+    }
+
     pub fn into_spans(self) -> [Vec<Span>; 2] {
         self.spans.into_inner().expect("nothing panics with it")
     }
@@ -143,9 +150,7 @@ impl<'a> HostIo<'a> {
         let (step, end) = (parcel.step.id, self.began.elapsed());
         let span = Span { step, lane: [0, lane], is_copy: true, start, end };
         self.spans.lock().expect("nothing panics with it")[lane].push(span);
-        if let Whole::Input(_) | Whole::Output(_) = parcel.transfer.whole {
-            self.progress.add_copy(parcel.region.shape);
-        }
+        self.count(parcel.transfer, parcel.region);
         Ok(())
     }
 }

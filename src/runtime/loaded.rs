@@ -9,8 +9,7 @@ use std::time::Duration;
 use ndarray::Array3;
 
 use super::conveyor::Belts;
-use super::profile::Timeline;
-use super::walk::walk;
+use super::walk::{Timing, walk};
 use super::{Backend, Bindings, Profile};
 use crate::data::Source;
 use crate::disk::Disk;
@@ -79,19 +78,24 @@ impl LoadedPlan {
 
     /// Runs the plan between the given sources and sinks, such as files.
     pub fn run_with(&mut self, bindings: Bindings<'_>) -> Result<Timings> {
-        Ok(self.checked_walk(bindings, false)?.timings(&self.plan))
+        Ok(walk(self, bindings, Timing::Whole)?.timings(&self.plan))
+    }
+
+    /// Like `run_with`, but for [arrays on the GPU](crate::GpuArray) it only queues the work, in the
+    /// order of their streams.
+    ///
+    /// The host still waits where it has a part to play: for an output on the host, for the scalars
+    /// of each iteration of [`iterate`](crate::Graph::iterate), for the verdict on a factorization,
+    /// and in a plan in tiles.
+    pub fn enqueue(&mut self, bindings: Bindings<'_>) -> Result<()> {
+        walk(self, bindings, Timing::None).map(drop)
     }
 
     /// Like `run_with`, and times every step. A GPU then launches each kernel on its own, which
     /// adds a few microseconds to each.
     pub fn profile(&mut self, bindings: Bindings<'_>) -> Result<Profile> {
-        let timeline = self.checked_walk(bindings, true)?;
+        let timeline = walk(self, bindings, Timing::EachStep)?;
         Ok(Profile::new(&self.plan, timeline))
-    }
-
-    fn checked_walk(&mut self, bindings: Bindings<'_>, profiled: bool) -> Result<Timeline> {
-        bindings.check(&self.plan)?;
-        walk(self, bindings, profiled)
     }
 }
 

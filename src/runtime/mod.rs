@@ -8,6 +8,7 @@ mod cuda;
 mod device;
 mod host_io;
 mod identity;
+mod lent;
 mod loaded;
 mod profile;
 mod progress;
@@ -70,6 +71,11 @@ type PageMaker = Box<dyn Fn(u64) -> Result<Box<dyn Page>> + Send + Sync>;
 trait Backend: Send {
     /// Starts a run, whatever became of the last.
     fn begin(&mut self, mode: Mode) -> Result<()>;
+
+    /// Its GPU, if it has exactly one. Only then can it work on a caller's arrays where they are.
+    fn only_card(&mut self) -> Option<&mut cuda::Card> {
+        None
+    }
 
     /// Comes before a step's work, which is any of the calls from here to `leave`.
     fn enter(&mut self, step: &Step) -> Result<()>;

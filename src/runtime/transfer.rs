@@ -1,8 +1,9 @@
-//! Fetches and stores. What lies in an arena is copied by the device, and the rest goes by the
+//! Fetches and stores. What lies in an arena or on the GPU is copied by the device, and the rest goes by the
 //! conveyor.
 
 use super::Runs;
 use super::host_io::Parcel;
+use super::lent::Near;
 use super::walk::Walk;
 use crate::error::Result;
 use crate::graph::Statement;
@@ -12,6 +13,7 @@ use crate::plan::{Action, Address, Piece, Place, Space, Step, Transfer, Whole};
 enum End<'a> {
     Arena(Address),
     Conveyor(Parcel<'a>),
+    Near(Near),
     Zeros,
 }
 
@@ -26,7 +28,7 @@ impl<'a> Walk<'a, '_> {
         }
         let parcel = |piece| match self.end(step, transfer, piece) {
             End::Conveyor(parcel) => Some(parcel),
-            End::Arena(_) | End::Zeros => None,
+            End::Arena(_) | End::Near(_) | End::Zeros => None,
         };
         self.pieces(transfer, tile).into_iter().filter_map(parcel).collect()
     }
@@ -43,9 +45,10 @@ impl<'a> Walk<'a, '_> {
         for piece in self.pieces(transfer, tile) {
             let [planes, rows, _] = piece.region.shape.map(|extent| extent as u64);
             let (bytes, [plane, row]) = (rows * row_bytes, piece.within.map(|index| index as u64));
+            let first_row = start.plus(plane * pitch + row * row_bytes);
             // Some of the piece's planes, with their far end.
             let runs = |first: u64, count: u64, far: (Address, u64)| {
-                let near = (start.plus((plane + first) * pitch + row * row_bytes), pitch);
+                let near = (first_row.plus(first * pitch), pitch);
                 match step.action {
                     Action::Fetch(_) => Runs { count, bytes, from: far, to: near },
                     _ => Runs { count, bytes, from: near, to: far },
@@ -58,6 +61,20 @@ impl<'a> Walk<'a, '_> {
                     if runs.from.0 != runs.to.0 {
                         self.backend.copy(step, runs)?;
                     }
+                }
+                End::Near(_) if bytes == 0 => {}
+                End::Near(near) => {
+                    let card = self.backend.only_card().expect("only a card is lent anything");
+                    match near {
+                        Near::Array(whole) => card.copy_array(
+                            step,
+                            whole.part(piece.region),
+                            first_row.offset,
+                            pitch,
+                        )?,
+                        Near::Number(number) => card.set_number(step, first_row.offset, number)?,
+                    }
+                    self.io.count(transfer, piece.region);
                 }
                 End::Zeros => {
                     self.backend.clear(step, start.offset + plane * pitch, planes * pitch)?
@@ -122,7 +139,7 @@ impl<'a> Walk<'a, '_> {
                 }
             }
             (Place::Nowhere, _) => End::Zeros,
-            _ => End::Conveyor(parcel),
+            _ => self.lent.of(step.id).map_or(End::Conveyor(parcel), End::Near),
         }
     }
 }

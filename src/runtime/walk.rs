@@ -8,10 +8,11 @@ use ndarray::ArrayView3;
 
 use super::conveyor::Conveyor;
 use super::host_io::HostIo;
+use super::lent::Lent;
 use super::profile::Timeline;
 use super::shuffle::shuffle;
 use super::watch::Watcher;
-use super::{Backend, Bindings, LoadedPlan, Mode, Progress};
+use super::{Backend, Bindings, LoadedPlan, Mode, Progress, Span};
 use crate::error::Result;
 use crate::graph::{Loop, Statement};
 use crate::plan::{Kernel, Plan, Step, total, unroll};
@@ -21,23 +22,48 @@ use crate::plan::{Kernel, Plan, Step, total, unroll};
 const BATCH_LAUNCHES: usize = 128;
 const BATCH_WORK: f64 = 2e10;
 
+/// What the caller wants of a run besides its outputs.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Timing {
+    /// Nothing, so the host need not wait for the device.
+    None,
+    Whole,
+    EachStep,
+}
+
 pub(super) fn walk(
     loaded: &mut LoadedPlan,
-    mut bindings: Bindings<'_>,
-    profiled: bool,
+    bindings: Bindings<'_>,
+    timing: Timing,
 ) -> Result<Timeline> {
-    let (start, LoadedPlan { plan, backend, belts, scratch, folder }) = (Instant::now(), loaded);
+    let (start, plan) = (Instant::now(), &loaded.plan);
+    bindings.check(plan)?;
+    let lent = Lent::take(plan, &mut *loaded.backend, &bindings)?;
+    let outcome = walk_with(loaded, bindings, &lent, timing);
+    let given_back = lent.give_back(&mut *loaded.backend);
+    let (device, host) = outcome?;
+    given_back.map(|()| Timeline { device, host, total: start.elapsed() })
+}
+
+/// Returns when the device was busy, and when the host was reading and writing.
+fn walk_with(
+    LoadedPlan { plan, backend, belts, scratch, folder }: &mut LoadedPlan,
+    mut bindings: Bindings<'_>,
+    lent: &Lent,
+    timing: Timing,
+) -> Result<(Vec<Span>, [Vec<Span>; 2])> {
     let (progress, random) =
         (Progress::new(plan, bindings.progress), bindings.seed.map(fastrand::Rng::with_seed));
-    let watcher = Watcher::new(plan, &bindings)?;
+    let (watcher, profiled) = (Watcher::new(plan, &bindings)?, timing == Timing::EachStep);
     backend.begin(Mode { profiled, poisoned: cfg!(debug_assertions) || random.is_some() })?;
     let io = HostIo::new(&mut bindings, scratch.clone(), progress);
-    let device = belts.run(&io, |conveyor| {
+    let device = belts.run((!lent.is_all).then_some(&io), |conveyor| {
         let (backend, io, counters) = (&mut **backend, &io, Vec::new());
         let mut walk = Walk {
             plan,
             backend,
             bindings,
+            lent,
             io,
             conveyor,
             folder,
@@ -51,11 +77,16 @@ pub(super) fn walk(
             walk.put_in(*value, &table.expect("a table fills its shape"))?;
         }
         walk.block(&plan.body, 0)?;
+        // A solver inside another loop has yet to tell whether it stayed finite.
+        walk.receive(0)?;
         walk.flush()?;
         walk.watcher.check(&io.progress)?;
-        walk.backend.finish(&io.progress)
+        match timing {
+            Timing::None if !lent.is_empty() => Ok(Vec::new()),
+            _ => walk.backend.finish(&io.progress),
+        }
     })?;
-    Ok(Timeline { device, host: io.into_spans(), total: start.elapsed() })
+    Ok((device, io.into_spans()))
 }
 
 fn has_nest(statement: &Statement<Step>) -> bool {
@@ -66,6 +97,7 @@ pub(super) struct Walk<'a, 'b> {
     pub plan: &'a Plan,
     pub backend: &'a mut dyn Backend,
     pub bindings: Bindings<'b>,
+    pub lent: &'a Lent,
     pub io: &'a HostIo<'b>,
     pub conveyor: Conveyor<'a>,
     /// For scratch files.

@@ -5,6 +5,7 @@ mod factors;
 mod faults;
 mod formats;
 mod gpu;
+mod gpu_arrays;
 mod machines;
 mod measured;
 mod nvrtc;
@@ -43,6 +44,11 @@ fn main() {
         kernels_are_cached_on_disk,
         a_kernel_cache_that_cannot_be_written_gets_a_warning,
         slopes_are_measured_once_and_kept,
+    ));
+    trials.extend(trials!(gpu_arrays:
+        arrays_of_any_strides_are_read_and_written,
+        a_queued_run_gives_the_bits_of_one_from_the_host,
+        a_job_takes_and_gives_device_memory,
     ));
     trials.extend(trials!(factors:
         large_matrices_leave_small_residuals,

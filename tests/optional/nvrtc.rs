@@ -19,7 +19,7 @@ pub fn is_available() -> bool {
 }
 
 pub fn every_kind_of_kernel_compiles() {
-    let mut sources = BTreeSet::new();
+    let mut sources = BTreeSet::from([include_str!("../../kernels/strided.cu").to_owned()]);
     let huge = ("64-bit offsets", cone([2048; 3]), cubes([2048; 3], 1.0));
     for (name, scan, grid) in all().into_iter().chain([huge]) {
         let g = Graph::new();

@@ -11,6 +11,7 @@ use super::{npy, tiff};
 use crate::data::{Element, Region, Shape, Storage, check_shape};
 use crate::error::{Error, Result};
 use crate::geometry::LONGEST_AXIS;
+use crate::gpu_array::GpuArray;
 use crate::io::{ending, hdf5};
 
 /// The most pixels in an image, so that a damaged header cannot ask for all memory.
@@ -49,6 +50,10 @@ pub(in crate::io) trait Stack: Debug + Send + Sync {
     }
 
     fn read(&self, region: Region) -> Result<Array3<f32>>;
+
+    fn on_gpu(&self) -> Option<GpuArray> {
+        None
+    }
 
     /// Reads part of one image with no conversion, if the file allows that. Returns
     /// whether it did.
@@ -131,6 +136,10 @@ impl File {
             .filter(|&axis| self.is_reversed[axis])
             .for_each(|axis| found.invert_axis(Axis(axis)));
         Ok(found)
+    }
+
+    pub fn on_gpu(&self) -> Option<GpuArray> {
+        Some(self.stack.on_gpu().filter(|_| self.is_reversed == [false; 3])?.permuted(self.axes))
     }
 
     pub fn has_integers(&self) -> bool {

@@ -28,6 +28,7 @@ pub(super) use xradia::Xradia;
 use crate::data::{Counts, Element, Region, SLAB, Shape, Source, Storage, copy};
 use crate::error::{Error, Result, require};
 use crate::geometry::LONGEST_AXIS;
+use crate::gpu_array::GpuArray;
 
 /// The most elements that are decoded before they are asked for.
 const MOST_AHEAD: usize = 1 << 26;
@@ -330,6 +331,21 @@ impl Source for Images {
 
     fn read(&self, region: Region, into: ArrayViewMut3<'_, f32>) -> Result<()> {
         self.fill(region, into, File::read, copy)
+    }
+
+    /// Evenly spaced images of one array are an array too.
+    fn on_gpu(&self) -> Option<GpuArray> {
+        let [file] = &self.files[..] else { return None };
+        let (whole, first) = (file.on_gpu()?, self.frames[0].1);
+        let step = self.frames.get(1).map_or(Some(1), |next| next.1.checked_sub(first))?;
+        let is_even =
+            self.frames.iter().zip(0..).all(|(frame, index)| frame.1 == first + index * step);
+        let [count, rows, columns] = self.shape();
+        let region = Region::new(
+            [first, self.rows.start, self.columns.start],
+            [(count - 1) * step + 1, rows, columns],
+        );
+        (is_even && step > 0).then(|| whole.part(region).every(step))
     }
 }
 

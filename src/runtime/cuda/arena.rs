@@ -12,8 +12,9 @@ use memmap2::MmapMut;
 use rayon::prelude::*;
 
 use super::During;
-use crate::data::Bytes;
+use crate::data::{Bytes, Shape};
 use crate::error::{Error, Result};
+use crate::gpu_array::{GpuArray, Stream};
 use crate::runtime::Runs;
 
 /// The driver takes no longer distance between two runs.
@@ -28,7 +29,12 @@ pub(super) struct Arena {
 
 enum Kind {
     Device,
-    Host { pages: MmapMut, is_pinned: bool },
+    /// A caller's memory on the device, which may be another for each run.
+    Borrowed,
+    Host {
+        pages: MmapMut,
+        is_pinned: bool,
+    },
 }
 
 impl Arena {
@@ -41,6 +47,31 @@ impl Arena {
             "allocating the plan's memory",
         )?;
         Ok(Self { stream: stream.clone(), address, bytes, kind: Kind::Device })
+    }
+
+    /// One with no memory yet. It must be moved before each run.
+    pub fn borrowed(stream: &Arc<CudaStream>, bytes: u64) -> Self {
+        Self { stream: stream.clone(), address: 0, bytes, kind: Kind::Borrowed }
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        matches!(self.kind, Kind::Borrowed)
+    }
+
+    /// None unless it is borrowed.
+    pub fn move_to(&mut self, address: u64) -> Option<()> {
+        self.is_borrowed().then(|| self.address = address)
+    }
+
+    /// Some rows of floats in it, with their planes `pitch` bytes apart or else with no gaps.
+    pub fn array(&self, offset: u64, shape: Shape, pitch: Option<u64>) -> GpuArray {
+        let [planes, rows, columns] = shape.map(|extent| extent as u64);
+        let pitch = pitch.unwrap_or(4 * rows * columns);
+        let address = self.address(offset, (planes - 1) * pitch + 4 * rows * columns);
+        let (gpu, handle) = (self.stream.context().ordinal(), self.stream.cu_stream() as usize);
+        let strides = [pitch / 4, columns, 1].map(|stride| stride as isize);
+        // SAFETY: the range lies in the arena, which outlives the work on its stream.
+        unsafe { GpuArray::new(Stream::new(gpu, handle), address, shape, Some(strides)) }
     }
 
     /// Host memory that every GPU can reach. The driver's own allocation takes ten times as long,
@@ -218,7 +249,7 @@ impl Drop for Arena {
                 Kind::Host { is_pinned: true, .. } => {
                     sys::cuMemHostUnregister(self.address as *mut _).result()
                 }
-                Kind::Host { .. } => Ok(()),
+                Kind::Host { .. } | Kind::Borrowed => Ok(()),
             }
         };
     }

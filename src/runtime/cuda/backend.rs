@@ -25,14 +25,20 @@ pub(crate) struct Cuda {
 }
 
 impl Cuda {
-    pub fn load(gpus: &[Gpu], plan: &Plan, warnings: &mut Vec<String>) -> Result<Self> {
+    /// If it `borrows`, each run brings the arena.
+    pub fn load(
+        gpus: &[Gpu],
+        plan: &Plan,
+        borrows: bool,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
         for from in gpus {
             gpus.iter().for_each(|to| try_peer_access(&from.context, &to.context));
         }
         let cards: Vec<Card> = gpus
             .iter()
             .enumerate()
-            .map(|(device, gpu)| Card::load(gpu, device, plan, warnings))
+            .map(|(device, gpu)| Card::load(gpu, device, plan, borrows, warnings))
             .collect::<Result<_>>()?;
         let host = (plan.host_arena > 0)
             .then(|| Arena::pinned(cards[0].streams.get(0), plan.host_arena))
@@ -69,12 +75,18 @@ impl Drop for Cuda {
 
 impl Backend for Cuda {
     fn begin(&mut self, mode: Mode) -> Result<()> {
-        // A failed run may have left work behind.
-        self.cards.iter().try_for_each(|card| card.streams.synchronize())?;
+        // An earlier run may have left work behind. One card's streams stay in order with that.
+        if self.cards.len() > 1 || self.host.is_some() {
+            self.cards.iter().try_for_each(|card| card.streams.synchronize())?;
+        }
         self.senders.clear();
         self.profiled = mode.profiled;
         self.host.iter_mut().filter(|_| mode.poisoned).for_each(|host| host.on_host().fill(0xFF));
         self.cards.iter_mut().try_for_each(|card| card.begin(mode))
+    }
+
+    fn only_card(&mut self) -> Option<&mut Card> {
+        if let [only] = &mut self.cards[..] { Some(only) } else { None }
     }
 
     fn enter(&mut self, step: &Step) -> Result<()> {

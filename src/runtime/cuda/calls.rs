@@ -42,14 +42,15 @@ pub(super) fn compile(
         );
     }
     let parameter = |step: usize, argument: Argument| match argument {
-        Argument::Counters => Parameter::Address(arena.address(0, 0)),
+        Argument::Counters => Parameter::Offset(0),
         Argument::Trip => Parameter::Trip,
         Argument::Array(value) => {
             let at = |tile| plan.address_for(value, steps[step], tile).offset;
-            let address = |tile| arena.address(at(tile), plan.layout(value).bytes());
+            let offset =
+                |tile| arena.address(at(tile), plan.layout(value).bytes()) - arena.address(0, 0);
             match plan.buffer(value).views.is_empty() {
-                true => Parameter::Address(address(0)),
-                false => Parameter::Views((0..steps[step].tile_count()).map(address).collect()),
+                true => Parameter::Offset(offset(0)),
+                false => Parameter::Views((0..steps[step].tile_count()).map(offset).collect()),
             }
         }
         Argument::Int(number) => Parameter::Int(number),

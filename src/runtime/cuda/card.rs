@@ -17,18 +17,23 @@ use super::scalars::Scalars;
 use super::streams::Streams;
 use super::{During, Gpu};
 use crate::error::Result;
-use crate::graph::Routine;
+use crate::graph::{Routine, Shared};
 use crate::plan::{Action, Plan, Step};
 use crate::runtime::{Mode, Progress, Runs};
 
+/// A pool gives a borrowed arena one of a few addresses, and each needs CUDA graphs of its own.
+const MOST_ADDRESSES: usize = 8;
+
 /// The streams are dropped first, which waits for all work before anything is freed.
-pub(super) struct Card {
-    pub streams: Streams,
-    pub arena: Arena,
-    pub clock: Clock,
-    pub scalars: Scalars,
-    /// By the loop's first step and the number of trips.
-    replays: HashMap<(usize, usize), Replay>,
+pub(crate) struct Card {
+    pub(super) streams: Streams,
+    pub(super) arena: Arena,
+    pub(super) clock: Clock,
+    pub(super) scalars: Scalars,
+    /// Copies of the plan's tables, for runs that do not upload.
+    pub(super) tables: HashMap<Shared<[f32]>, Arena>,
+    /// By the arena's address, and then by the loop's first step and the number of trips.
+    replays: HashMap<u64, HashMap<(usize, usize), Replay>>,
     /// By step.
     calls: HashMap<usize, Vec<Call>>,
     profiled: bool,
@@ -38,12 +43,20 @@ pub(super) struct Card {
 }
 
 impl Card {
-    pub fn load(gpu: &Gpu, device: usize, plan: &Plan, warnings: &mut Vec<String>) -> Result<Self> {
+    pub(super) fn load(
+        gpu: &Gpu,
+        device: usize,
+        plan: &Plan,
+        borrows: bool,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
         let streams = Streams::new(&gpu.context, device, plan)?;
-        let (arena, clock) =
-            (Arena::new(streams.get(0), plan.arenas[device])?, Clock::new(streams.get(0))?);
+        let (first, bytes) = (streams.get(0), plan.arenas[device]);
+        let arena = if borrows { Arena::borrowed(first, bytes) } else { Arena::new(first, bytes)? };
+        let clock = Clock::new(first)?;
         Ok(Self {
             scalars: Scalars::default(),
+            tables: HashMap::new(),
             replays: HashMap::new(),
             calls: compile(gpu, device, plan, &arena, warnings)?,
             profiled: false,
@@ -54,7 +67,7 @@ impl Card {
         })
     }
 
-    pub fn begin(&mut self, mode: Mode) -> Result<()> {
+    pub(super) fn begin(&mut self, mode: Mode) -> Result<()> {
         self.scalars.forget();
         self.streams.join()?;
         if mode.poisoned {
@@ -64,7 +77,7 @@ impl Card {
         self.streams.fork()
     }
 
-    pub fn enter(&mut self, step: &Step) -> Result<()> {
+    pub(super) fn enter(&mut self, step: &Step) -> Result<()> {
         self.streams.get(0).context().bind_to_thread().during("selecting the device")?;
         // Time spent waiting is not the step's.
         if !step.waits.is_empty() && self.times_waits {
@@ -74,21 +87,27 @@ impl Card {
     }
 
     /// The step's stream, with a span open on it.
-    pub fn timed(&mut self, step: &Step) -> Result<Arc<CudaStream>> {
+    pub(super) fn timed(&mut self, step: &Step) -> Result<Arc<CudaStream>> {
         let (stream, is_copy) =
             (self.streams.get(step.stream), self.profiled && step.action.copied().is_some());
         self.clock.start(step, step.stream, stream, is_copy, self.streams.count() == 1)?;
         Ok(stream.clone())
     }
 
-    pub fn launch(&mut self, step: &Step, tile: usize, progress: &Progress<'_>) -> Result<()> {
+    pub(super) fn launch(
+        &mut self,
+        step: &Step,
+        tile: usize,
+        progress: &Progress<'_>,
+    ) -> Result<()> {
         let stream = self.timed(step)?;
-        self.calls[&step.id].iter().try_for_each(|call| call.launch(&stream, tile))?;
+        let arena = self.arena.address(0, 0);
+        self.calls[&step.id].iter().try_for_each(|call| call.launch(&stream, arena, tile))?;
         self.launched(step, progress)
     }
 
     /// Follows the work of a step that was `timed`.
-    pub fn launched(&mut self, step: &Step, progress: &Progress<'_>) -> Result<()> {
+    pub(super) fn launched(&mut self, step: &Step, progress: &Progress<'_>) -> Result<()> {
         if self.profiled {
             self.clock.stop(step.stream)?;
         }
@@ -101,7 +120,12 @@ impl Card {
     }
 
     /// Such a copy has a span of its own even if the run is not profiled.
-    pub fn copy_page(&mut self, step: &Step, page: &mut PinnedPage, runs: Runs) -> Result<()> {
+    pub(super) fn copy_page(
+        &mut self,
+        step: &Step,
+        page: &mut PinnedPage,
+        runs: Runs,
+    ) -> Result<()> {
         let stream = self.streams.get(step.stream);
         stream.context().bind_to_thread().during("selecting the device")?;
         self.clock.stop(step.stream)?;
@@ -110,7 +134,7 @@ impl Card {
         self.clock.stop(step.stream)
     }
 
-    pub fn leave(&mut self, step: &Step) -> Result<()> {
+    pub(super) fn leave(&mut self, step: &Step) -> Result<()> {
         if self.profiled {
             self.clock.stop(step.stream)?;
         }
@@ -118,13 +142,13 @@ impl Card {
     }
 
     /// Waits for all its work.
-    pub fn drain(&mut self) -> Result<()> {
+    pub(super) fn drain(&mut self) -> Result<()> {
         self.clock.stop_all()?;
         self.streams.synchronize()
     }
 
     /// Makes the first stream wait for all.
-    pub fn join(&mut self) -> Result<()> {
+    pub(super) fn join(&mut self) -> Result<()> {
         if self.streams.count() > 1 {
             self.clock.stop_all()?;
         }
@@ -132,12 +156,21 @@ impl Card {
     }
 
     /// Queues some trips of a loop whose counter is set.
-    pub fn replay(&mut self, body: &[&Step], trips: usize, progress: &Progress<'_>) -> Result<()> {
+    pub(super) fn replay(
+        &mut self,
+        body: &[&Step],
+        trips: usize,
+        progress: &Progress<'_>,
+    ) -> Result<()> {
         self.streams.get(0).context().bind_to_thread().during("selecting the device")?;
-        let replay = match self.replays.entry((body[0].id, trips)) {
+        let arena = self.arena.address(0, 0);
+        if self.replays.len() == MOST_ADDRESSES && !self.replays.contains_key(&arena) {
+            self.replays.clear();
+        }
+        let replay = match self.replays.entry(arena).or_default().entry((body[0].id, trips)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                new.insert(Self::record(&self.streams, &self.calls, body, trips)?)
+                new.insert(Self::record(&self.streams, &self.calls, arena, body, trips)?)
             }
         };
         self.clock.start(body[0], 0, self.streams.get(0), false, false)?;
@@ -151,6 +184,7 @@ impl Card {
     fn record(
         streams: &Streams,
         calls: &HashMap<usize, Vec<Call>>,
+        arena: u64,
         body: &[&Step],
         trips: usize,
     ) -> Result<Replay> {
@@ -168,7 +202,7 @@ impl Card {
                     after.clone_from(&ends);
                 }
                 for call in &calls[&step.id] {
-                    after = vec![replay.add(call, trip, &after)?];
+                    after = vec![replay.add(call, arena, trip, &after)?];
                 }
                 nodes.insert(step.id, after[0]);
                 tails.insert(step.stream, after[0]);

@@ -115,9 +115,10 @@ pub(super) struct Call {
 
 pub(super) enum Parameter {
     /// In an arena that outlives the call.
-    Address(sys::CUdeviceptr),
+    Offset(u64),
     /// One for each tile.
-    Views(Vec<sys::CUdeviceptr>),
+    Views(Vec<u64>),
+    Word(u64),
     Int(i32),
     Trip,
     /// A number for each tile.
@@ -125,19 +126,22 @@ pub(super) enum Parameter {
 }
 
 impl Call {
-    /// The driver copies the values behind these pointers, and writes to none.
-    fn parameters(&self, trip: &i32, tile: usize) -> Vec<*mut c_void> {
-        let pointer = |parameter: &Parameter| match parameter {
-            Parameter::Address(address) => erase(address),
-            Parameter::Views(addresses) => erase(&addresses[tile]),
-            Parameter::Int(number) => erase(number),
-            Parameter::Trip => erase(trip),
-            Parameter::Moves(moves) => erase(&moves[tile]),
+    /// Each in a word of its own. An `int` is the word's first four bytes.
+    fn arguments(&self, arena: u64, trip: i32, tile: usize) -> Vec<u64> {
+        let word = |parameter: &Parameter| match parameter {
+            Parameter::Offset(offset) => arena + offset,
+            Parameter::Views(offsets) => arena + offsets[tile],
+            Parameter::Word(word) => *word,
+            Parameter::Int(number) => *number as u64,
+            Parameter::Trip => trip as u64,
+            Parameter::Moves(moves) => moves[tile] as u64,
         };
-        self.parameters.iter().map(pointer).collect()
+        self.parameters.iter().map(|parameter| word(parameter).to_le()).collect()
     }
 
-    pub fn launch(&self, stream: &CudaStream, tile: usize) -> Result<()> {
+    /// `arena` is the address that the offsets count from.
+    pub fn launch(&self, stream: &CudaStream, arena: u64, tile: usize) -> Result<()> {
+        let mut arguments = self.arguments(arena, 0, tile);
         // SAFETY: the parameters are those that codegen declares. A generated kernel stays inside
         // the arrays that they point to, and `CustomKernel::new` makes a user promise the same.
         unsafe {
@@ -147,15 +151,16 @@ impl Call {
                 self.threads.into(),
                 self.shared_bytes,
                 stream.cu_stream(),
-                &mut self.parameters(&0, tile),
+                &mut pointers(&mut arguments),
             )
         }
         .during("launching a kernel")
     }
 }
 
-fn erase<T>(value: &T) -> *mut c_void {
-    std::ptr::from_ref(value).cast_mut().cast()
+/// The driver copies the values behind these.
+fn pointers(arguments: &mut [u64]) -> Vec<*mut c_void> {
+    arguments.iter_mut().map(|word| std::ptr::from_mut(word).cast()).collect()
 }
 
 /// A CUDA graph of calls.
@@ -193,10 +198,12 @@ impl Replay {
     pub fn add(
         &mut self,
         call: &Call,
+        arena: u64,
         trip: i32,
         after: &[sys::CUgraphNode],
     ) -> Result<sys::CUgraphNode> {
-        let mut parameters = call.parameters(&trip, 0);
+        let mut arguments = call.arguments(arena, trip, 0);
+        let mut parameters = pointers(&mut arguments);
         let description = sys::CUDA_KERNEL_NODE_PARAMS {
             func: call.function.cu_function(),
             gridDimX: call.blocks[0],
@@ -237,8 +244,9 @@ impl Replay {
 
 impl Drop for Replay {
     fn drop(&mut self) {
-        let _ = self.stream.synchronize();
-        // SAFETY: both handles are destroyed only here; the driver refuses a null one.
+        let _ = self.stream.context().bind_to_thread();
+        // SAFETY: both handles are destroyed only here. The driver refuses a null one, and lets a
+        // launched graph finish.
         let _ = unsafe {
             (result::graph::exec_destroy(self.executable), result::graph::destroy(self.graph))
         };

@@ -1,4 +1,4 @@
-//! The CUDA backend. Only this folder names cudarc, and only `arena`, `handles`, `nvrtc` and
+//! The CUDA backend. Only this folder names cudarc, and only `arena`, `foreign`, `handles` and
 //! the libraries in `dense` touch its raw calls.
 
 mod arena;
@@ -9,8 +9,10 @@ mod card;
 mod clock;
 mod cubins;
 mod dense;
+mod foreign;
 mod gpu;
 mod handles;
+mod lending;
 mod libraries;
 mod nvrtc;
 mod page;
@@ -19,8 +21,10 @@ mod streams;
 
 pub(super) use backend::Cuda;
 pub(super) use bus::seconds_per_byte;
+pub(super) use card::Card;
 pub(super) use cubins::cache_folder;
 pub(super) use dense::libraries as dense_libraries;
+pub(super) use foreign::CurrentGpu;
 pub(super) use gpu::{Gpu, count, driver_version, first_nvrtc};
 pub(super) use libraries::add_folders as add_library_folders;
 
