@@ -79,7 +79,8 @@ impl Scan {
             }
             numbers
         };
-        Self::from_vectors(self.beam(), counts[0], counts[1], views.iter().map(moved))
+        let scan = |rows| Self::from_vectors(self.beam(), rows, counts[1], views.iter().map(moved));
+        if self.is_stack() { scan(1)?.stacked(counts[0]) } else { scan(counts[0]) }
     }
 
     /// The rows in which any view sees a range of a grid's slices. It is empty if none does.

@@ -28,6 +28,7 @@ pub struct Scan {
     orbit: Option<Orbit>,
     /// The scan of which this has only the rows that see some slices.
     whole: Option<Arc<Scan>>,
+    is_stack: bool,
 }
 
 /// One view's twelve numbers, by name.
@@ -121,7 +122,25 @@ impl Scan {
                  detector's center, the column step and the row step, in that order"
             );
         }
-        Ok(Self { beam, rows, columns, vectors, orbit: None, whole: None })
+        Ok(Self { beam, rows, columns, vectors, orbit: None, whole: None, is_stack: false })
+    }
+
+    /// So many independent 2D problems with the geometry of this scan's one row. Each row sees one
+    /// slice alone, so the grid must have as many slices. The projectors share their weights among
+    /// them, which is several times faster than one at a time.
+    pub fn stacked(&self, problems: usize) -> Result<Self> {
+        let [_, rows, columns] = self.shape();
+        require!(
+            rows == 1,
+            "only a scan with one detector row can be stacked, and this has {rows}"
+        );
+        let scan = Self::from_vectors(self.beam, problems, columns, self.vectors.iter().copied())?;
+        Ok(Self { is_stack: problems > 1, ..scan })
+    }
+
+    /// Whether it has several [stacked](Self::stacked) problems. Its vectors are then those of one.
+    pub fn is_stack(&self) -> bool {
+        self.is_stack
     }
 
     /// The shape of the beam.

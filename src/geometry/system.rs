@@ -62,7 +62,7 @@ impl System {
     /// machine's sine does not count.
     pub fn checksum(&self) -> u32 {
         let Self { scan, grid, .. } = self;
-        let counts = [usize::from(scan.beam() == Beam::Cone)]
+        let counts = [usize::from(scan.beam() == Beam::Cone) + 2 * usize::from(scan.is_stack())]
             .into_iter()
             .chain(scan.shape())
             .chain(grid.shape());
@@ -79,6 +79,15 @@ impl System {
         let mut system =
             Self { scan: scan.clone(), grid: *grid, views: Vec::new(), family: Family::General };
         system.views = system.views_in_voxels().map(|view| lower(view, scan.beam())).collect();
+        if scan.is_stack() {
+            let ([_, problems, _], [slices, ..]) = (scan.shape(), grid.shape());
+            require!(
+                problems == slices,
+                "a stack of {problems} problems needs as many slices, not {slices}"
+            );
+            // Each row has a source of its own, so its rays are level.
+            system.views.iter_mut().for_each(|view| view.direction[2] = [0.0; 4]);
+        }
         for (index, view) in system.views.iter().enumerate() {
             require!(
                 bytemuck::cast_ref::<_, [f32; 36]>(view).iter().all(|number| number.is_finite()),
@@ -94,9 +103,10 @@ impl System {
         Ok(system)
     }
 
-    /// One detector row with one slice is a 2D problem, whatever their heights.
-    fn is_planar(&self) -> bool {
-        self.scan.shape()[1] == 1 && self.grid.shape()[0] == 1
+    /// One detector row with one slice is a 2D problem, whatever their heights. So is each row of a
+    /// stack with its slice.
+    pub fn is_planar(&self) -> bool {
+        self.scan.is_stack() || self.scan.shape()[1] == 1 && self.grid.shape()[0] == 1
     }
 
     /// The views with the voxel as their unit of length and the volume's center as their origin.
@@ -145,6 +155,9 @@ impl System {
     /// If a parallel beam's rows are level with the slices, the first slice's row. That may be off
     /// the detector.
     pub(super) fn first_row(&self) -> Option<isize> {
+        if self.scan.is_stack() {
+            return Some(0);
+        }
         let spare = middle(self.scan.shape()[1]) - middle(self.grid.shape()[0]);
         let first = (f64::from(self.views[0].v[3]) + spare).round();
         let is_level = |view: &LoweredView| {

@@ -1,12 +1,15 @@
 //! The three projectors against exact integrals, the reference evaluator and each other.
 
 use proptest::prelude::*;
+use sinograph::algorithms::Fbp;
 use sinograph::ndarray::{Array3, Axis, s};
-use sinograph::{Angle, Detector, Graph, Grid, Scan};
+use sinograph::{Angle, Detector, Graph, Grid, Options, Scan};
 
 use crate::support::geometries::*;
 use crate::support::phantom::{Blobs, on_rays};
-use crate::support::{apply, assert_close, dot, evaluate, noise, plan_of, run};
+use crate::support::{
+    Operation, apply, assert_close, budgets, dot, evaluate, graph_of, noise, plan_of, run,
+};
 
 /// Every projector, over all views and over uneven subsets, on noise.
 fn check(name: &str, scan: &Scan, grid: &Grid) {
@@ -236,4 +239,35 @@ fn a_volume_that_reaches_the_source_is_refused() {
             .to_string()
             .contains("reaches the source")
     );
+}
+
+#[test]
+fn a_stack_gives_each_problem_its_own_result() {
+    let operations: [(bool, Operation<'_>); 3] = [
+        (true, &|a, x| a.forward(x)),
+        (false, &|a, y| a.adjoint(y)),
+        (false, &|a, y| Fbp::default().pad(true).reconstruct(a, y).unwrap()),
+    ];
+    let offset = Detector::new(1, 40, [2.0; 2]).center_column(12.3).center_row(5.0);
+    for one in [Scan::cone(offset, 60.0, 120.0, turn(45)).unwrap(), parallel([20, 1, 40])] {
+        let (stack, grids) = (one.stacked(11).unwrap(), [1, 11].map(|nz| cubes([nz, 26, 28], 1.0)));
+        for (is_forward, operation) in operations {
+            let (shape, [from, to]) = match is_forward {
+                true => (grids[1].shape(), [Axis(0), Axis(1)]),
+                false => (stack.shape(), [Axis(1), Axis(0)]),
+            };
+            let input = noise(shape, 1);
+            let all = apply(&stack, &grids[1], &input, operation);
+            for problem in [0, 6, 10] {
+                let alone = apply(&one, &grids[0], &input.select(from, &[problem]), operation);
+                assert_close(&all.select(to, &[problem]), &alone, 1e-5, "one of a stack");
+            }
+            let (g, options) = (graph_of(&stack, &grids[1], shape, operation), Options::default());
+            let (small, like) =
+                (budgets::between(&g, &[0.3], &options), [("out".into(), all)].into());
+            let (found, plan) = budgets::run_within(&g, &small, &options, &[("in", &input)], &like);
+            assert!(plan.is_tiled());
+            assert_close(&found["out"], &like["out"], 1e-5, "a stack in pieces");
+        }
+    }
 }

@@ -124,6 +124,8 @@ pub fn all() -> Vec<(&'static str, Scan, Grid)> {
         ("rolled", rolled(&scan, 1.0), grid),
         ("laminography", laminography(&scan, 55.0), grid),
         ("scattered", scattered(&scan, 1), uneven),
+        ("fans, many", fan.stacked(37).unwrap(), Grid::new([37, 25, 31], [7.0, 1.0, 0.9]).unwrap()),
+        ("fans, three", fan.stacked(3).unwrap(), cubes([3, 15, 17], 1.0)),
         ("fan", fan, Grid::new([1, 25, 31], [7.0, 1.0, 0.9]).unwrap()),
         ("parallel", parallel([12, 13, 19]), grid),
         ("parallel, many views", parallel([37, 40, 9]), cubes([40, 7, 8], 1.0)),

@@ -34,7 +34,7 @@ impl View {
 
 pub(super) fn views(scan: &Scan, grid: &Grid) -> Result<Vec<View>> {
     let ([_, rows, columns], cone) = (scan.shape(), scan.beam() == Beam::Cone);
-    let planar = rows == 1 && grid.shape()[0] == 1;
+    let planar = scan.is_stack() || rows == 1 && grid.shape()[0] == 1;
     let poses: Vec<Pose> =
         scan.vectors().iter().map(|numbers| Pose::new(numbers, cone, planar)).collect();
     let view = |(index, pose): (usize, &Pose)| match pose.fault(&poses[0], cone) {
@@ -42,6 +42,7 @@ pub(super) fn views(scan: &Scan, grid: &Grid) -> Result<Vec<View>> {
             "FBP needs a scan that circles the z axis, but in view {index} {fault}; use an \
              iterative method such as SIRT or OS-SART"
         ))),
+        None if scan.is_stack() => Ok(View { row: DVec3::ZERO, ..pose.view([1, columns], cone) }),
         None => Ok(pose.view([rows, columns], cone)),
     };
     poses.iter().enumerate().map(view).collect()

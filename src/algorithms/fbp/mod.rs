@@ -127,7 +127,8 @@ fn widened(scan: &Scan, [before, after]: [usize; 2]) -> Result<Scan> {
         (3..6).for_each(|axis| view[axis] += (after as f64 - before as f64) / 2.0 * view[axis + 3]);
         view
     });
-    Scan::from_vectors(scan.beam(), rows, before + columns + after, vectors)
+    let wide = |rows| Scan::from_vectors(scan.beam(), rows, before + columns + after, vectors);
+    if scan.is_stack() { wide(1)?.stacked(rows) } else { wide(rows) }
 }
 
 /// Weights each ray before the filter.

@@ -110,7 +110,7 @@ impl<'g> Projector<'g> {
     }
 
     /// Whether each detector row sees one slice, and all alike: a parallel beam whose rows line up
-    /// with the slices, or one row with one slice.
+    /// with the slices, one row with one slice, or a [stack](Scan::stacked) of those.
     pub fn is_slicewise(&self) -> bool {
         matches!(self.system.family, Family::Slicewise)
     }

@@ -62,6 +62,12 @@ fn neighbours(position: f64, count: usize) -> impl Iterator<Item = (usize, f64)>
         .map(move |cell| (cell as usize, 1.0 - (position - cell).abs()))
 }
 
+/// In a stack of fans, each has a source at its own height.
+fn source_at(system: &System, view: View, height: f64) -> DVec3 {
+    let is_fan = system.is_planar() && system.scan.beam() == Beam::Cone;
+    if is_fan { view.source.with_z(height) } else { view.source }
+}
+
 /// Samples each ray once in every voxel plane across the axis that it follows most closely.
 fn joseph(system: &System, view: View, mut entry: impl FnMut([usize; 2], [usize; 3], f64)) {
     let [_, rows, columns] = system.scan.shape();
@@ -70,7 +76,8 @@ fn joseph(system: &System, view: View, mut entry: impl FnMut([usize; 2], [usize;
         let pixel = view.detector
             + (column as f64 - middle(columns)) * view.column
             + (row as f64 - middle(rows)) * view.row;
-        let direction = View { detector: pixel, ..view }.ray(system.scan.beam());
+        let source = source_at(system, view, row as f64 - middle(rows));
+        let direction = View { source, detector: pixel, ..view }.ray(system.scan.beam());
         let (size, tie) = (direction.abs(), f64::from(TIE));
         let flat = if size.x > tie * size.y { 0 } else { 1 };
         let axis = if size.z > tie * size.x.max(size.y) { 2 } else { flat };
@@ -95,8 +102,9 @@ fn landings(system: &System, view: View, mut entry: impl FnMut([usize; 2], [usiz
     let [_, rows, columns] = system.scan.shape();
     for (z, y, x) in indices(system.grid.shape()) {
         let center = DVec3::new(x as f64, y as f64, z as f64) - (system.grid.counts() - 1.0) / 2.0;
+        let source = source_at(system, view, center.z);
         let (origin, direction) = match system.scan.beam() {
-            Beam::Cone => (view.source, center - view.source),
+            Beam::Cone => (source, center - source),
             Beam::Parallel => (center, view.source),
         };
         let hit = DMat3::from_cols(view.column, view.row, -direction).inverse()

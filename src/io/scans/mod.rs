@@ -90,6 +90,7 @@ impl ScanFile {
     /// or a white level.
     pub fn new(path: impl AsRef<Path>, scan: Scan, projections: Images) -> Result<Self> {
         let (path, [views, images]) = (path.as_ref(), [scan.shape()[0], projections.shape()[0]]);
+        require!(!scan.is_stack(), "a job takes one problem, and not a stack; run one for each");
         angles::check_count("the geometry", views, images).in_file(path)?;
         Self::found(path, scan, Ok(projections)).checked()
     }
