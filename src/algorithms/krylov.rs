@@ -53,8 +53,9 @@ impl Krylov {
         );
         problem.check()?;
         let (a, x) = (problem.projector(), problem.start_or_zeros());
-        let system =
-            System { a, scales: problem.weights_of(a).sqrt(), damping: self.regularization.sqrt() };
+        let damping =
+            (self.regularization > 0.0).then(|| a.graph().parameter(self.regularization.sqrt()));
+        let system = System { a, scales: problem.weights_of(a).sqrt(), damping };
         let [rays, voxels] = system.forward(x);
         let residual = [system.scales * problem.line_integrals() - rays, -voxels];
         let run = Run { problem, system, solver: self };
@@ -112,7 +113,7 @@ fn algorithm(
 struct System<'a, 'g> {
     a: &'a Projector<'g>,
     scales: Tensor<'g>,
-    damping: f32,
+    damping: Option<Tensor<'g>>,
 }
 
 /// A vector of the system's range: projections, and a volume or without damping a scalar zero.
@@ -124,12 +125,13 @@ fn squared(u: Stacked<'_>) -> Tensor<'_> {
 
 impl<'g> System<'_, 'g> {
     fn forward(&self, x: Tensor<'g>) -> Stacked<'g> {
-        let damped = if self.damping > 0.0 { self.damping * x } else { x.graph().scalar(0.0) };
+        let damped = self.damping.map_or(x.graph().scalar(0.0), |damping| damping * x);
         [self.scales * self.a.forward(x), damped]
     }
 
     fn adjoint(&self, [rays, voxels]: Stacked<'g>) -> Tensor<'g> {
-        self.a.adjoint(self.scales * rays) + self.damping * voxels
+        self.a.adjoint(self.scales * rays)
+            + self.damping.unwrap_or(rays.graph().scalar(0.0)) * voxels
     }
 
     /// Half a step of Golub and Kahan's bidiagonalisation: the unit vectors `u` and `v` and their

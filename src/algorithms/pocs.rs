@@ -226,7 +226,7 @@ impl SartTv {
             let (swept, relaxation) = self.sweeps.sweep(problem, x, relaxation);
             let regularization = self
                 .regularization
-                .map_or_else(|| SHARE * typical_value(swept), |given| g.scalar(given));
+                .map_or_else(|| SHARE * typical_value(swept), |given| g.parameter(given));
             let (x, dual) = differences.denoise(
                 swept,
                 regularization,

@@ -168,6 +168,6 @@ fn step_and_regularization<'g>(
             (image.div_or_zero(bound), bound)
         });
     let regularization =
-        given.map_or_else(|| default_tv_regularization(problem), |given| g.scalar(given));
+        given.map_or_else(|| default_tv_regularization(problem), |given| g.parameter(given));
     Ok((g.scalar(1.0).div_or_zero(bound), regularization))
 }

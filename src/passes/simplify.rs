@@ -93,7 +93,8 @@ impl Simplifier<'_> {
                 arithmetic.apply(&numbers.chunks(1).collect::<Vec<_>>(), &mut result);
                 Some(result[0])
             }
-            Op::Table(numbers) => {
+            // One number alone is a parameter.
+            Op::Table(numbers) if numbers.len() > 1 => {
                 numbers.iter().all(|&number| number == numbers[0]).then(|| numbers[0])
             }
             _ if node.describe().keeps_zero => {

@@ -190,3 +190,17 @@ fn wls_trusts_the_rays_with_more_counts() {
     let weighted_mean = -0.9 * 0.09f32.ln() - 0.1 * 0.01f32.ln();
     assert!((read(path.join("x.npy"))[[0; 3]] - weighted_mean).abs() < 1e-5);
 }
+
+#[test]
+fn another_regularization_needs_no_other_kernels() {
+    let folder = crate::support::half_turn_folder(&crate::support::noise([12, 2, 10], 1));
+    for algorithm in ["cgls", "lsqr", "lsmr", "sart-tv", "fista-tv", "pdhg-tv", "tikhonov", "tsvd"]
+    {
+        let [weak, strong] = [0.1, 7.0].map(|regularization| {
+            let recipe = sinograph::Recipe::new().with("algorithm", algorithm).unwrap();
+            let recipe = recipe.with("regularization", regularization).unwrap();
+            sinograph::Job::open(folder.path(), &recipe).unwrap().plan().unwrap().cuda_sources()
+        });
+        assert!(weak == strong, "{algorithm}");
+    }
+}

@@ -65,7 +65,7 @@ impl Tikhonov {
     ) -> Result<Posterior<'g>> {
         let slices = Slices::new(a, line_integrals, self.regularization)?;
         let (normal, b) = (slices.normal_matrix(), line_integrals);
-        let l = self.regularization.map(|given| a.graph().scalar(given)).unwrap_or_else(|| {
+        let l = self.regularization.map(|given| a.graph().parameter(given)).unwrap_or_else(|| {
             let spectrum = Spectrum::new(&slices, normal, Filter::Damp);
             spectrum.cross_validate(spectrum.coefficients(b))
         });

@@ -43,7 +43,7 @@ impl Tsvd {
         let spectrum = Spectrum::new(&slices, slices.normal_matrix(), Filter::Truncate);
         let coefficients = spectrum.coefficients(line_integrals);
         let l = match self.regularization {
-            Some(given) => spectrum.floor().max(given),
+            Some(given) => spectrum.floor().max(a.graph().parameter(given)),
             None => spectrum.cross_validate(coefficients),
         };
         let first = spectrum.volume(coefficients, l);

@@ -51,6 +51,8 @@ struct Builder {
     /// The counter of the loop in which a value was defined.
     scopes: SecondaryMap<Value, Value>,
     watched_loops: usize,
+    /// The constants that are to stay out of the kernels' source.
+    parameters: Vec<Value>,
     mistake: Option<Error>,
 }
 
@@ -125,6 +127,14 @@ impl Graph {
         self.full(SCALAR, number)
     }
 
+    /// A [`scalar`](Self::scalar) that kernels read from memory. Graphs that differ only in such
+    /// numbers have the same kernels, which a GPU therefore compiles only once.
+    pub fn parameter(&self, number: f32) -> Tensor<'_> {
+        let scalar = self.scalar(number);
+        self.builder.borrow_mut().parameters.push(scalar.value);
+        scalar
+    }
+
     /// A constant array, copied into the graph. Large data belongs in an input.
     #[track_caller]
     pub fn table(&self, numbers: ArrayView3<'_, f32>) -> Tensor<'_> {
@@ -150,14 +160,23 @@ impl Graph {
         }
     }
 
+    /// The first mistake so far, which `compile` would return.
+    pub fn check(&self) -> Result<()> {
+        self.builder.borrow().mistake.clone().map_or(Ok(()), Err)
+    }
+
     /// The finished IR, or the first mistake.
     pub(crate) fn program(&self) -> Result<Program> {
+        self.check()?;
         let builder = self.builder.borrow();
-        if let Some(mistake) = &builder.mistake {
-            return Err(mistake.clone());
+        let mut program = builder.program.clone();
+        // Until now they were constants, which is how checkpoints know them.
+        for &value in &builder.parameters {
+            let node = &mut program.nodes[value];
+            node.op = Op::Table(Shared(node.constant().into_iter().collect()));
         }
-        debug_assert_eq!(verify(&builder.program), Ok(()));
-        Ok(builder.program.clone())
+        debug_assert_eq!(verify(&program), Ok(()));
+        Ok(program)
     }
 
     /// Keeps the first mistake, and returns a scalar with which building can go on.
