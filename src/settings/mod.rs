@@ -147,7 +147,7 @@ impl<T: Clone> Setting<T> {
         }
     }
 
-    fn parse(&self, text: &str) -> Result<T> {
+    pub(crate) fn parse(&self, text: &str) -> Result<T> {
         let parsed = match self.parser {
             Parser::Text(parse) => parse(text).map_err(String::from),
             Parser::Choice(all, name_of) => {

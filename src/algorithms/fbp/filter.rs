@@ -1,6 +1,9 @@
 //! The ramp filter and its windows.
 
 use std::f64::consts::PI;
+use std::str::FromStr;
+
+use crate::{Error, Result};
 
 /// The ramp filter's window, from the sharpest to the smoothest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,6 +20,15 @@ pub enum Filter {
     Hamming,
     /// The ramp times `0.5 + 0.5 cos(2 pi f)`.
     Hann,
+}
+
+/// By its name in a recipe, such as `ram-lak`.
+impl FromStr for Filter {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        super::FILTER.parse(name)
+    }
 }
 
 impl Filter {

@@ -218,6 +218,25 @@ impl ScanFile {
         Self { voxel_mm: Some(voxel_mm), ..self }
     }
 
+    /// Replaces the volume's shape, its voxel and its center.
+    #[must_use]
+    pub fn with_grid(self, grid: &Grid) -> Self {
+        let sized = self.with_shape(grid.shape()).with_voxel_mm(grid.voxel_mm());
+        Self { center_mm: grid.center_mm(), ..sized }
+    }
+
+    /// Says that the scan's pixel size is only a placeholder, so that lengths are in pixels.
+    #[must_use]
+    pub fn without_pixel_size(self) -> Self {
+        Self { has_pixel_size: false, ..self }
+    }
+
+    /// Says that the projections are line integrals, even if they look like counts.
+    #[must_use]
+    pub fn with_line_integrals(self) -> Self {
+        Self { is_line_integrals: Some(true), ..self }
+    }
+
     /// The file that describes the scan.
     pub fn path(&self) -> &Path {
         &self.path

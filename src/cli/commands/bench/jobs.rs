@@ -69,8 +69,7 @@ impl<'a> Bench<'a> {
         let Workload { scan, grid, .. } = self.workload;
         let [count, rows, columns] = scan.shape();
         let views = [0, count / 8, count / 3, count - 1];
-        let few =
-            Scan::from_vectors(scan.beam(), rows, columns, views.map(|view| scan.vectors()[view]))?;
+        let few = scan.cropped(views, 0..rows, 0..columns)?;
         check(found.select(Axis(0), &views).view(), &on_cpu(FORWARD, &few, grid, &self.volume)?)?;
         Ok(median(runs))
     }

@@ -18,7 +18,7 @@ use workload::Workload;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// tooth, par-N, cone-N, or a variant such as cone-512-helix
+    /// tooth, par-N, fan-N, cone-N, or a variant such as cone-512-helix
     #[arg(value_parser = Workload::parse)]
     workload: Workload,
     /// Run only the jobs that start with these words

@@ -25,13 +25,14 @@ impl Workload {
             _ if name == "tooth" => {
                 parallel(Detector::new(2, 640, [1.0; 2]).center_column(296.0), 181)
             }
+            (Some("fan"), Some(n), None) => fans(n),
             (Some("cone"), Some(n), _) if variant.is_none_or(|name| VARIANTS.contains(&name)) => {
                 cone(n, variant)
             }
             _ => {
                 let endings = VARIANTS.join(", -");
                 return Err(format!(
-                    "write tooth, par-N or cone-N, such as cone-512; a cone may end in -{endings}"
+                    "write tooth, par-N, fan-N or cone-N, such as cone-512; a cone may end in -{endings}"
                 ));
             }
         };
@@ -62,6 +63,14 @@ fn parallel(detector: Detector, views: usize) -> Result<(Scan, Grid)> {
     let scan = Scan::parallel(detector, Angle::degrees(180.0).split(views))?;
     let grid = scan.default_grid()?;
     Ok((scan, grid))
+}
+
+/// A batch of the central plane of a cone.
+fn fans(n: usize) -> Result<(Scan, Grid)> {
+    const PROBLEMS: usize = 32;
+    let detector = Detector::new(1, n, [409.6 / n as f64; 2]);
+    let fan = Scan::cone(detector, 1000.0, 1536.0, Angle::degrees(360.0).split(n))?;
+    Ok((fan.stacked(PROBLEMS)?, Grid::new([PROBLEMS, n, n], [256.0 / n as f64; 3])?))
 }
 
 fn cone(n: usize, variant: Option<&str>) -> Result<(Scan, Grid)> {

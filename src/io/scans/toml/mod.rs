@@ -5,12 +5,26 @@ mod syntax;
 
 use std::path::Path;
 
+use serde::Serialize;
+
 use super::ScanFile;
 use super::frames::Frames;
-use crate::Source;
 use crate::error::{Error, Result, require};
 use crate::io::{Images, hdf5};
+use crate::{Scan, Source};
 use syntax::{Angles, Document, Stated, exactly};
+
+impl Scan {
+    /// The scan that a table with the keys of a `scan.toml`'s `[geometry]` describes, with the
+    /// warnings that such a file would get. It needs the key `detector`.
+    pub fn from_keys(keys: impl Serialize) -> Result<(Self, Vec<String>)> {
+        let (geometry, mut warnings) =
+            (syntax::geometry(keys).map_err(Error::Invalid)?, Vec::new());
+        let images =
+            Err(Error::Invalid("the geometry needs `detector`, its rows and columns".into()));
+        Ok((geometry::scan(geometry, Path::new(""), &images, None, &mut warnings)?, warnings))
+    }
+}
 
 pub(super) fn open(path: &Path) -> Result<ScanFile> {
     let document = syntax::read(path)?;

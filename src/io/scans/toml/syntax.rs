@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::io::InFile;
@@ -163,6 +163,13 @@ pub(super) fn read(path: &Path) -> Result<Document> {
     let text = String::from_iter(text.split_inclusive('\n').map(with_slashes));
     check_keys("", &parse_toml(path, &text)?).in_file(path)?;
     toml::from_str(&text).in_file(path)
+}
+
+/// A `[geometry]` that is not from a file.
+pub(super) fn geometry(keys: impl Serialize) -> Result<Geometry, String> {
+    let table = toml::Table::try_from(keys).map_err(|error| error.to_string())?;
+    check_keys("geometry", &table)?;
+    table.try_into().map_err(|error: toml::de::Error| error.to_string().trim().replace('\n', " "))
 }
 
 /// A backslash in a scan.toml comes from a Windows path, though TOML would take the one in

@@ -1,0 +1,184 @@
+"""Scans and grids."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native, _options
+from ._listener import warn
+from ._tensor import count
+
+Triple = tuple[float, float, float]
+
+
+def triple(name: str, numbers: Any) -> tuple[Any, Any, Any]:
+    if np.shape(numbers) != (3,):
+        raise ValueError(f"`{name}` needs three numbers, (z, y, x), not {numbers!r}")
+    return numbers[0], numbers[1], numbers[2]
+
+
+@dataclass(frozen=True, init=False)
+class Grid:
+    """A box of voxels. Its shape, its voxel's size and its center are each (z, y, x).
+
+    A 2D problem has one slice. Voxel `i` of `n` lies `(i - (n - 1) / 2) * size` from the center.
+    """
+
+    shape: tuple[int, int, int]
+    voxel_mm: Triple
+    center_mm: Triple
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        voxel_mm: float | Sequence[float] = 1.0,
+        center_mm: Sequence[float] = (0, 0, 0),
+    ) -> None:
+        sizes = [voxel_mm] * 3 if np.ndim(voxel_mm) == 0 else voxel_mm
+        object.__setattr__(
+            self, "shape", tuple(count("a grid's side", side) for side in triple("shape", shape))
+        )
+        object.__setattr__(self, "voxel_mm", tuple(map(float, triple("voxel_mm", sizes))))
+        object.__setattr__(self, "center_mm", tuple(map(float, triple("center_mm", center_mm))))
+        _native.check_grid(self._triples)
+
+    @property
+    def _triples(self) -> "_native.Triples":
+        return self.shape, self.voxel_mm, self.center_mm
+
+
+class Scan:
+    """Where the source and the detector were for each view. A fan is a cone with one detector row.
+
+    Make one with `cone`, `parallel` or `from_vectors`. Their keywords are a scan.toml's keys.
+    """
+
+    def __init__(self, keys: dict[str, Any], problems: int = 1) -> None:
+        self._keys, self._problems = (
+            {key: value for key, value in keys.items() if value is not None},
+            problems,
+        )
+        if "vectors" in keys:
+            vectors = np.asarray(keys["vectors"], np.float64)
+            self._native = _native.Scan.from_vectors(keys["beam"] == "cone", keys["detector"], vectors)
+        else:
+            self._native = _native.Scan.from_keys(json.dumps(self._keys, allow_nan=False))
+        if problems != 1:
+            self._native = self._native.stacked(problems)
+        self._digest = (self.beam, self.shape, problems, hashlib.sha256(self.vectors.tobytes()).digest())
+
+    @classmethod
+    def cone(
+        cls,
+        *,
+        detector: tuple[int, int],
+        pixel_mm: float | tuple[float, float],
+        source_to_axis_mm: float,
+        source_to_detector_mm: float,
+        angles_deg: Iterable[float] | None = None,
+        angles_rad: Iterable[float] | None = None,
+        center_column: float | None = None,
+        center_row: float | None = None,
+        roll_deg: float | None = None,
+        tilt_deg: float | None = None,
+    ) -> "Scan":
+        """A cone or a fan that circles the z axis.
+
+        `detector` is (rows, columns), and `pixel_mm` one size or (height, width). Both distances
+        are from the source. The central ray hits `center_column` and `center_row`, which count from
+        0 and are the detector's middle by default. `roll_deg` turns the detector in its plane, and
+        `tilt_deg` leans the axis along the beam.
+        """
+        return cls._circle("cone", locals())
+
+    @classmethod
+    def parallel(
+        cls,
+        *,
+        detector: tuple[int, int],
+        pixel_mm: float | tuple[float, float] | None = None,
+        angles_deg: Iterable[float] | None = None,
+        angles_rad: Iterable[float] | None = None,
+        center_column: float | None = None,
+        center_row: float | None = None,
+        roll_deg: float | None = None,
+        tilt_deg: float | None = None,
+    ) -> "Scan":
+        """A parallel beam that turns about the z axis. Without `pixel_mm`, lengths are in pixels.
+
+        The keywords are as for `cone`.
+        """
+        return cls._circle("parallel", locals())
+
+    @classmethod
+    def _circle(cls, beam: str, keywords: dict[str, Any]) -> "Scan":
+        keys = {name: value for name, value in keywords.items() if name != "cls" and value is not None}
+        for name in {"angles_deg", "angles_rad"} & keys.keys():
+            if isinstance(keys[name], Iterable) and not isinstance(keys[name], str | dict):
+                keys[name] = np.fromiter(map(float, keys[name]), float)
+                if not np.isfinite(keys[name]).all():
+                    raise ValueError(f"`{name}` has an angle that is not a finite number")
+        plain = {
+            name: own if isinstance(own, dict) else _options.plain(name, own) for name, own in keys.items()
+        }
+        scan = cls({"beam": beam, **plain})
+        for warning in scan._native.warnings:
+            warn(warning)
+        return scan
+
+    @classmethod
+    def from_vectors(
+        cls, beam: Literal["cone", "parallel"], detector: tuple[int, int], vectors: ArrayLike
+    ) -> "Scan":
+        """Any trajectory, with twelve numbers for each view.
+
+        They are four (x, y, z) triples: the source or the rays' direction, the detector's center,
+        the step to the next column, and the step to the next row.
+        """
+        table = np.array(vectors, np.float64)
+        if beam not in ("cone", "parallel"):
+            raise ValueError(f"the beam must be cone or parallel, not {beam!r}")
+        if table.ndim != 2:
+            raise ValueError(f"the vectors must have the shape (views, 12), not {table.shape}")
+        return cls({"beam": beam, "detector": [count("a side", side) for side in detector], "vectors": table})
+
+    @property
+    def beam(self) -> str:
+        """Either "cone" or "parallel"."""
+        return str(self._keys["beam"])
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """That of its projections: (views, rows, columns)."""
+        views, rows, columns = self._native.shape()
+        return views, rows, columns
+
+    @property
+    def vectors(self) -> NDArray[np.float64]:
+        """Each view's twelve numbers, as `from_vectors` takes them."""
+        return self._native.vectors().reshape(-1, 12)
+
+    @property
+    def _has_pixel_size(self) -> bool:
+        return "pixel_mm" in self._keys or "vectors" in self._keys
+
+    def default_grid(self) -> Grid:
+        """(rows, columns, columns) voxels, each the size of a pixel seen at the axis."""
+        return Grid(*self._native.default_grid())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Scan) and other._digest == self._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scan, (self._keys, self._problems)
+
+    def __repr__(self) -> str:
+        return "Scan({}, {} views of {} x {})".format(self.beam, *self.shape)

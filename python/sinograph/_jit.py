@@ -1,0 +1,112 @@
+"""Compiling a plain function of tensors."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Hashable
+from typing import Any, overload
+
+import numpy as np
+
+from . import _frameworks, _native, _options, _run, _trees
+from ._captures import Captures, as_key
+from ._frameworks import Array
+from ._listener import Callback, Listener
+from ._tensor import CURRENT
+
+
+class Call:
+    """A call's arguments, parted into what a run is given and what the trace holds."""
+
+    def __init__(self, function: Callable[..., Any], arguments: Any) -> None:
+        self.function = function
+        self.leaves, self.structure = _trees.flatten(arguments)
+        self.places = [at for at, leaf in enumerate(self.leaves) if is_input(leaf)]
+        self.given = [self.leaves[at] for at in self.places]
+        self.home, self.arrays = _frameworks.gather(self.given)
+        self.shapes = [tuple(array.shape[-3:]) for array in self.arrays]
+
+    def key(self) -> Hashable:
+        return self.structure, *(
+            None if at in self.places else as_key(leaf) for at, leaf in enumerate(self.leaves)
+        )
+
+    def traced(self, *tensors: Any) -> Any:
+        inputs = dict(zip(self.places, tensors))
+        leaves = [inputs.get(at, leaf) for at, leaf in enumerate(self.leaves)]
+        positional, keywords = _trees.unflatten(self.structure, leaves)
+        return self.function(*positional, **keywords)
+
+
+def is_input(value: object) -> bool:
+    return (
+        isinstance(value, float)
+        or _frameworks.is_array(value)
+        and not isinstance(value, np.integer | np.bool_)
+    )
+
+
+class Compiled:
+    """A function under `jit`."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, function)
+        for taken in {"callback", "progress"} & inspect.signature(function).parameters.keys():
+            raise TypeError(f"every function under jit has the keyword `{taken}`; rename this parameter")
+        self._function, self._captures, self._identity = function, Captures(), object()
+        self._options = _options.to_json(options)
+        _native.Recipe("machine", self._options, None)
+
+    def __call__(
+        self, *arguments: Any, callback: Callback | None = None, progress: bool | None = None, **keywords: Any
+    ) -> Any:
+        """Runs it. `callback` and `progress` are as for `reconstruct`."""
+        if CURRENT.get() is not None:
+            return self._function(*arguments, **keywords)
+        call, listener = Call(self._function, (arguments, keywords)), Listener(callback, progress)
+        home, leading = call.home, _frameworks.batch_shape(array.shape[:-3] for array in call.arrays)
+        problems = math.prod(leading)
+        key = (self._identity, call.key(), self._captures.key(self._function))
+        with _run.program(key, home, self._options, call.traced, call.shapes) as program:
+            if callback is not None and not program.iterates:
+                raise ValueError("the callback would never be called; write the loop with sinograph.iterate")
+            results = [home.empty(leading + shape) for shape in program.shapes]
+            inputs = [_frameworks.each(home, array, leading) for array in call.arrays]
+            outputs = [_frameworks.each(home, result, leading, len(leading)) for result in results]
+            batch = [([own[at] for own in inputs], [own[at] for own in outputs]) for at in range(problems)]
+            _run.run(program, home, batch, listener)
+            results = [home.result(own) for own in results]
+        return _trees.unflatten(program.outputs, [_run.without_gradient(own, call.given) for own in results])
+
+    def plan(self, *arguments: Array, **keywords: Array) -> _native.Plan:
+        """The schedule for these arguments. It prints as text, and a notebook shows it as a page."""
+        call = Call(self._function, (arguments, keywords))
+        machine, available = _run.machine_for(call.home, self._options)
+        return machine.compile(_run.traced(call.traced, call.shapes)[0].graph, available)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def __reduce__(self) -> str:
+        """It pickles by its name, as a plain function does."""
+        return self._function.__qualname__
+
+
+@overload
+def jit(function: Callable[..., Any], /, **options: Any) -> Compiled: ...
+@overload
+def jit(**options: Any) -> Callable[[Callable[..., Any]], Compiled]: ...
+def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Compiles a function of tensors, so that its operations are fused and stay on the device.
+
+    The function is called once for each set of shapes, with a `Tensor` for each array and each
+    float. So another float, such as a regularization, compiles nothing. Any other argument, such as
+    an int, is part of the trace, and so is each variable that the function reads from outside: a
+    new value means a new trace. An array or an object that is changed in place goes unnoticed.
+
+    The axes before an array's last three are a batch, whose problems run one after another.
+    """
+    return functools.partial(Compiled, options=options) if function is None else Compiled(function, options)
+
+
+jit.__doc__ = inspect.cleandoc(jit.__doc__ or "") + "\n" + _options.describe("machine")

@@ -1,0 +1,80 @@
+"""What a run tells its caller: notes, warnings, progress and iterations."""
+
+import logging
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+BAR_WIDTH = 30
+QUIET_SECONDS = 0.5
+
+
+class ScanWarning(UserWarning):
+    """Something that may make a result wrong."""
+
+
+class Report(NamedTuple):
+    """One finished iteration of a solver."""
+
+    iteration: int
+    """Counted from 1."""
+    scalars: dict[str, float]
+    """Its metrics, or what `Iteration.report` was given, by name."""
+
+
+Callback = Callable[[Report], object]
+
+
+def warn(text: str) -> None:
+    """Warns at the user's line."""
+    frame, level, inner = sys._getframe(), 1, ("sinograph", "torch", "contextlib")
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in inner:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, ScanWarning, stacklevel=level)
+
+
+class Listener:
+    """The compiled part calls it on the caller's thread. Its bar lasts until its `with` ends."""
+
+    def __init__(self, callback: Callback | None = None, progress: bool | None = None) -> None:
+        if callback is not None and not callable(callback):
+            raise TypeError(f"the callback must be a function of one Report, not {callback!r}")
+        self.callback = callback
+        self.wants_bar = progress
+        self.start = time.monotonic()
+        self.problem, self.problems = 0, 1
+        self.drawn = 0
+
+    def __enter__(self) -> "Listener":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.draw("")
+
+    def note(self, text: str) -> None:
+        logging.getLogger("sinograph").info(text)
+
+    def warn(self, text: str) -> None:
+        self.draw("")
+        warn(text)
+
+    def iterated(self, iteration: int, scalars: list[tuple[str, float]]) -> None:
+        if self.callback is not None:
+            self.draw("")
+            self.callback(Report(iteration, dict(scalars)))
+
+    def progress(self, done: float) -> None:
+        gone, done = time.monotonic() - self.start, (self.problem + done) / self.problems
+        if self.wants_bar is None and gone > QUIET_SECONDS:
+            self.wants_bar = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        if self.wants_bar and done > 0:
+            bar = ("#" * int(done * BAR_WIDTH)).ljust(BAR_WIDTH, "-")
+            self.draw(f"{bar} {done:4.0%}  {gone:.0f} s gone, {gone * (1 - done) / done:.0f} s left")
+
+    def draw(self, line: str) -> None:
+        """Terminals and notebooks both go back to a line's start on a carriage return."""
+        if line or self.drawn:
+            print(f"\r{line.ljust(self.drawn)}", end="" if line else "\r", file=sys.stderr, flush=True)
+            self.drawn = len(line)

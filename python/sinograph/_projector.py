@@ -1,0 +1,260 @@
+"""The operator between a grid and a scan, on arrays and under `jit`."""
+
+import copy
+import functools
+import json
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _frameworks, _native, _options, _run
+from ._frameworks import Array, Shape
+from ._functions import asarray, ones
+from ._geometry import Grid, Scan
+from ._loops import Carried, State
+from ._matrix import Matrix, matrix
+from ._tensor import CURRENT, Tensor, Value, count, current
+
+Order = Literal["spread", "sequential", "random"]
+Filter = Literal["ram-lak", "shepp-logan", "cosine", "hamming", "hann"]
+
+# The axis that has one element in a 2D problem, and on which a stack has its problems.
+SLICES, ROWS = 0, 1
+
+
+class Projector:
+    """The linear map from a grid's volumes to a scan's line integrals, by Joseph's method.
+
+    `A(x)` or `A @ x` projects, and `A.T(y)` is its exact adjoint. With PyTorch both have gradients.
+    The grid is the scan's default one unless it is given. The options choose the device for calls
+    outside `jit`, and are that function's. By default an array on a GPU stays there, and one on the
+    host takes any GPU.
+
+    Axes before the last three are a batch. A 2D problem has one slice and one detector row, so a
+    batch of images is (batch, 1, y, x). That is one launch, whose problems share their weights. One
+    image or sinogram may also have just two axes.
+    """
+
+    def __init__(self, scan: Scan, grid: Grid | None = None, **options: Any) -> None:
+        if not isinstance(scan, Scan) or not isinstance(grid, Grid | None):
+            raise TypeError(f"a projector needs a Scan and maybe a Grid, not {scan!r} and {grid!r}")
+        self._scan, self._grid = scan, grid or scan.default_grid()
+        self._options, self._range = _options.to_json(options), scan.shape
+        self._key = (scan._digest, self._grid._triples, self._options)
+        # In the body of `fold`, the projector of that loop's subset.
+        self._subset: Value | None = None
+        _native.Recipe("machine", self._options, None)
+        _native.Graph().record("projector", scan._native, self._grid._triples)
+
+    @property
+    def scan(self) -> Scan:
+        return self._scan
+
+    @property
+    def grid(self) -> Grid:
+        return self._grid
+
+    @property
+    def domain(self) -> tuple[int, int, int]:
+        """The shape of its volumes: (z, y, x)."""
+        return self._grid.shape
+
+    @property
+    def range(self) -> tuple[int, int, int]:
+        """The shape of its projections: (views, rows, columns)."""
+        return self._range
+
+    @property
+    def T(self) -> "Adjoint":
+        """The exact adjoint."""
+        return Adjoint(self)
+
+    def __call__(self, volume: Array) -> Array:
+        """The line integrals of a volume."""
+        return self._linear("forward", "adjoint", volume)
+
+    __matmul__ = __call__
+
+    def back(self, projections: Array) -> Array:
+        """For each voxel, the sum over views of the projections interpolated where it lands.
+
+        The SART family uses it in place of the adjoint, and it is faster.
+        """
+        return _run.without_gradient(self._apply("back", projections), [projections])
+
+    def weighted_back(self, projections: Array) -> Array:
+        """`back` with FDK's distance weight: the square of the voxel's magnification."""
+        return _run.without_gradient(self._apply("weighted_back", projections), [projections])
+
+    def fbp(self, projections: Array, filter: Filter = "ram-lak", pad: bool = False) -> Array:
+        """Filtered backprojection of line integrals, or for a cone FDK. The result is in 1/mm.
+
+        `pad` extends the rows, for an object wider than the detector.
+        """
+        return _run.without_gradient(self._apply("fbp", projections, filter, bool(pad)), [projections])
+
+    def row_sums(self) -> Array:
+        """Each ray's length within the volume: the projection of ones."""
+        return self(np.ones(self.domain, np.float32) if CURRENT.get() is None else ones(self.domain))
+
+    def column_sums(self) -> Array:
+        """How many views see each voxel: `back` of ones."""
+        return self.back(np.ones(self.range, np.float32) if CURRENT.get() is None else ones(self.range))
+
+    def select(self, per_view: Array) -> Tensor:
+        """Under `jit`: this subset's views of a tensor that has a plane for each view of the scan."""
+        return current().tensor("select", self._value(), asarray(per_view))
+
+    def subsets_of(self, size: int, order: Order = "spread", seed: int = 0) -> "Subsets":
+        """Under `jit`: the views in evenly interleaved subsets of up to this size.
+
+        A subset that is one view short ends with an empty view, which the projections and `select`
+        fill with zeros, and the backprojections ignore. `seed` picks the random order.
+        """
+        if seed and order != "random":
+            raise ValueError("only the random order takes a seed")
+        return Subsets(self, count("the size", size), order, count("the seed", seed))
+
+    def normal_matrix(self, dtype: DTypeLike = np.float64) -> Matrix:
+        """Under `jit`: the matrix of `A.T(A(x))` for one slice of a 2D problem or a parallel beam."""
+        return matrix("normal_matrix", self._value(), np.dtype(dtype).name)
+
+    def stacked(self, problems: int) -> "Projector":
+        """So many copies of a 2D problem as one, with a slice and a detector row for each.
+
+        With it a function under `jit` solves a whole batch in the same launches. Sums over all
+        elements, and shifts along the slices, then join the problems.
+        """
+        if self.domain[SLICES] != 1:
+            raise ValueError(f"only a 2D problem can be stacked, and this has {self.domain[SLICES]} slices")
+        grid = Grid((problems, *self.domain[1:]), self._grid.voxel_mm, self._grid.center_mm)
+        return Projector(Scan(self._scan._keys, problems), grid, **self._chosen())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Projector) and (other._key, other._subset) == (self._key, self._subset)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        return f"Projector({self._scan}, {self._grid})"
+
+    def _chosen(self) -> dict[str, Any]:
+        return dict(json.loads(self._options))
+
+    def _value(self) -> Value:
+        """One value for equal projectors, so that the compiler can share their work."""
+        trace = current()
+        if self._subset is None and self._key not in trace.projectors:
+            ((number, _),) = trace.record("projector", self._scan._native, self._grid._triples)
+            trace.projectors[self._key] = Value(trace, number)
+        return self._subset or trace.projectors[self._key]
+
+    def _linear(self, operation: str, adjoint: str, array: Array) -> Array:
+        if not _frameworks.is_torch(array) or CURRENT.get() is not None:
+            return self._apply(operation, array)
+        from ._autograd import Linear
+
+        return Linear.apply(
+            array, functools.partial(self._apply, operation), functools.partial(self._apply, adjoint)
+        )
+
+    def _apply(self, operation: str, array: Array, *arguments: Any) -> Array:
+        if isinstance(array, Tensor) or CURRENT.get() is not None:
+            return current().tensor(operation, self._value(), asarray(array), *arguments)
+        if self._subset is not None:
+            raise RuntimeError("a subset's projector works only in the body of its `fold`")
+        sides = [("volume", self.domain, SLICES), ("projections", self._range, ROWS)]
+        (role, source, source_axis), (_, target, target_axis) = (
+            sides if operation == "forward" else sides[::-1]
+        )
+        home, (array,) = _frameworks.gather([array])
+        is_2d = source[source_axis] == target[target_axis] == 1
+        leading, is_flat = batch_of(role, tuple(array.shape), source, source_axis if is_2d else None)
+        problems = math.prod(leading)
+        result = home.empty(without(target, target_axis) if is_flat else leading + target)
+        if problems > 0:
+            stack = problems if is_2d else 1
+            shape = (*source[:source_axis], source[source_axis] * stack, *source[source_axis + 1 :])
+
+            def traced(tensor: Tensor) -> Array:
+                return (self.stacked(stack) if stack > 1 else self)._apply(operation, tensor, *arguments)
+
+            with _run.program(
+                (self._key, operation, arguments), home, self._options, traced, [shape]
+            ) as program:
+                given, made = home.view(array, (problems, *source)), home.view(result, (problems, *target))
+                if stack > 1:
+                    given, made = given.swapaxes(0, 1 + source_axis), made.swapaxes(0, 1 + target_axis)
+                _run.run(program, home, [([given[at]], [made[at]]) for at in range(problems // stack)], None)
+        return home.result(result)
+
+
+def without(shape: Shape, axis: int) -> Shape:
+    return shape[:axis] + shape[axis + 1 :]
+
+
+def batch_of(role: str, given: Shape, wanted: Shape, flat_axis: int | None) -> tuple[Shape, bool]:
+    """An array's leading axes, and whether it is a 2D problem's with its `flat_axis` left out."""
+    if given[-3:] == wanted:
+        return given[:-3], False
+    remedy = ""
+    if flat_axis is not None and given == without(wanted, flat_axis):
+        return (), True
+    if flat_axis is not None and given[-2:] == without(wanted, flat_axis):
+        remedy = (
+            f"; a batch keeps the axis of one, so index it with [..., {['None, :, :', 'None, :'][flat_axis]}]"
+        )
+    elif role == "projections" and given[-3:] == (wanted[1], wanted[0], wanted[2]):
+        remedy = "; they are (view, row, column), so swap those first two axes"
+    raise ValueError(
+        f"the {role} must have the shape {wanted}, after any batch axes, and not {given}{remedy}"
+    )
+
+
+@dataclass(frozen=True)
+class Adjoint:
+    """The exact adjoint of a projector, which is its `T`."""
+
+    T: Projector
+
+    @property
+    def domain(self) -> tuple[int, int, int]:
+        return self.T.range
+
+    @property
+    def range(self) -> tuple[int, int, int]:
+        return self.T.domain
+
+    def __call__(self, projections: Array) -> Array:
+        return self.T._linear("adjoint", "forward", projections)
+
+    __matmul__ = __call__
+
+
+@dataclass(frozen=True)
+class Subsets:
+    """A scan's views, as `Projector.subsets_of` divides them."""
+
+    projector: Projector
+    size: int
+    order: Order
+    seed: int
+
+    def fold(self, state: State, body: Callable[[Projector, State], State]) -> State:
+        """One sweep: applies `body` to each subset's projector and the state, as a rolled loop."""
+        loop = Carried(state)
+
+        def step(handle: tuple[int, list[int]], numbers: list[int]) -> list[int]:
+            number, (views, rows, columns) = handle
+            subset = copy.copy(self.projector)
+            subset._subset, subset._range = Value(loop.trace, number), (views, rows, columns)
+            return loop.numbers(body(subset, loop.state(numbers)))
+
+        whole = loop.trace.number(self.projector._value())
+        last = loop.trace.graph.fold(whole, self.size, self.order, self.seed, loop.initial, step)
+        return loop.state(last)  # type: ignore[no-any-return]
