@@ -3,6 +3,9 @@
 // A thread owns SIDE x SIDE pixels in PACKS packs of PACK slices, and LANES threads cover
 // neighbouring packs. Those pixels land within SPAN columns. Each column is loaded once for all of
 // them, which costs more multiplications and saves the loads that are the limit.
+//
+// A fan's adjoint needs another ray for each column. With SHARES, the lanes of one line each work
+// out some of the columns' weights, and pass them to the others.
 
 constexpr int PIXELS = SIDE * SIDE, TILE_Z = LANES * PACK * PACKS;
 constexpr int TILE_X = 8, TILE_Y = THREADS / LANES / TILE_X;
@@ -14,7 +17,7 @@ INLINE void run(const Fused& f) {
         (take_digit(block, tiles(NX, TILE_X * SIDE)) * TILE_X + take_digit(thread, TILE_X)) * SIDE;
     const int y = (take_digit(block, tiles(NY, TILE_Y * SIDE)) * TILE_Y + thread) * SIDE;
     const int z = block * TILE_Z + lane * PACK;
-    if (x >= NX || y >= NY || z >= NZ) return;
+    if (!SHARES && (x >= NX || y >= NY || z >= NZ)) return;
     const auto pixel = [&](int j) {
         return float3{min(x + j % SIDE, NX - 1) - MID_X, min(y + j / SIDE, NY - 1) - MID_Y, 0.0f};
     };
@@ -35,17 +38,23 @@ INLINE void run(const Fused& f) {
         // SPAN is at most COLUMNS.
         const Floor first(clamp(lowest + (1.0f - REACH), 0.0f, COLUMNS - SPAN));
         const float* rows = detector_of(f, slot) + (first.index * index_t(PITCH) + z);
+        float own[PIXELS];
 #pragma unroll UNROLL
         for (int i = 0; i < SPAN; ++i) {
-            const float column = first.value + i;
-            const Ray ray = Ray::through<true>(view, column - MID_COLUMN, 0.0f);
+            if (!SHARES || i % LANES == 0) {
+                const float column = first.value + (SHARES ? i + lane : i);
+                const Ray ray = Ray::through<true>(view, column - MID_COLUMN, 0.0f);
+#pragma unroll
+                for (int j = 0; j < PIXELS; ++j) {
+                    own[j] = ADJOINT ? ray.length * ray.first_weight(pixel(j))
+                                     : (WEIGHTED ? scale[j] * scale[j] : 1.0f) *
+                                           tent(landing[j] - column);
+                }
+            }
             float weights[PIXELS];
 #pragma unroll
-            for (int j = 0; j < PIXELS; ++j) {
-                weights[j] =
-                    ADJOINT ? ray.length * ray.first_weight(pixel(j))
-                            : (WEIGHTED ? scale[j] * scale[j] : 1.0f) * tent(landing[j] - column);
-            }
+            for (int j = 0; j < PIXELS; ++j)
+                weights[j] = SHARES ? __shfl_sync(~0u, own[j], i % LANES, LANES) : own[j];
 #pragma unroll
             for (int pack = 0; pack < PACKS; ++pack) {
                 if (NZ % TILE_Z != 0 && z + pack * LANES * PACK >= NZ) break;
@@ -63,7 +72,8 @@ INLINE void run(const Fused& f) {
     for (int i = 0; i < 2 * PIXELS * PACKS * PACK; ++i) {
         const int k = i % PACK, pack = i / PACK % PACKS, j = i / PACK / PACKS % PIXELS;
         const int i0 = z + pack * LANES * PACK + k, i1 = y + j / SIDE, i2 = x + j % SIDE;
-        if ((NZ % TILE_Z && i0 >= NZ) || (NY % SIDE && i1 >= NY) || (NX % SIDE && i2 >= NX))
+        if ((NZ % TILE_Z && i0 >= NZ) || ((SHARES || NY % SIDE) && i1 >= NY) ||
+            ((SHARES || NX % SIDE) && i2 >= NX))
             continue;
         float& total = sum[j][pack].at[k];
         if (i < PIXELS * PACKS * PACK)

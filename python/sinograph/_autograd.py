@@ -5,8 +5,17 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.autograd.forward_ad import unpack_dual
 
 Operator = Callable[[Any], Any]
+
+# Whether torch.func is at work. PyTorch has no public way to ask.
+is_transformed = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)
+
+
+def is_tracked(x: Any) -> bool:
+    """Whether a derivative of any kind may be asked of what is made from a tensor."""
+    return bool(x.requires_grad or is_transformed() or unpack_dual(x).tangent is not None)
 
 
 class Linear(torch.autograd.Function):  # type: ignore[misc]
@@ -52,7 +61,3 @@ class Opaque(torch.autograd.Function):  # type: ignore[misc]
         )
 
     jvp = backward
-
-
-def without_gradient(result: Any, inputs: list[Any]) -> Any:
-    return Opaque.apply(result, *inputs) if isinstance(result, torch.Tensor) else result

@@ -27,7 +27,7 @@ class Identity:
 
 def as_key(value: Any) -> Hashable:
     if isinstance(value, int | float | str | Scan | Grid | Projector):
-        return type(value), value
+        return type(value).__name__, value
     return tuple(map(as_key, value)) if type(value) is tuple else Identity(value)
 
 

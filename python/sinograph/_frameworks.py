@@ -5,6 +5,7 @@ call, since it holds the framework's current stream.
 """
 
 import functools
+import importlib
 import math
 import sys
 from collections.abc import Iterable, Sequence
@@ -36,8 +37,10 @@ class Home:
     def convert(self, array: Array) -> Array:
         """The array in float32. It is not copied if it is that already."""
         array = np.asarray(array)
+        if array.dtype == np.float32 and array.flags.aligned:
+            return array
         check_real(np.can_cast(array.dtype, np.float64, "same_kind"), array.dtype)
-        return np.require(array, np.float32, "A")
+        return array.astype(np.float32)
 
     def empty(self, shape: Shape) -> Array:
         return np.empty(shape, np.float32)
@@ -82,13 +85,24 @@ class TorchOnHost(Home):
     adopt = result
 
 
+@functools.cache
+def torch_stream() -> Any:
+    """The handle of a GPU's current stream. The public way takes a tenth of a small projection's time."""
+    torch = sys.modules["torch"]
+    return getattr(
+        torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
+    )
+
+
 class TorchOnGpu(Home):
     def __init__(self, array: Array) -> None:
         self.torch, self.device = sys.modules["torch"], array.device
         self.gpu = self.device.index
-        self.stream = Stream(self.device.index, self.torch.cuda.current_stream(self.gpu).cuda_stream)
+        self.stream = Stream(self.device.index, torch_stream()(self.gpu))
 
     def convert(self, array: Array) -> Array:
+        if array.dtype is self.torch.float32 and not array.requires_grad and not array.is_neg():
+            return array
         check_real(not array.is_complex(), array.dtype)
         return array.detach().float().resolve_neg()
 
@@ -218,6 +232,21 @@ def is_from(framework: str, kind: str, array: object) -> bool:
 
 def is_torch(array: object) -> bool:
     return is_from("torch", "Tensor", array)
+
+
+@functools.cache
+def autograd() -> Any:
+    return importlib.import_module("._autograd", __package__)
+
+
+def is_tracked(array: object) -> bool:
+    return is_torch(array) and autograd().is_tracked(array)
+
+
+def without_gradient(result: Array, inputs: Iterable[Array]) -> Array:
+    """Makes PyTorch refuse a gradient through a result, which it would otherwise take as zero."""
+    tracked = [array for array in inputs if is_tracked(array)]
+    return autograd().Opaque.apply(result, *tracked) if tracked and is_torch(result) else result
 
 
 def is_array(value: object) -> bool:

@@ -76,7 +76,9 @@ class Compiled:
             batch = [([own[at] for own in inputs], [own[at] for own in outputs]) for at in range(problems)]
             _run.run(program, home, batch, listener)
             results = [home.result(own) for own in results]
-        return _trees.unflatten(program.outputs, [_run.without_gradient(own, call.given) for own in results])
+        return _trees.unflatten(
+            program.outputs, [_frameworks.without_gradient(own, call.given) for own in results]
+        )
 
     def plan(self, *arguments: Array, **keywords: Array) -> _native.Plan:
         """The schedule for these arguments. It prints as text, and a notebook shows it as a page."""

@@ -8,9 +8,9 @@ import tempfile
 import tomllib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from . import _frameworks, _native, _options, _run
+from . import _frameworks, _native, _options
 from ._cache import CACHE
 from ._frameworks import Array, Home, Shape
 from ._geometry import Grid, Scan
@@ -57,7 +57,8 @@ class Batch:
         self, job: str, source: Any, scan: Scan | Projector | None, grid: Grid | None, options: dict[str, Any]
     ) -> None:
         if isinstance(scan, Projector):
-            scan, grid, options = scan.scan, grid or scan.grid, scan._chosen() | options
+            grid, options = grid or scan.grid, scan._chosen() | options
+            scan = scan.scan
         if not isinstance(scan, Scan | None) or not isinstance(grid, Grid | None):
             raise TypeError(
                 f"this needs a Scan and maybe a Grid, not {scan!r} and {grid!r}; `output` is a keyword"
@@ -94,9 +95,15 @@ class Batch:
         self.options = tomllib.loads(self.recipe.to_toml())
         self.leading = _frameworks.batch_shape(array.shape[:-3] for array in arrays.values())
         views = {name: _frameworks.each(self.home, array, self.leading) for name, array in arrays.items()}
-        geometry = (scan._native, scan._has_pixel_size) if scan else (None, True)
         template = Request(
-            None, self.recipe, self.listener, *geometry, grid._triples if grid else None, bool(values), {}
+            source=None,
+            recipe=self.recipe,
+            listener=self.listener,
+            scan=scan._native if scan else None,
+            has_pixel_size=scan is None or scan._has_pixel_size,
+            grid=grid._triples if grid else None,
+            is_line_integrals=values is not None,
+            images={},
         )
         problems = [
             paths | {name: own[at] for name, own in views.items()} for at in range(math.prod(self.leading))
@@ -104,14 +111,13 @@ class Batch:
         self.jobs = [
             _native.Job(replace(template, source=own.pop("projections"), images=own)) for own in problems
         ]
-        self.listener.problems = len(self.jobs)
 
     def only(self) -> _native.Job:
         if self.leading:
             raise ValueError(f"this takes one problem, and not a batch of {self.leading}")
         return self.jobs[0]
 
-    def __enter__(self) -> "Batch":
+    def __enter__(self) -> Self:
         # A job opens its own device, which takes no time while another holder keeps that open.
         CACHE.machine(json.dumps({"device": self.options.get("device", "auto")}))
         return self
@@ -188,7 +194,7 @@ def reconstruct(
     with batch:
         if output is not None:
             return summary_of(batch.only().write(output), home)
-        for batch.listener.problem, job in enumerate(batch.jobs):
+        for job in batch.listener.each(batch.jobs):
             if home.gpu is None:
                 volume, told = job.volume()
             else:
@@ -199,7 +205,7 @@ def reconstruct(
     shape = tuple(volumes[0].shape)
     shape = shape[1:] if batch.is_flat and shape[0] == 1 else shape
     volume = home.stack(volumes, batch.leading + shape)
-    volume = _run.without_gradient(volume, list(batch.given.values()))
+    volume = _frameworks.without_gradient(volume, list(batch.given.values()))
     return (volume, summaries if batch.leading else summaries[0]) if return_summary else volume
 
 

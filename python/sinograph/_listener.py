@@ -4,8 +4,8 @@ import logging
 import sys
 import time
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Self, TypeVar
 
 BAR_WIDTH = 30
 QUIET_SECONDS = 0.5
@@ -25,6 +25,7 @@ class Report(NamedTuple):
 
 
 Callback = Callable[[Report], object]
+Problem = TypeVar("Problem")
 
 
 def warn(text: str) -> None:
@@ -47,11 +48,18 @@ class Listener:
         self.problem, self.problems = 0, 1
         self.drawn = 0
 
-    def __enter__(self) -> "Listener":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.draw("")
+
+    def each(self, problems: Sequence[Problem]) -> Iterator[Problem]:
+        """Goes through a batch, with one bar for all of it."""
+        self.problems = len(problems)
+        for number, problem in enumerate(problems):
+            self.problem = number
+            yield problem
 
     def note(self, text: str) -> None:
         logging.getLogger("sinograph").info(text)

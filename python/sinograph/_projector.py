@@ -84,18 +84,18 @@ class Projector:
 
         The SART family uses it in place of the adjoint, and it is faster.
         """
-        return _run.without_gradient(self._apply("back", projections), [projections])
+        return _frameworks.without_gradient(self._apply("back", projections), [projections])
 
     def weighted_back(self, projections: Array) -> Array:
         """`back` with FDK's distance weight: the square of the voxel's magnification."""
-        return _run.without_gradient(self._apply("weighted_back", projections), [projections])
+        return _frameworks.without_gradient(self._apply("weighted_back", projections), [projections])
 
     def fbp(self, projections: Array, filter: Filter = "ram-lak", pad: bool = False) -> Array:
         """Filtered backprojection of line integrals, or for a cone FDK. The result is in 1/mm.
 
         `pad` extends the rows, for an object wider than the detector.
         """
-        return _run.without_gradient(self._apply("fbp", projections, filter, bool(pad)), [projections])
+        return _frameworks.without_gradient(self._apply("fbp", projections, filter, bool(pad)), [projections])
 
     def row_sums(self) -> Array:
         """Each ray's length within the volume: the projection of ones."""
@@ -155,11 +155,9 @@ class Projector:
         return self._subset or trace.projectors[self._key]
 
     def _linear(self, operation: str, adjoint: str, array: Array) -> Array:
-        if not _frameworks.is_torch(array) or CURRENT.get() is not None:
+        if not _frameworks.is_tracked(array) or CURRENT.get() is not None:
             return self._apply(operation, array)
-        from ._autograd import Linear
-
-        return Linear.apply(
+        return _frameworks.autograd().Linear.apply(
             array, functools.partial(self._apply, operation), functools.partial(self._apply, adjoint)
         )
 
@@ -172,7 +170,8 @@ class Projector:
         (role, source, source_axis), (_, target, target_axis) = (
             sides if operation == "forward" else sides[::-1]
         )
-        home, (array,) = _frameworks.gather([array])
+        home = _frameworks.home_of(array)
+        array = home.convert(array)
         is_2d = source[source_axis] == target[target_axis] == 1
         leading, is_flat = batch_of(role, tuple(array.shape), source, source_axis if is_2d else None)
         problems = math.prod(leading)

@@ -88,17 +88,6 @@ def run(
     if found.is_brief and len(batch) == 1:
         found.loaded.enqueue((*batch[0], workspace))
         return
-    with listener or Listener() as listener:
-        listener.problems = len(batch)
-        for listener.problem, arrays in enumerate(batch):
-            found.loaded.run((*arrays, workspace), listener)
-
-
-def without_gradient(result: Array, inputs: Sequence[Array]) -> Array:
-    """Makes PyTorch refuse a gradient through a result, which it would otherwise take as zero."""
-    tensors = [array for array in inputs if _frameworks.is_torch(array)]
-    if not tensors:
-        return result
-    from . import _autograd
-
-    return _autograd.without_gradient(result, tensors)
+    with listener or Listener() as hearing:
+        for arrays in hearing.each(batch):
+            found.loaded.run((*arrays, workspace), hearing)

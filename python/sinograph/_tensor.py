@@ -6,7 +6,7 @@ import numbers
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
-from typing import Any, ClassVar, NoReturn, TypeAlias
+from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Trace:
         self.is_brief = True
         self.iterates = False
 
-    def __enter__(self) -> Trace:
+    def __enter__(self) -> Self:
         self.token = CURRENT.set(self)
         return self
 
@@ -104,7 +104,7 @@ def elementwise(operation: str, *operands: Operand) -> Tensor:
 def binary(operation: str, swapped: bool = False) -> Callable[[Tensor, Operand], Tensor]:
     def method(self: Tensor, other: Operand) -> Tensor:
         if isinstance(other, Value) and not isinstance(other, Tensor):
-            return NotImplemented  # type: ignore[no-any-return]
+            return NotImplemented
         return elementwise(operation, other, self) if swapped else elementwise(operation, self, other)
 
     return method

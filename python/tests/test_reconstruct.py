@@ -38,7 +38,7 @@ def test_the_installed_command_gives_the_same_bits(folder):
     assert error(np.load(folder / "own.npy"), truth) == 0
     assert error(sg.reconstruct(folder, recipe=folder / "line.npy.meta.json"), truth) == 0
     assert json.loads((folder / "line.npy.meta.json").read_text())["command"][0] == "reconstruct"
-    assert subprocess.run([COMMAND, "reconstruct", "--nonsense"], capture_output=True).returncode == 2
+    assert subprocess.call([COMMAND, "reconstruct", "--nonsense"]) == 2
 
 
 def test_arrays_give_what_their_files_give(folder, put):

@@ -35,6 +35,8 @@ use crate::plan::{Address, Plan, Step};
 /// How a run is to be made.
 #[derive(Clone, Copy)]
 struct Mode {
+    /// Time the device's work at all.
+    timed: bool,
     /// Time every step, not just each stretch of kernels.
     profiled: bool,
     /// Start from an arena full of NaN, so that a read of padding or of an unwritten array shows.

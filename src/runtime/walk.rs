@@ -55,7 +55,12 @@ fn walk_with(
     let (progress, random) =
         (Progress::new(plan, bindings.progress), bindings.seed.map(fastrand::Rng::with_seed));
     let (watcher, profiled) = (Watcher::new(plan, &bindings)?, timing == Timing::EachStep);
-    backend.begin(Mode { profiled, poisoned: cfg!(debug_assertions) || random.is_some() })?;
+    let timed = timing != Timing::None;
+    backend.begin(Mode {
+        timed,
+        profiled,
+        poisoned: cfg!(debug_assertions) || random.is_some(),
+    })?;
     let io = HostIo::new(&mut bindings, scratch.clone(), progress);
     let device = belts.run((!lent.is_all).then_some(&io), |conveyor| {
         let (backend, io, counters) = (&mut **backend, &io, Vec::new());

@@ -2,7 +2,7 @@
 
 use super::{MANY_VIEWS, RAYS, Sizes, THREADS, blocks};
 use crate::codegen::{Instance, kernel_file};
-use crate::geometry::System;
+use crate::geometry::{Beam, System};
 use crate::graph::Direction;
 
 /// The slices that a thread loads at once, and the threads side by side along z.
@@ -52,4 +52,8 @@ pub(super) fn gather(sizes: Sizes, system: &System, direction: Direction) -> Ins
         .ints(["PACK", "PACKS", "LANES", "SIDE"], [pack, packs, lanes, side])
         .ints(["SPAN", "UNROLL"], [span, span.min(WIDEST_SPAN)])
         .float("REACH", reach)
+        .flag(
+            "SHARES",
+            direction == Direction::Adjoint && system.scan.beam() == Beam::Cone && lanes > 1,
+        )
 }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use cudarc::driver::CudaStream;
+use cudarc::driver::{CudaEvent, CudaStream};
 
 use super::arena::Arena;
 use super::calls::compile;
@@ -30,6 +30,8 @@ pub(crate) struct Card {
     pub(super) arena: Arena,
     pub(super) clock: Clock,
     pub(super) scalars: Scalars,
+    /// Orders a run with its caller's streams.
+    pub(super) handover: CudaEvent,
     /// Copies of the plan's tables, for runs that do not upload.
     pub(super) tables: HashMap<Shared<[f32]>, Arena>,
     /// By the arena's address, and then by the loop's first step and the number of trips.
@@ -53,7 +55,7 @@ impl Card {
         let streams = Streams::new(&gpu.context, device, plan)?;
         let (first, bytes) = (streams.get(0), plan.arenas[device]);
         let arena = if borrows { Arena::borrowed(first, bytes) } else { Arena::new(first, bytes)? };
-        let clock = Clock::new(first)?;
+        let handover = gpu.context.new_event(None).during("creating an event")?;
         Ok(Self {
             scalars: Scalars::default(),
             tables: HashMap::new(),
@@ -63,7 +65,8 @@ impl Card {
             times_waits: !plan.is_tiled(),
             arena,
             streams,
-            clock,
+            clock: Clock::default(),
+            handover,
         })
     }
 
@@ -73,7 +76,8 @@ impl Card {
         if mode.poisoned {
             self.arena.fill(self.streams.get(0), 0, f32::NAN.to_bits(), self.arena.bytes() / 4)?;
         }
-        (self.clock, self.profiled) = (Clock::new(self.streams.get(0))?, mode.profiled);
+        self.clock = if mode.timed { Clock::new(self.streams.get(0))? } else { Clock::default() };
+        self.profiled = mode.profiled;
         self.streams.fork()
     }
 

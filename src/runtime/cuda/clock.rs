@@ -23,8 +23,10 @@ struct Open {
     start: Arc<CudaEvent>,
 }
 
+#[derive(Default)]
 pub(super) struct Clock {
-    origin: CudaEvent,
+    /// None if it only follows the progress.
+    origin: Option<CudaEvent>,
     /// By stream.
     open: HashMap<usize, Open>,
     /// With their last event, until the device has reached it.
@@ -43,8 +45,7 @@ fn event(stream: &CudaStream) -> Result<CudaEvent> {
 
 impl Clock {
     pub fn new(stream: &CudaStream) -> Result<Self> {
-        let (open, closed, spans, reached, marks) = Default::default();
-        Ok(Self { origin: event(stream)?, open, closed, spans, reached, marks, unmarked: 0.0 })
+        Ok(Self { origin: Some(event(stream)?), ..Self::default() })
     }
 
     /// Starts a span on a stream, unless it has one open. If the step is `next` after the last
@@ -57,7 +58,9 @@ impl Clock {
         is_copy: bool,
         next: bool,
     ) -> Result<()> {
-        if let Entry::Vacant(idle) = self.open.entry(number) {
+        if self.origin.is_some()
+            && let Entry::Vacant(idle) = self.open.entry(number)
+        {
             let span = Span {
                 step: step.id,
                 lane: [step.device, number],
@@ -84,6 +87,7 @@ impl Clock {
 
     /// Reads the spans that have ended, which frees their events.
     fn collect(&mut self) -> Result<()> {
+        let Some(origin) = &self.origin else { return Ok(()) };
         let between = |from: &CudaEvent, to: &CudaEvent| {
             let ms = elapsed_ms(from, to).during("timing steps");
             ms.map(|ms| Duration::from_secs_f64(f64::from(ms.max(0.0)) / 1e3))
@@ -91,7 +95,7 @@ impl Clock {
         while let Some((open, end)) = self.closed.pop_front_if(|(_, end)| end.is_complete()) {
             // Times are f32, and rounding must not make a stream's spans overlap.
             let reached = self.reached.entry(open.span.lane[1]).or_default();
-            let start = between(&self.origin, &open.start)?.max(*reached);
+            let start = between(origin, &open.start)?.max(*reached);
             *reached = start + between(&open.start, &end)?;
             self.spans.push(Span { start, end: *reached, ..open.span });
         }

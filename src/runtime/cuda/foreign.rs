@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use cudarc::driver::{CudaContext, CudaFunction, CudaStream, result, sys};
+use cudarc::driver::{CudaEvent, CudaFunction, CudaStream, result, sys};
 use cudarc::nvrtc::Ptx;
 use ndarray::{ArrayView3, ArrayViewMut3, s};
 
@@ -42,7 +42,7 @@ impl Stream {
     /// GPU has now.
     pub fn follow(self, other: Stream) -> Result<()> {
         require!(self.gpu() == other.gpu(), "{self:?} and {other:?} are on different GPUs");
-        order(&Copier::on(self.gpu())?.gpu.context, other.raw(), self.raw())
+        order(&Copier::on(self.gpu())?.event()?, other.raw(), self.raw())
     }
 
     /// Waits for its work.
@@ -70,15 +70,10 @@ impl Stream {
     }
 }
 
-/// Makes one stream wait for what another has now. Both must be live streams of the context.
-pub(super) fn order(
-    context: &Arc<CudaContext>,
-    first: sys::CUstream,
-    then: sys::CUstream,
-) -> Result<()> {
-    let event = context.new_event(None).during("creating an event")?;
+/// Makes one stream wait for what another has now. Both must be live streams of the event's context.
+pub(super) fn order(event: &CudaEvent, first: sys::CUstream, then: sys::CUstream) -> Result<()> {
     let plain = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
-    // SAFETY: the event and both streams are live. A wait outlasts its event.
+    // SAFETY: the event and both streams are live. A wait is for the event as it is now.
     unsafe {
         result::event::record(event.cu_event(), first)
             .and_then(|()| result::stream::wait_event(then, event.cu_event(), plain))
@@ -135,6 +130,10 @@ impl Copier {
         Ok(Self { gpu, kernel, staging: Mutex::new((stream, memory)) })
     }
 
+    fn event(&self) -> Result<CudaEvent> {
+        self.gpu.context.new_event(None).during("creating an event")
+    }
+
     /// Queues a copy between two arrays of one shape.
     pub fn copy(&self, stream: &CudaStream, from: GpuArray, to: GpuArray) -> Result<()> {
         if from.is_dense() && to.is_dense() {
@@ -181,7 +180,7 @@ impl Copier {
         mut stage: impl FnMut(Region, &Arena, GpuArray, &CudaStream) -> Result<()>,
     ) -> Result<()> {
         let (stream, memory) = &*self.staging.lock().unwrap_or_else(PoisonError::into_inner);
-        order(&self.gpu.context, array.stream.raw(), stream.cu_stream())?;
+        order(&self.event()?, array.stream.raw(), stream.cu_stream())?;
         let mut pending = vec![Region::new([0; 3], array.shape)];
         while let Some(mut piece) = pending.pop() {
             while let Some(axis) =

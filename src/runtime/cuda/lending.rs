@@ -47,7 +47,7 @@ impl Card {
         own.context().bind_to_thread().during("selecting the device")?;
         callers.iter().try_for_each(|caller| {
             caller.check_not_captured()?;
-            order(own.context(), caller.raw(), own.cu_stream())
+            order(&self.handover, caller.raw(), own.cu_stream())
         })
     }
 
@@ -55,7 +55,7 @@ impl Card {
     pub fn precede(&mut self, callers: &[Stream]) -> Result<()> {
         self.join()?;
         let own = self.streams.get(0);
-        callers.iter().try_for_each(|caller| order(own.context(), own.cu_stream(), caller.raw()))
+        callers.iter().try_for_each(|caller| order(&self.handover, own.cu_stream(), caller.raw()))
     }
 
     /// One of the plan's tables. It is uploaded only once, and kept outside the arena.
