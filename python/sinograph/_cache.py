@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from . import _native
+from ._listener import warn
 
 
 @dataclass(eq=False)
@@ -17,9 +18,13 @@ class Program:
     outputs: Any
     """The function's result, with its tensors' shapes in their places."""
     shapes: list[tuple[int, ...]]
+    axes: list[int | None] | None
+    """If it runs a whole batch at once: the axis of each input and output that has the problems."""
     workspace: int
     """The floats that each run borrows from the caller's framework."""
     own_bytes: int
+    device_bytes: int
+    """All that its device has."""
     is_brief: bool
     """Whether a run on a GPU's arrays only queues a few launches."""
     iterates: bool
@@ -55,7 +60,9 @@ class Cache:
     def machine(self, options: str) -> _native.Machine:
         """It stays open, since a GPU takes a good part of a second to open again."""
         if options not in self.machines:
-            self.machines.setdefault(options, _native.Machine(_native.Recipe("machine", options, None)))
+            machine = _native.Machine(_native.Recipe("machine", options, None))
+            if self.machines.setdefault(options, machine) is machine and machine.unused_gpu:
+                warn(f"Sinograph runs on the CPU, because {machine.unused_gpu}", RuntimeWarning)
         return self.machines[options]
 
     def take(self, key: Hashable) -> Program | None:
@@ -67,7 +74,9 @@ class Cache:
         with self.lock:
             self.idle[program] = key
             self.by_key.setdefault(key, []).append(program)
-        if len(self.idle) > self.limit:
+        if program.own_bytes:
+            self.shrink(self.limit, program.device_bytes / 4)
+        elif len(self.idle) > self.limit:
             self.shrink(self.limit)
 
     def remove(self, program: Program) -> Program:
@@ -109,8 +118,8 @@ def clear_cache() -> None:
 def set_cache_limit(plans: int) -> None:
     """Keeps at most so many loaded plans, by default 64.
 
-    Before another is loaded, those that hold memory of their own are also cut to a quarter of the
-    device's. A plan that runs on a framework's GPU arrays holds none between calls.
+    Together they also hold at most a quarter of the device's memory. A plan that runs on a
+    framework's GPU arrays holds none between calls.
     """
     if plans < 0:
         raise ValueError(f"the limit must be zero or more plans, not {plans}")

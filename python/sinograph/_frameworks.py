@@ -6,7 +6,6 @@ call, since it holds the framework's current stream.
 
 import functools
 import importlib
-import math
 import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -49,6 +48,8 @@ class Home:
         """A converted or an empty array in another shape, as the compiled part takes it."""
         if isinstance(array, np.ndarray):
             return array.reshape(shape)
+        if array.shape == shape:
+            return self.export(array)
         return self.export(array).reshape(shape) or self.export(array.reshape(shape))
 
     def export(self, array: Array) -> OnGpu:
@@ -75,12 +76,17 @@ class Home:
 
 
 class TorchOnHost(Home):
+    """A tensor on a device other than CUDA's passes through the host."""
+
+    def __init__(self, array: Array) -> None:
+        self.device = array.device
+
     def convert(self, array: Array) -> Array:
         check_real(not array.is_complex(), array.dtype)
         return array.detach().float().numpy(force=True)
 
     def result(self, array: Array) -> Array:
-        return sys.modules["torch"].from_numpy(array)
+        return sys.modules["torch"].from_numpy(array).to(self.device)
 
     adopt = result
 
@@ -254,8 +260,10 @@ def is_array(value: object) -> bool:
 
 
 def home_of(array: Array) -> Home:
+    if isinstance(array, np.ndarray | float):
+        return NUMPY
     if is_torch(array):
-        return TorchOnGpu(array) if array.is_cuda else TorchOnHost()
+        return TorchOnGpu(array) if array.is_cuda else TorchOnHost(array)
     if is_from("cupy", "ndarray", array):
         return CuPy(array)
     if is_from("jax.core", "Tracer", array):
@@ -285,14 +293,3 @@ def batch_shape(leading: Iterable[Shape]) -> Shape:
         return np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
     except ValueError:
         raise ValueError(f"the batch axes {sorted(shapes)} do not go together") from None
-
-
-def each(home: Home, array: Array, leading: Shape, split: int = -3) -> list[Array]:
-    """For each problem of a batch, a view with three axes of those that start at `split`."""
-    own, last = tuple(array.shape[:split]), (1, 1, 1, *array.shape[split:])[-3:]
-    if 0 in leading:
-        return []
-    problems = home.view(array, (math.prod(own), *last))
-    if own == leading:
-        return [problems[at] for at in range(math.prod(own))]
-    return [problems[at] for at in np.broadcast_to(np.arange(math.prod(own)).reshape(own), leading).flat]

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -55,37 +55,33 @@ class Grid:
 class Scan:
     """Where the source and the detector were for each view. A fan is a cone with one detector row.
 
-    Make one with `cone`, `parallel` or `from_vectors`. Their keywords are a scan.toml's keys.
+    Make one with `cone` or `parallel`. Their keywords are a scan.toml's keys.
     """
 
-    def __init__(self, keys: dict[str, Any], problems: int = 1) -> None:
-        self._keys, self._problems = (
-            {key: value for key, value in keys.items() if value is not None},
-            problems,
-        )
+    def __init__(self, keys: dict[str, Any]) -> None:
+        self._keys = {key: value for key, value in keys.items() if value is not None}
         if "vectors" in keys:
             vectors = np.asarray(keys["vectors"], np.float64)
             self._native = _native.Scan.from_vectors(keys["beam"] == "cone", keys["detector"], vectors)
         else:
             self._native = _native.Scan.from_keys(json.dumps(self._keys, allow_nan=False))
-        if problems != 1:
-            self._native = self._native.stacked(problems)
-        self._digest = (self.beam, self.shape, problems, hashlib.sha256(self.vectors.tobytes()).digest())
+        self._digest = (self.beam, self.shape, hashlib.sha256(self.vectors.tobytes()).digest())
 
     @classmethod
     def cone(
         cls,
         *,
         detector: tuple[int, int],
-        pixel_mm: float | tuple[float, float],
-        source_to_axis_mm: float,
-        source_to_detector_mm: float,
+        pixel_mm: float | tuple[float, float] | None = None,
+        source_to_axis_mm: float | None = None,
+        source_to_detector_mm: float | None = None,
         angles_deg: Iterable[float] | None = None,
         angles_rad: Iterable[float] | None = None,
         center_column: float | None = None,
         center_row: float | None = None,
         roll_deg: float | None = None,
         tilt_deg: float | None = None,
+        vectors: ArrayLike | None = None,
     ) -> "Scan":
         """A cone or a fan that circles the z axis.
 
@@ -93,8 +89,11 @@ class Scan:
         are from the source. The central ray hits `center_column` and `center_row`, which count from
         0 and are the detector's middle by default. `roll_deg` turns the detector in its plane, and
         `tilt_deg` leans the axis along the beam.
+
+        For any other path give only `detector` and `vectors`, which have four (x, y, z) triples for
+        each view: the source, the detector's center, and the steps to the next column and row.
         """
-        return cls._circle("cone", locals())
+        return cls._described("cone", locals())
 
     @classmethod
     def parallel(
@@ -108,16 +107,25 @@ class Scan:
         center_row: float | None = None,
         roll_deg: float | None = None,
         tilt_deg: float | None = None,
+        vectors: ArrayLike | None = None,
     ) -> "Scan":
         """A parallel beam that turns about the z axis. Without `pixel_mm`, lengths are in pixels.
 
-        The keywords are as for `cone`.
+        The keywords are as for `cone`. The first of the `vectors` is the rays' direction.
         """
-        return cls._circle("parallel", locals())
+        return cls._described("parallel", locals())
 
     @classmethod
-    def _circle(cls, beam: str, keywords: dict[str, Any]) -> "Scan":
+    def _described(cls, beam: str, keywords: dict[str, Any]) -> "Scan":
         keys = {name: value for name, value in keywords.items() if name != "cls" and value is not None}
+        if np.shape(keys["detector"]) != (2,):
+            raise ValueError(f"`detector` needs 2 numbers, (rows, columns), not {keys['detector']!r}")
+        keys["detector"] = [count("a detector's side", side) for side in keys["detector"]]
+        if "vectors" in keys:
+            table = np.array(keys["vectors"], np.float64)
+            if len(keys) > 2 or table.ndim != 2:
+                raise ValueError("`vectors` has the shape (views, 12), and goes only with `detector`")
+            return cls({**keys, "beam": beam, "vectors": table})
         for name in {"angles_deg", "angles_rad"} & keys.keys():
             if isinstance(keys[name], Iterable) and not isinstance(keys[name], str | dict):
                 keys[name] = np.fromiter(map(float, keys[name]), float)
@@ -130,22 +138,6 @@ class Scan:
         for warning in scan._native.warnings:
             warn(warning)
         return scan
-
-    @classmethod
-    def from_vectors(
-        cls, beam: Literal["cone", "parallel"], detector: tuple[int, int], vectors: ArrayLike
-    ) -> "Scan":
-        """Any trajectory, with twelve numbers for each view.
-
-        They are four (x, y, z) triples: the source or the rays' direction, the detector's center,
-        the step to the next column, and the step to the next row.
-        """
-        table = np.array(vectors, np.float64)
-        if beam not in ("cone", "parallel"):
-            raise ValueError(f"the beam must be cone or parallel, not {beam!r}")
-        if table.ndim != 2:
-            raise ValueError(f"the vectors must have the shape (views, 12), not {table.shape}")
-        return cls({"beam": beam, "detector": [count("a side", side) for side in detector], "vectors": table})
 
     @property
     def beam(self) -> str:
@@ -160,7 +152,7 @@ class Scan:
 
     @property
     def vectors(self) -> NDArray[np.float64]:
-        """Each view's twelve numbers, as `from_vectors` takes them."""
+        """Each view's twelve numbers, as the keyword `vectors` takes them."""
         return self._native.vectors().reshape(-1, 12)
 
     @property
@@ -178,7 +170,7 @@ class Scan:
         return hash(self._digest)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scan, (self._keys, self._problems)
+        return Scan, (self._keys,)
 
     def __repr__(self) -> str:
         return "Scan({}, {} views of {} x {})".format(self.beam, *self.shape)

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import math
 from collections.abc import Callable, Hashable
 from typing import Any, overload
 
@@ -23,8 +22,8 @@ class Call:
         self.leaves, self.structure = _trees.flatten(arguments)
         self.places = [at for at, leaf in enumerate(self.leaves) if is_input(leaf)]
         self.given = [self.leaves[at] for at in self.places]
-        self.home, self.arrays = _frameworks.gather(self.given)
-        self.shapes = [tuple(array.shape[-3:]) for array in self.arrays]
+        self.home, arrays = _frameworks.gather(self.given)
+        self.inputs = [(array, _run.Form(array.shape[:-3], array.shape[-3:])) for array in arrays]
 
     def key(self) -> Hashable:
         return self.structure, *(
@@ -64,27 +63,17 @@ class Compiled:
         if CURRENT.get() is not None:
             return self._function(*arguments, **keywords)
         call, listener = Call(self._function, (arguments, keywords)), Listener(callback, progress)
-        home, leading = call.home, _frameworks.batch_shape(array.shape[:-3] for array in call.arrays)
-        problems = math.prod(leading)
         key = (self._identity, call.key(), self._captures.key(self._function))
-        with _run.program(key, home, self._options, call.traced, call.shapes) as program:
-            if callback is not None and not program.iterates:
-                raise ValueError("the callback would never be called; write the loop with sinograph.iterate")
-            results = [home.empty(leading + shape) for shape in program.shapes]
-            inputs = [_frameworks.each(home, array, leading) for array in call.arrays]
-            outputs = [_frameworks.each(home, result, leading, len(leading)) for result in results]
-            batch = [([own[at] for own in inputs], [own[at] for own in outputs]) for at in range(problems)]
-            _run.run(program, home, batch, listener)
-            results = [home.result(own) for own in results]
-        return _trees.unflatten(
-            program.outputs, [_frameworks.without_gradient(own, call.given) for own in results]
-        )
+        results, structure = _run.call(key, call.traced, self._options, call.home, call.inputs, listener)
+        return _trees.unflatten(structure, [_frameworks.without_gradient(own, call.given) for own in results])
 
     def plan(self, *arguments: Array, **keywords: Array) -> _native.Plan:
         """The schedule for these arguments. It prints as text, and a notebook shows it as a page."""
         call = Call(self._function, (arguments, keywords))
         machine, available = _run.machine_for(call.home, self._options)
-        return machine.compile(_run.traced(call.traced, call.shapes)[0].graph, available)
+        forms = [form for _, form in call.inputs]
+        traced = _run.Traced(call.traced, forms, _frameworks.batch_shape(form.leading for form in forms))
+        return machine.compile(traced.trace.graph, available)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
@@ -101,12 +90,13 @@ def jit(**options: Any) -> Callable[[Callable[..., Any]], Compiled]: ...
 def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Compiles a function of tensors, so that its operations are fused and stay on the device.
 
-    The function is called once for each set of shapes, with a `Tensor` for each array and each
+    The function is traced for each set of shapes, with a `Tensor` for each array and each
     float. So another float, such as a regularization, compiles nothing. Any other argument, such as
     an int, is part of the trace, and so is each variable that the function reads from outside: a
     new value means a new trace. An array or an object that is changed in place goes unnoticed.
 
-    The axes before an array's last three are a batch, whose problems run one after another.
+    The axes before an array's last three are a batch. 2D problems share their launches, unless the
+    function needs each one's maximum, reports, stopping condition, matrices or custom kernels.
     """
     return functools.partial(Compiled, options=options) if function is None else Compiled(function, options)
 

@@ -10,15 +10,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from . import _frameworks, _native, _options
+from . import _frameworks, _native, _options, _run
 from ._cache import CACHE
 from ._frameworks import Array, Home, Shape
 from ._geometry import Grid, Scan
 from ._listener import Callback, Listener, warn
 from ._options import PathLike
-from ._projector import ROWS, Projector, batch_of
+from ._projector import Projector, batch_of
+from ._stacking import ROWS
 
-IMAGES = ("flats", "darks", "mask", "start", "reference", "prior")
+FRAMES = ("flats", "flats_after", "darks")
+# The options that take an array in place of a file.
+IMAGES = ("mask", "start", "reference", "prior")
 
 
 @dataclass
@@ -65,14 +68,16 @@ class Batch:
             )
         options = {name: value for name, value in options.items() if value is not None}
         self.listener = Listener(options.pop("callback", None), options.pop("progress", None))
+        if "flats" in options and "white_level" in options:
+            raise ValueError("there are both `flats` and `white_level`; keep one")
         values, file = options.pop("values", None), options.pop("recipe", None)
         if values not in (None, "line-integrals") or values and {"flats", "white_level"} & options.keys():
             raise ValueError(
                 '`values` can only be "line-integrals"; counts take `flats` or `white_level` instead'
             )
 
-        images = {name: options.pop(name) for name in IMAGES[:2] if name in options}
-        images |= {name: options.pop(name) for name in IMAGES[2:] if _frameworks.is_array(options.get(name))}
+        images = {name: options.pop(name) for name in FRAMES if name in options}
+        images |= {name: options.pop(name) for name in IMAGES if _frameworks.is_array(options.get(name))}
         images = {"projections": source, **images}
         paths = {name: own for name, own in images.items() if isinstance(own, str | os.PathLike)}
         self.given = {name: own for name, own in images.items() if name not in paths}
@@ -86,7 +91,12 @@ class Batch:
                 "projections", shape, scan.shape, ROWS if scan.shape[ROWS] == 1 else None
             )[1]
         for name, array in arrays.items():
-            if array.ndim == 2 and scan and scan.shape[ROWS] == 1 and name in ("projections", *IMAGES[:3]):
+            if (
+                array.ndim == 2
+                and scan
+                and scan.shape[ROWS] == 1
+                and name in ("projections", "mask", *FRAMES)
+            ):
                 arrays[name] = array[:, None]
 
         if self.home.gpu is not None and options.get("device", "auto") == "auto":
@@ -94,7 +104,10 @@ class Batch:
         self.recipe = _native.Recipe(job, _options.to_json(options), file)
         self.options = tomllib.loads(self.recipe.to_toml())
         self.leading = _frameworks.batch_shape(array.shape[:-3] for array in arrays.values())
-        views = {name: _frameworks.each(self.home, array, self.leading) for name, array in arrays.items()}
+        views = {
+            name: _run.each(self.home, array, _run.Form(array.shape[:-3], array.shape[-3:]), self.leading)
+            for name, array in arrays.items()
+        }
         template = Request(
             source=None,
             recipe=self.recipe,
@@ -140,6 +153,7 @@ def reconstruct(
     *,
     output: PathLike | None = None,
     flats: PathLike | Array | None = None,
+    flats_after: PathLike | Array | None = None,
     darks: PathLike | Array | None = None,
     values: Literal["line-integrals"] | None = None,
     recipe: PathLike | None = None,
@@ -161,9 +175,9 @@ def reconstruct(
     output
         A .npy, .tif or .h5 file, or a "folder/" for TIFF slices. The volume may then have any
         size, and the summary is returned in its place.
-    flats, darks
-        Images of the open beam and of no beam. With them or with `white_level`, the projections
-        are counts.
+    flats, flats_after, darks
+        Images of the open beam, of that after the scan, and of no beam. With flats or with
+        `white_level`, the projections are counts.
     values
         Says that the projections are line integrals, even if they look like counts.
     recipe
@@ -182,8 +196,9 @@ def reconstruct(
     The volume is of the source array's kind and on its device, or else NumPy's. Doubts about it
     are raised as `ScanWarning`, and notes such as the center are logged to "sinograph".
     """
-    own = {"flats": flats, "darks": darks, "values": values, "recipe": recipe, "callback": callback}
-    batch = Batch("reconstruct", source, scan, grid, {**own, "progress": progress, **options})
+    options |= {"flats": flats, "flats_after": flats_after, "darks": darks, "values": values}
+    options |= {"recipe": recipe, "callback": callback, "progress": progress}
+    batch = Batch("reconstruct", source, scan, grid, options)
     if callback is not None and not batch.recipe.iterates():
         raise ValueError("this algorithm has no iterations for the callback; drop it, or choose a solver")
     if batch.options.get("uncertainty") is True and not return_summary and output is None:

@@ -28,12 +28,12 @@ Callback = Callable[[Report], object]
 Problem = TypeVar("Problem")
 
 
-def warn(text: str) -> None:
+def warn(text: str, category: type[Warning] = ScanWarning) -> None:
     """Warns at the user's line."""
-    frame, level, inner = sys._getframe(), 1, ("sinograph", "torch", "contextlib")
+    frame, level, inner = sys._getframe(), 1, ("sinograph", "torch")
     while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in inner:
         frame, level = frame.f_back, level + 1
-    warnings.warn(text, ScanWarning, stacklevel=level)
+    warnings.warn(text, category, stacklevel=level)
 
 
 class Listener:

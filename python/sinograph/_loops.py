@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from . import _trees
-from ._tensor import Operand, Tensor, count, current
+from ._tensor import Operand, count, current
 
 State = TypeVar("State")
 
@@ -16,11 +16,11 @@ class Carried:
         self.trace = current()
         self.trace.is_brief = False
         leaves, self.structure = _trees.flatten(initial)
-        self.tensors = [self.trace.operand(leaf) for leaf in leaves]
+        self.tensors = [self.trace.carried(self.trace.operand(leaf)) for leaf in leaves]
         self.initial = [self.trace.number(tensor) for tensor in self.tensors]
 
     def state(self, numbers: list[int]) -> Any:
-        tensors = [Tensor(self.trace, number, like.shape) for number, like in zip(numbers, self.tensors)]
+        tensors = [self.trace.renamed(number, like) for number, like in zip(numbers, self.tensors)]
         return _trees.unflatten(self.structure, tensors)
 
     def numbers(self, state: Any) -> list[int]:
@@ -32,7 +32,8 @@ class Carried:
             raise ValueError(
                 f"the loop's body must return a state like the one that it gets, but {error}"
             ) from None
-        return [self.trace.number(self.trace.operand(leaf)) for leaf in leaves]
+        following = map(self.trace.carried, map(self.trace.operand, leaves), self.tensors)
+        return [self.trace.number(tensor) for tensor in following]
 
 
 def repeat(trips: int, state: State, body: Callable[[State], State]) -> State:
@@ -66,7 +67,7 @@ class Iteration:
         tensor = current().operand(scalar)
         if tensor.size != 1:
             raise ValueError(f"this needs a scalar, not the shape {tensor.shape}; reduce it first")
-        return current().number(tensor)
+        return current().watched(tensor)
 
 
 def iterate(iterations: int, state: State, body: Callable[[Iteration, State], State]) -> State:

@@ -3,7 +3,6 @@
 import copy
 import functools
 import json
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -17,13 +16,11 @@ from ._functions import asarray, ones
 from ._geometry import Grid, Scan
 from ._loops import Carried, State
 from ._matrix import Matrix, matrix
+from ._stacking import ROWS, SLICES
 from ._tensor import CURRENT, Tensor, Value, count, current
 
 Order = Literal["spread", "sequential", "random"]
 Filter = Literal["ram-lak", "shepp-logan", "cosine", "hamming", "hann"]
-
-# The axis that has one element in a 2D problem, and on which a stack has its problems.
-SLICES, ROWS = 0, 1
 
 
 class Projector:
@@ -123,17 +120,6 @@ class Projector:
         """Under `jit`: the matrix of `A.T(A(x))` for one slice of a 2D problem or a parallel beam."""
         return matrix("normal_matrix", self._value(), np.dtype(dtype).name)
 
-    def stacked(self, problems: int) -> "Projector":
-        """So many copies of a 2D problem as one, with a slice and a detector row for each.
-
-        With it a function under `jit` solves a whole batch in the same launches. Sums over all
-        elements, and shifts along the slices, then join the problems.
-        """
-        if self.domain[SLICES] != 1:
-            raise ValueError(f"only a 2D problem can be stacked, and this has {self.domain[SLICES]} slices")
-        grid = Grid((problems, *self.domain[1:]), self._grid.voxel_mm, self._grid.center_mm)
-        return Projector(Scan(self._scan._keys, problems), grid, **self._chosen())
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Projector) and (other._key, other._subset) == (self._key, self._subset)
 
@@ -174,23 +160,15 @@ class Projector:
         array = home.convert(array)
         is_2d = source[source_axis] == target[target_axis] == 1
         leading, is_flat = batch_of(role, tuple(array.shape), source, source_axis if is_2d else None)
-        problems = math.prod(leading)
-        result = home.empty(without(target, target_axis) if is_flat else leading + target)
-        if problems > 0:
-            stack = problems if is_2d else 1
-            shape = (*source[:source_axis], source[source_axis] * stack, *source[source_axis + 1 :])
-
-            def traced(tensor: Tensor) -> Array:
-                return (self.stacked(stack) if stack > 1 else self)._apply(operation, tensor, *arguments)
-
-            with _run.program(
-                (self._key, operation, arguments), home, self._options, traced, [shape]
-            ) as program:
-                given, made = home.view(array, (problems, *source)), home.view(result, (problems, *target))
-                if stack > 1:
-                    given, made = given.swapaxes(0, 1 + source_axis), made.swapaxes(0, 1 + target_axis)
-                _run.run(program, home, [([given[at]], [made[at]]) for at in range(problems // stack)], None)
-        return home.result(result)
+        (result,), _ = _run.call(
+            (self._key, operation, arguments),
+            lambda tensor: self._apply(operation, tensor, *arguments),
+            self._options,
+            home,
+            [(array, _run.Form(leading, source))],
+            result_shape=without(target, target_axis) if is_flat else None,
+        )
+        return result
 
 
 def without(shape: Shape, axis: int) -> Shape:
@@ -249,11 +227,11 @@ class Subsets:
         loop = Carried(state)
 
         def step(handle: tuple[int, list[int]], numbers: list[int]) -> list[int]:
-            number, (views, rows, columns) = handle
+            number, (views, *_) = handle
             subset = copy.copy(self.projector)
-            subset._subset, subset._range = Value(loop.trace, number), (views, rows, columns)
+            subset._subset, subset._range = Value(loop.trace, number), (views, *self.projector.range[1:])
             return loop.numbers(body(subset, loop.state(numbers)))
 
-        whole = loop.trace.number(self.projector._value())
+        whole = loop.trace.number(loop.trace.divided(self.projector._value()))
         last = loop.trace.graph.fold(whole, self.size, self.order, self.seed, loop.initial, step)
         return loop.state(last)  # type: ignore[no-any-return]

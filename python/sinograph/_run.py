@@ -1,18 +1,55 @@
 """From a function of tensors to runs on the caller's arrays."""
 
+import contextlib
 import json
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from . import _frameworks, _native, _trees
 from ._cache import CACHE, Program
 from ._frameworks import Array, Home, Shape
 from ._listener import Listener, warn
+from ._stacking import Stacking, Unstackable, spare_axis
 from ._tensor import Tensor, Trace, padded
 
-Function = Callable[..., Any]
+
+class Form(NamedTuple):
+    """How a function sees an array: a batch of some leading axes, and each problem's shape."""
+
+    leading: Shape
+    shape: Shape
+
+
+class Traced:
+    """A function as a graph: for a whole batch if its problems can be stacked, and else for one."""
+
+    def __init__(self, function: Callable[..., Any], forms: Sequence[Form], leading: Shape) -> None:
+        forms = [Form(tuple(form.leading), tuple(form.shape)) for form in forms]
+        # This comes first, so that a mistake is told in the function's own shapes.
+        self.record(Trace(), function, forms)
+        if math.prod(leading) > 1 and all(form.leading in ((), leading) for form in forms):
+            with contextlib.suppress(Unstackable):
+                self.record(Stacking(math.prod(leading)), function, forms)
+
+    def record(self, trace: Trace, function: Callable[..., Any], forms: Sequence[Form]) -> None:
+        with trace:
+            inputs = [
+                trace.input(f"input {at}", form.shape, bool(form.leading)) for at, form in enumerate(forms)
+            ]
+            results, structure = _trees.flatten(function(*inputs))
+            if not results or not all(
+                isinstance(own, Tensor) or _frameworks.is_array(own) for own in results
+            ):
+                raise TypeError("the function must return tensors: one, or a tuple, list or dict of them")
+            outputs = [trace.operand(result) for result in results]
+            axes = [trace.output(f"output {at}", output) for at, output in enumerate(outputs)]
+        self.trace, self.structure, self.shapes = trace, structure, [output.shape for output in outputs]
+        self.axes = None
+        if isinstance(trace, Stacking):
+            self.axes = [spare_axis(form.shape) if form.leading else None for form in forms] + axes
 
 
 def machine_for(home: Home, options: str) -> tuple[_native.Machine, int | None]:
@@ -24,70 +61,81 @@ def machine_for(home: Home, options: str) -> tuple[_native.Machine, int | None]:
     return machine, home.available() if home.gpu is not None and machine.gpu == home.gpu else None
 
 
-def traced(function: Function, shapes: Sequence[Shape]) -> tuple[Trace, Any, list[Shape]]:
-    """Also returns the structure of the function's result, and the shapes of its tensors."""
-    with Trace() as trace:
-        inputs = [
-            trace.tensor("input", f"input {at}", padded(own), ndim=len(own)) for at, own in enumerate(shapes)
-        ]
-        results, structure = _trees.flatten(function(*inputs))
-        if not results or not all(
-            isinstance(result, Tensor) or _frameworks.is_array(result) for result in results
-        ):
-            raise TypeError("the function must return tensors: one, or a tuple, list or dict of them")
-        outputs = [trace.operand(result) for result in results]
-        for at, output in enumerate(outputs):
-            trace.record("output", f"output {at}", output)
-    return trace, structure, [output.shape for output in outputs]
-
-
-def load(home: Home, options: str, function: Function, shapes: Sequence[Shape]) -> Program:
-    trace, structure, results = traced(function, shapes)
-    CACHE.shrink(max(CACHE.limit - 1, 0), machine_for(home, options)[0].total_bytes / 4)
+def load(home: Home, options: str, traced: Traced, problems: int) -> Program:
     machine, available = machine_for(home, options)
     if available is not None:
-        available = max(available - sum(4 * math.prod(shape) for shape in results), 0)
-    loaded = machine.load(trace.graph, available)
+        available = max(available - sum(4 * problems * math.prod(shape) for shape in traced.shapes), 0)
+    loaded = machine.load(traced.trace.graph, available)
     CACHE.loads += 1
     plan, borrows = loaded.plan, available is not None
     device_bytes = plan.peak_device_bytes if machine.is_cuda else 0
     return Program(
         loaded,
-        structure,
-        results,
+        traced.structure,
+        traced.shapes,
+        traced.axes,
         workspace=-(-device_bytes // 4) if borrows else 0,
         own_bytes=plan.peak_host_bytes * (not borrows or plan.is_tiled) + device_bytes * (not borrows),
-        is_brief=borrows and trace.is_brief and not plan.is_tiled,
-        iterates=trace.iterates,
+        device_bytes=machine.total_bytes,
+        is_brief=borrows and traced.trace.is_brief and not plan.is_tiled,
+        iterates=traced.trace.iterates,
         warnings=plan.warnings,
     )
 
 
-@contextmanager
-def program(
-    key: Hashable, home: Home, options: str, function: Function, shapes: Sequence[Shape]
-) -> Iterator[Program]:
-    """The function's loaded plan, from the cache and back to it. `key` must tell functions apart."""
-    key = (key, home.gpu, options, *shapes)
-    found = CACHE.take(key) or load(home, options, function, shapes)
+def each(home: Home, array: Array, form: Form, leading: Shape) -> list[Array]:
+    """For each problem of a batch, a view of three axes."""
+    if not leading:
+        return [home.view(array, (1, 1, 1, *form.shape)[-3:])]
+    count = math.prod(form.leading)
+    own = home.view(array, (count, *padded(form.shape)))
+    return [own[at] for at in np.broadcast_to(np.arange(count).reshape(form.leading), leading).flat]
+
+
+def stacked(home: Home, array: Array, form: Form, axis: int | None) -> Array:
+    """A view of three axes, with the problems on one of them."""
+    problems = home.view(array, (math.prod(form.leading), *padded(form.shape)))
+    return problems[0] if axis is None else problems.swapaxes(0, 1 + axis)[0]
+
+
+def call(
+    key: Hashable,
+    function: Callable[..., Any],
+    options: str,
+    home: Home,
+    inputs: Sequence[tuple[Array, Form]],
+    listener: Listener | None = None,
+    result_shape: Shape | None = None,
+) -> tuple[list[Array], _trees.Structure]:
+    """Runs a function's plan, from the cache and back to it. `key` must tell functions apart.
+
+    Returns the results in a row, and their structure.
+    """
+    forms = [form for _, form in inputs]
+    leading = _frameworks.batch_shape(form.leading for form in forms)
+    key = (key, home.gpu, options, *forms)
+    program = CACHE.take(key) or load(home, options, Traced(function, forms, leading), math.prod(leading))
     try:
-        for warning in found.warnings:
+        for warning in program.warnings:
             warn(warning)
-        yield found
+        if listener and listener.callback and not program.iterates:
+            raise ValueError("the callback would never be called; write the loop with sinograph.iterate")
+        results = [home.empty(result_shape or leading + shape) for shape in program.shapes]
+        arrays = [*inputs, *((own, Form(leading, shape)) for own, shape in zip(results, program.shapes))]
+        if program.axes is not None:
+            batch = [tuple(stacked(home, *own, axis) for own, axis in zip(arrays, program.axes))]
+        else:
+            batch = [] if 0 in leading else list(zip(*(each(home, *own, leading) for own in arrays)))
+        workspace = home.export(home.empty((1, 1, program.workspace))) if program.workspace else None
+        runs = [(views[: len(inputs)], views[len(inputs) :], workspace) for views in batch]
+        if program.is_brief and len(runs) == 1:
+            program.loaded.enqueue(runs[0])
+        else:
+            with listener or Listener() as hearing:
+                for run in hearing.each(runs):
+                    program.loaded.run(run, hearing)
+        return [home.result(own) for own in results], program.outputs
     finally:
         home.release()
-        if found.loaded.is_ready:
-            CACHE.put(key, found)
-
-
-def run(
-    found: Program, home: Home, batch: Sequence[tuple[list[Array], list[Array]]], listener: Listener | None
-) -> None:
-    """Runs a program for each problem's inputs and outputs, which are views of three axes."""
-    workspace = home.export(home.empty((1, 1, found.workspace))) if found.workspace else None
-    if found.is_brief and len(batch) == 1:
-        found.loaded.enqueue((*batch[0], workspace))
-        return
-    with listener or Listener() as hearing:
-        for arrays in hearing.each(batch):
-            found.loaded.run((*arrays, workspace), hearing)
+        if program.loaded.is_ready:
+            CACHE.put(key, program)

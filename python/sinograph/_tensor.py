@@ -80,6 +80,32 @@ class Trace:
         ((number, shape),) = self.record(operation, *arguments)
         return Tensor(self, number, tuple(shape[3 - ndim :]))
 
+    # A trace for a whole batch changes the methods from here to `divided`.
+
+    def input(self, name: str, shape: Shape, is_batched: bool) -> Tensor:
+        return self.tensor("input", name, padded(shape), ndim=len(shape))
+
+    def output(self, name: str, tensor: Tensor) -> int | None:
+        """Returns the axis that has a batch's problems, if any."""
+        self.record("output", name, tensor)
+        return None
+
+    def carried(self, tensor: Tensor, like: Tensor | None = None) -> Tensor:
+        """A part of a loop's first state, or one that is to follow the part `like`."""
+        return tensor
+
+    def renamed(self, number: int, like: Tensor) -> Tensor:
+        """That part in the loop's body, or after the loop."""
+        return Tensor(self, number, like.shape)
+
+    def watched(self, scalar: Tensor) -> int:
+        """The number of a report or of a stopping condition."""
+        return self.number(scalar)
+
+    def divided(self, projector: Value) -> Value:
+        """The projector whose subsets a loop takes."""
+        return projector
+
     def operand(self, value: Any) -> Tensor:
         """A number or a NumPy array becomes a constant."""
         if isinstance(value, Tensor):

@@ -5,18 +5,20 @@ from typing import Any
 
 # None for a leaf, and else a container's type, its keys and its parts' structures.
 Structure = Any
+CONTAINERS = (tuple, list, dict)
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
-    if not isinstance(tree, tuple | list | dict):
-        return [tree], None
-    keys = tuple(tree) if isinstance(tree, dict) else None
-    parts = [flatten(part) for part in (tree.values() if isinstance(tree, dict) else tree)]
-    return [leaf for leaves, _ in parts for leaf in leaves], (
-        type(tree),
-        keys,
-        tuple(own for _, own in parts),
-    )
+    leaves: list[Any] = []
+    return leaves, collect(tree, leaves)
+
+
+def collect(tree: Any, leaves: list[Any]) -> Structure:
+    if not isinstance(tree, CONTAINERS):
+        leaves.append(tree)
+        return None
+    keys, parts = (tuple(tree), tree.values()) if isinstance(tree, dict) else (None, tree)
+    return type(tree), keys, tuple([collect(part, leaves) for part in parts])
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
@@ -31,7 +33,7 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
 def flatten_like(structure: Structure, tree: Any) -> list[Any]:
     """The leaves in the order of another tree's. A list may stand for a tuple."""
     if structure is None:
-        if isinstance(tree, tuple | list | dict):
+        if isinstance(tree, CONTAINERS):
             raise ValueError(f"a tensor has become a {type(tree).__name__}")
         return [tree]
     _, keys, structures = structure

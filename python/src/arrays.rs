@@ -70,8 +70,8 @@ impl Sink for Array {
 
     fn write(&mut self, region: Region, from: ArrayView3<'_, f32>) -> Result<()> {
         match &mut self.place {
-            // SAFETY: an output is a new array, which nothing else sees until the call returns.
             Place::Host(view) => {
+                // SAFETY: an output is a new array, which nothing else sees until the call returns.
                 unsafe { view.raw_view_mut().deref_into_view_mut() }.write(region, from)
             }
             Place::Gpu(array) => array.write(region, from),

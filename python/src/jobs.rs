@@ -29,9 +29,11 @@ fn purpose(name: &str) -> PyResult<Purpose> {
     })
 }
 
-/// Each option's name, help, choices and default.
+/// An option's name, help, choices and default.
+type Help = (&'static str, &'static str, Vec<&'static str>, Option<&'static str>);
+
 #[pyfunction]
-pub fn options(job: &str) -> PyResult<Vec<(&str, &str, Vec<&str>, Option<&str>)>> {
+pub fn options(job: &str) -> PyResult<Vec<Help>> {
     let described = purpose(job)?.options().into_iter().map(|option| {
         let choices = option.choices.iter().map(|&(word, _)| word).collect();
         (
@@ -153,14 +155,17 @@ impl Job {
 
         let open = move |caller: &Caller| {
             let mut frames = |role| images.remove(role).map(|given| given.open(role)).transpose();
-            let (flats, darks) = (frames("flats")?, frames("darks")?);
-            let is_plain =
-                flats.is_none() && darks.is_none() && grid.is_none() && !is_line_integrals;
+            let (flats, after, darks) =
+                (frames("flats")?, frames("flats_after")?, frames("darks")?);
+            let is_plain = [&flats, &after, &darks].iter().all(|own| own.is_none())
+                && grid.is_none()
+                && !is_line_integrals;
             let job = match (source, scan) {
                 (Given::Path(path), None) if is_plain => sinograph::Job::open(path, &recipe)?,
                 (source, scan) => {
                     let mut file = scan_file(source, scan, has_pixel_size)?;
                     file = flats.into_iter().try_fold(file, ScanFile::with_flats)?;
+                    file = after.into_iter().try_fold(file, ScanFile::with_flats_after)?;
                     file = darks.into_iter().try_fold(file, ScanFile::with_darks)?;
                     file = grid.iter().fold(file, ScanFile::with_grid);
                     file = if is_line_integrals { file.with_line_integrals() } else { file };

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use sinograph::{Bindings, DeviceKind, Event, LoadedPlan, Report, Source};
+use sinograph::{Bindings, Device, DeviceKind, Event, LoadedPlan, Report, Source};
 
 use crate::arrays::Array;
 use crate::custom::Failure;
@@ -25,6 +25,9 @@ pub struct Machine {
     total_bytes: u64,
     #[pyo3(get)]
     is_cuda: bool,
+    /// Why it is the CPU, if the machine has a GPU.
+    #[pyo3(get)]
+    unused_gpu: Option<String>,
 }
 
 impl Machine {
@@ -42,7 +45,10 @@ impl Machine {
         worker::run(py, move |_| {
             let machine = sinograph::Machine::open(&recipe)?;
             let (gpu, total_bytes) = (machine.device().gpu(), machine.device().memory()?.1);
+            let reason = machine.device().fallback_reason();
+            let reason = reason.filter(|_| Device::cuda_count().is_ok_and(|count| count > 0));
             Ok(Self {
+                unused_gpu: reason.map(ToString::to_string),
                 gpu,
                 total_bytes,
                 is_cuda: machine.device().kind() == DeviceKind::Cuda,
@@ -159,7 +165,10 @@ impl Loaded {
     /// Waits for its work, and frees its memory.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
         let loaded = self.replace(None);
-        worker::run(py, move |_| Ok(drop(loaded)))
+        worker::run(py, move |_| {
+            drop(loaded);
+            Ok(())
+        })
     }
 }
 

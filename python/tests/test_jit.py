@@ -123,6 +123,61 @@ def test_leading_axes_are_a_batch_and_broadcast(put):
     assert error(product, x * y) < 1e-6 and error(total, (x * y).sum((2, 3, 4))) < 1e-5
 
 
+def cgls(A, b, weights):
+    def body(state):
+        x, r, p, size = state
+        q = weights * A(p)
+        step = size / sg.vdot(q, q)
+        s = A.T(weights * (r - step * q))
+        return x + step * p, r - step * q, s + sg.vdot(s, s) / size * p, sg.vdot(s, s)
+
+    s = A.T(weights**2 * b)
+    x, r, *_ = sg.repeat(3, (sg.zeros(A.domain), weights * b, s, sg.vdot(s, s)), body)
+    return x, r, sg.norm(r), A.column_sums()
+
+
+def smoothed_sart(A, b, weights):
+    def step(s, x):
+        return (
+            x + s.back(s.select(weights * b - b.mean(0)) - s(x)) / s.column_sums().sum() / A.row_sums().max()
+        )
+
+    def body(x):
+        return A.subsets_of(7).fold(x + 0.1 * (sg.roll(x, 1, 1) + sg.median_filter(x, 3, 2)), step)
+
+    return [sg.repeat(2, A.fbp(sg.convolve_rows(b, TAPS)), body)]
+
+
+def stopped(A, b, weights):
+    def body(iteration, x):
+        iteration.stop_if(x.sum() > 50 * b.mean())
+        return x + abs(A.fbp(b))
+
+    return [sg.iterate(30, sg.zeros(A.domain), body)]
+
+
+@pytest.mark.parametrize(
+    ("function", "is_stacked"),
+    [
+        (cgls, True),
+        (smoothed_sart, True),
+        (stopped, False),
+        (lambda A, b, _: [A.fbp(b) / b.max()], False),
+        (lambda A, b, _: [sg.shift(A.fbp(b), 1, 0) + sg.pad(A.T(b), ((1, 0), (0, 0), (0, 0)))], False),
+        (lambda A, b, _: [b[:22, :, :26].sum(0) + A.fbp(b)], False),
+    ],
+)
+def test_2d_problems_share_their_launches_unless_that_would_mix_them(fan, put, function, is_stacked):
+    compiled, weights = sg.jit(function), 1 + abs(noise(fan.range, 1))
+    batch = noise((5, *fan.range)) + np.arange(5, dtype=np.float32).reshape(5, 1, 1, 1)
+    alone = [compiled(fan, one, weights) for one in batch]
+    for found, truth in zip(compiled(fan, put(batch), weights), zip(*alone), strict=True):
+        assert error(found, np.array(truth)) < 1e-4
+    assert (
+        "constexpr int NZ = 5;" in "".join(compiled.plan(fan, batch, weights).cuda_sources())
+    ) == is_stacked
+
+
 def test_iterate_reports_stops_and_fails_on_nan(put):
     @sg.jit
     def root(square):

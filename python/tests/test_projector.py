@@ -60,9 +60,8 @@ def test_leading_axes_are_a_batch(cone, fan, put):
 
 
 def test_a_batch_of_fans_is_one_launch(fan):
-    stack = fan.stacked(32)
-    assert (stack.domain, stack.range) == ((32, 22, 26), (45, 32, 40))
-    assert str(sg.jit(stack).plan(noise(stack.domain))).count("forward(") == 1
+    plan = sg.jit(fan).plan(noise((32, *fan.domain)))
+    assert str(plan).count("forward(") == 1 and "constexpr int NZ = 32;" in "".join(plan.cuda_sources())
 
 
 def test_one_image_may_have_two_axes(fan):
@@ -91,7 +90,7 @@ def test_a_wrong_shape_is_named(cone, fan):
             lambda: sg.Scan.cone(detector=(4, 8), angles_deg=[0], **CONE | {"source_to_axis_mm": 300}),
             "nearer",
         ),
-        (lambda: sg.Scan.from_vectors("cone", (4, 8), np.ones((3, 6))), "12 numbers"),
+        (lambda: sg.Scan.cone(detector=(4, 8), vectors=np.ones((3, 6))), "12 numbers"),
         (lambda: sg.Grid((4, 8)), "three numbers"),
         (lambda: sg.Grid((4, 8, 8), -1), "voxel's size"),
         (
@@ -118,10 +117,10 @@ def test_doubts_are_warnings_at_the_users_line():
 
 
 def test_projectors_pickle(cone, fan):
-    helix = sg.Scan.from_vectors(
-        "cone", (30, 36), cone.scan.vectors + np.arange(60)[:, None] * np.eye(12)[2] / 9
+    helix = sg.Scan.cone(
+        detector=(30, 36), vectors=cone.scan.vectors + np.outer(range(60), np.eye(12)[2]) / 9
     )
-    for A in (cone, sg.Projector(helix, cone.grid, device="cpu"), fan.stacked(3)):
+    for A in (cone, sg.Projector(helix, cone.grid, device="cpu"), fan):
         copy, x = pickle.loads(pickle.dumps(A)), noise(A.domain)
         assert copy == A and hash(copy) == hash(A) and error(copy(x), A(x)) == 0
     assert pickle.loads(pickle.dumps(cone.T)) == cone.T

@@ -51,6 +51,13 @@ def test_arrays_give_what_their_files_give(folder, put):
     assert len(list(folder.glob("slices/*.tif"))) == 2
 
 
+def test_flats_before_and_after_are_blended(folder):
+    drift = np.linspace(1, 1.3, 90, dtype=np.float32)[:, None, None]
+    counts, flat = np.load(folder / "counts.npy") - 100.0, np.full((4, 64), 30000.0)
+    found = sg.reconstruct(counts * drift, SCAN, flats=flat, flats_after=1.3 * flat)
+    assert error(found, sg.reconstruct(counts, SCAN, flats=flat)) < 0.002
+
+
 def test_options_take_arrays_and_leading_axes_are_a_batch(cone, put):
     b, start = chords(cone.scan, (0, 0, 0), 8), abs(noise(cone.domain))
     found = sg.reconstruct(put(np.stack([b, 2 * b])), cone, algorithm="sirt", iterations=3, start=put(start))

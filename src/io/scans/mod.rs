@@ -100,6 +100,18 @@ impl ScanFile {
         Self { flats: Some(Ok(flats)), flat_times: None, white_level: None, ..self }.checked()
     }
 
+    /// Takes the flats so far as those before the scan, and these as the ones after it. Each view is
+    /// then divided by a blend of the two.
+    pub fn with_flats_after(self, after: Images) -> Result<Self> {
+        let Some(before) = self.flats else {
+            let message =
+                "`flats_after` is a second set of flats; add `flats`, or give the only set as that";
+            return Err(Error::Invalid(message.into()));
+        };
+        let (flats, times) = flats_around(before?, after, self.scan.shape()[0])?;
+        Self { flats: Some(Ok(flats)), flat_times: Some(times), ..self }.checked()
+    }
+
     /// Subtracts these images without a beam from the counts and from the open beam.
     pub fn with_darks(self, darks: Images) -> Result<Self> {
         Self { darks: Some(Ok(darks)), ..self }.checked()
@@ -345,6 +357,13 @@ impl ScanFile {
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
+}
+
+/// One stack of the flats before and after so many views, and how many views came before each.
+fn flats_around(before: Images, after: Images, views: usize) -> Result<(Images, Vec<usize>)> {
+    before.check_apart_from(&after, "in `flats` and in `flats_after`")?;
+    let times = [vec![0; before.shape()[0]], vec![views; after.shape()[0]]].concat();
+    Ok((after.preceded_by(Some(before))?, times))
 }
 
 /// Opens one such as `scan.h5:/exchange/theta`.

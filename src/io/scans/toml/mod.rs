@@ -9,9 +9,9 @@ use serde::Serialize;
 
 use super::ScanFile;
 use super::frames::Frames;
+use crate::Scan;
 use crate::error::{Error, Result, require};
 use crate::io::{Images, hdf5};
-use crate::{Scan, Source};
 use syntax::{Angles, Document, Stated, exactly};
 
 impl Scan {
@@ -91,10 +91,9 @@ pub(super) fn open(path: &Path) -> Result<ScanFile> {
             flats.expect("`check_values` has seen them").and_then(|before| Ok((before, after?)));
         flats = Some(match both {
             Ok((before, after)) => {
-                before.check_apart_from(&after, "in `flats` and in `flats_after`")?;
-                let [early, late] = [&before, &after].map(|flats| flats.shape()[0]);
-                flat_times = Some([vec![0; early], vec![scan.shape()[0]; late]].concat());
-                Ok(after.preceded_by(Some(before))?)
+                let (all, times) = super::flats_around(before, after, scan.shape()[0])?;
+                flat_times = Some(times);
+                Ok(all)
             }
             Err(absent) => Err(absent),
         });
