@@ -111,9 +111,7 @@ pub fn keys(scan: &sinograph::Scan) -> String {
 pub fn astra_scan(geometry: &Bound<'_, PyAny>) -> PyResult<String> {
     let number = |key| geometry.get_item(key)?.extract::<f64>();
     let count = |key| geometry.get_item(key)?.extract::<usize>();
-    let vectors = || {
-        geometry.get_item("Vectors")?.extract::<PyReadonlyArray2<'_, f64>>().map_err(PyErr::from)
-    };
+    let vectors = || geometry.get_item("Vectors")?.extract::<PyReadonlyArray2<'_, f64>>();
     let angles = || {
         let radians: Vec<f64> = geometry.get_item("ProjectionAngles")?.extract()?;
         PyResult::Ok(radians.into_iter().map(Angle::radians))
