@@ -118,8 +118,8 @@ class Scan:
     @classmethod
     def _described(cls, beam: str, keywords: dict[str, Any]) -> "Scan":
         keys = {name: value for name, value in keywords.items() if name != "cls" and value is not None}
-        if np.shape(keys["detector"]) != (2,):
-            raise ValueError(f"`detector` needs 2 numbers, (rows, columns), not {keys['detector']!r}")
+        if np.shape(keywords["detector"]) != (2,):
+            raise ValueError(f"`detector` needs 2 numbers, (rows, columns), not {keywords['detector']!r}")
         keys["detector"] = [count("a detector's side", side) for side in keys["detector"]]
         if "vectors" in keys:
             table = np.array(keys["vectors"], np.float64)
