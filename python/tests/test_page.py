@@ -378,8 +378,7 @@ def test_details_say_why_each_result_is_stored_and_name_the_nan_check(show, sirt
     go_to(page, number)
     step, facts = plan["steps"][number], page.locator("#facts")
     for result in step["results"]:
-        label = plan["buffers"][result["buffer"]]["label"]
-        expect(facts).to_contain_text(f"{label} is stored because {result['stored_because']}")
+        expect(facts).to_contain_text(f"{result['label']} is stored because {result['stored_because']}")
     expect(facts).to_contain_text("NaN check")
     expect(facts).to_contain_text(step["lines"][0])
 

@@ -15,7 +15,6 @@ const ROUTES = {
 };
 
 const phrase = (...parts) => parts.filter(Boolean).join(", ");
-const bufferName = (id) => make("code", { title: plan.buffers[id].layout }, plan.buffers[id].label);
 const entry = (...children) => make("div", {}, ...children);
 
 function timeOf(step) {
@@ -38,13 +37,15 @@ function routesOf({ traffic, peers }) {
     );
 }
 
-function resultOf({ buffer, stored_because, checked }) {
+function resultOf({ label, stored_because, checked }) {
   const check = checked ? ". This kernel also does its NaN check." : "";
-  return entry(bufferName(buffer), ` is stored because ${stored_because}${check}`);
+  return entry(make("code", {}, label), ` is stored because ${stored_because}${check}`);
 }
 
-const bufferEntry = (id) =>
-  entry(bufferName(id), ` ${asBytes(plan.buffers[id].bytes)}, ${plan.buffers[id].layout}`);
+function bufferEntry(id) {
+  const { label, bytes, layout } = plan.buffers[id];
+  return entry(make("code", {}, label), ` ${asBytes(bytes)}, ${layout}`);
+}
 
 /** Each heading with its entries. */
 function factsOf(step) {
