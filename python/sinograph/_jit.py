@@ -63,8 +63,9 @@ class Compiled:
         if CURRENT.get() is not None:
             return self._function(*arguments, **keywords)
         call, listener = Call(self._function, (arguments, keywords)), Listener(callback, progress)
-        key = (self._identity, call.key(), self._captures.key(self._function))
-        results, structure = _run.call(key, call.traced, self._options, call.home, call.inputs, listener)
+        results, structure = _run.call(
+            self._key(call), call.traced, self._options, call.home, call.inputs, listener
+        )
         return _trees.unflatten(structure, [_frameworks.without_gradient(own, call.given) for own in results])
 
     def plan(self, *arguments: Array, **keywords: Array) -> _native.Plan:
@@ -74,6 +75,21 @@ class Compiled:
         forms = [form for _, form in call.inputs]
         traced = _run.Traced(call.traced, forms, _frameworks.batch_shape(form.leading for form in forms))
         return machine.compile(traced.trace.graph, available)
+
+    def profile(self, *arguments: Array, **keywords: Array) -> _native.Plan:
+        """Runs it and times every step. Returns the schedule, with those times beside the estimates.
+
+        For a batch that runs problem by problem, they are the last problem's.
+        """
+        call = Call(self._function, (arguments, keywords))
+        plans: list[_native.Plan] = []
+        _run.call(self._key(call), call.traced, self._options, call.home, call.inputs, profiles=plans)
+        if not plans:
+            raise ValueError("an empty batch has nothing to time")
+        return plans[-1]
+
+    def _key(self, call: Call) -> Hashable:
+        return self._identity, call.key(), self._captures.key(self._function)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)

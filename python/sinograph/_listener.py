@@ -5,7 +5,11 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from types import FrameType
 from typing import NamedTuple, Self, TypeVar
+
+from . import _native
 
 BAR_WIDTH = 30
 QUIET_SECONDS = 0.5
@@ -28,12 +32,17 @@ Callback = Callable[[Report], object]
 Problem = TypeVar("Problem")
 
 
-def warn(text: str, category: type[Warning] = ScanWarning) -> None:
-    """Warns at the user's line."""
-    frame, level, inner = sys._getframe(), 1, ("sinograph", "torch")
+def users_frame() -> tuple[FrameType, int]:
+    """The nearest caller outside the libraries, and its level for `warnings.warn` in this one's caller."""
+    frame, level, inner = sys._getframe(1), 1, ("sinograph", "torch", "numpy")
     while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in inner:
         frame, level = frame.f_back, level + 1
-    warnings.warn(text, category, stacklevel=level)
+    return frame, level
+
+
+def warn(text: str, category: type[Warning] = ScanWarning) -> None:
+    """Warns at the user's line."""
+    warnings.warn(text, category, stacklevel=users_frame()[1])
 
 
 class Listener:
@@ -44,7 +53,7 @@ class Listener:
             raise TypeError(f"the callback must be a function of one Report, not {callback!r}")
         self.callback = callback
         self.wants_bar = progress
-        self.start = time.monotonic()
+        self.start, self.countdown = time.monotonic(), _native.Countdown()
         self.problem, self.problems = 0, 1
         self.drawn = 0
 
@@ -77,9 +86,11 @@ class Listener:
         gone, done = time.monotonic() - self.start, (self.problem + done) / self.problems
         if self.wants_bar is None and gone > QUIET_SECONDS:
             self.wants_bar = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        left = self.countdown.left(timedelta(seconds=gone), done)
         if self.wants_bar and done > 0:
             bar = ("#" * int(done * BAR_WIDTH)).ljust(BAR_WIDTH, "-")
-            self.draw(f"{bar} {done:4.0%}  {gone:.0f} s gone, {gone * (1 - done) / done:.0f} s left")
+            rest = "" if left is None else f", {left.total_seconds():.0f} s left"
+            self.draw(f"{bar} {done:4.0%}  {gone:.0f} s gone{rest}")
 
     def draw(self, line: str) -> None:
         """Terminals and notebooks both go back to a line's start on a carriage return."""

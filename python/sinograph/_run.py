@@ -106,10 +106,12 @@ def call(
     inputs: Sequence[tuple[Array, Form]],
     listener: Listener | None = None,
     result_shape: Shape | None = None,
+    profiles: list[_native.Plan] | None = None,
 ) -> tuple[list[Array], _trees.Structure]:
     """Runs a function's plan, from the cache and back to it. `key` must tell functions apart.
 
-    Returns the results in a row, and their structure.
+    Returns the results in a row, and their structure. If `profiles` is given, each run is timed, and
+    adds its plan there.
     """
     forms = [form for _, form in inputs]
     leading = _frameworks.batch_shape(form.leading for form in forms)
@@ -128,12 +130,14 @@ def call(
             batch = [] if 0 in leading else list(zip(*(each(home, *own, leading) for own in arrays)))
         workspace = home.export(home.empty((1, 1, program.workspace))) if program.workspace else None
         runs = [(views[: len(inputs)], views[len(inputs) :], workspace) for views in batch]
-        if program.is_brief and len(runs) == 1:
+        if program.is_brief and len(runs) == 1 and profiles is None:
             program.loaded.enqueue(runs[0])
         else:
             with listener or Listener() as hearing:
                 for run in hearing.each(runs):
-                    program.loaded.run(run, hearing)
+                    measured = program.loaded.run(run, hearing, profiles is not None)
+                    if measured and profiles is not None:
+                        profiles.append(measured)
         return [home.result(own) for own in results], program.outputs
     finally:
         home.release()

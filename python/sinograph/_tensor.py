@@ -12,6 +12,7 @@ import numpy as np
 
 from . import _frameworks, _native
 from ._frameworks import Shape
+from ._listener import users_frame
 
 Handle = tuple[int, list[int]]
 
@@ -72,6 +73,8 @@ class Trace:
         return value._number
 
     def record(self, operation: str, *arguments: Any) -> list[Handle]:
+        frame, _ = users_frame()
+        self.graph.set_line(frame.f_code.co_filename.encode(errors="replace").decode(), frame.f_lineno)
         return self.graph.record(
             operation, *(self.number(own) if isinstance(own, Value) else own for own in arguments)
         )
@@ -158,6 +161,11 @@ class Tensor(Value):
 
     def __repr__(self) -> str:
         return f"Tensor{self.shape}"
+
+    def named(self, name: str) -> Tensor:
+        """Names it in plans. A part of a loop's state keeps its name through the loop."""
+        Trace.record(self._trace, "named", self, name)
+        return self
 
     __add__, __radd__ = binary("add"), binary("add", swapped=True)
     __sub__, __rsub__ = binary("sub"), binary("sub", swapped=True)

@@ -28,6 +28,7 @@ mod _native {
         dlpack::{OnGpu, Stream},
         geometry::{Scan, astra_grid, astra_scan, check_grid, from_tigre},
         jobs::{Job, Recipe, options, read},
+        listener::Countdown,
         plans::{Loaded, Machine, Plan},
         trace::Graph,
         worker::{forget_threads, stop_all},

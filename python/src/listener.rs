@@ -64,3 +64,19 @@ impl Listener {
         is_due
     }
 }
+
+/// The time that a run has left.
+#[pyclass]
+pub struct Countdown(sinograph::Countdown);
+
+#[pymethods]
+impl Countdown {
+    #[new]
+    fn new() -> Self {
+        Self(sinograph::Countdown::default())
+    }
+
+    fn left(&mut self, gone: Duration, done: f64) -> Option<Duration> {
+        self.0.left(gone, done)
+    }
+}

@@ -63,6 +63,7 @@ pub fn record<'g>(
             return Ok(Vec::new());
         }
 
+        "named" => t(0)?.named(&text(1)?),
         "neg" => -t(0)?,
         "abs" => t(0)?.abs(),
         "sqrt" => t(0)?.sqrt(),

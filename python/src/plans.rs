@@ -139,17 +139,23 @@ impl Loaded {
         outcome.raise()
     }
 
+    /// A run that is `profiled` returns its plan with the measured times.
     fn run(
         &self,
         arrays: (Objects<'_>, Objects<'_>, Option<Bound<'_, PyAny>>),
         listener: &Bound<'_, PyAny>,
-    ) -> PyResult<()> {
+        profiled: bool,
+    ) -> PyResult<Option<Plan>> {
         let (py, listener) = (listener.py(), Listener::new(listener)?);
         let (mut arrays, mut loaded) = (Arrays::new(arrays)?, self.take()?);
         let (loaded, outcome) = worker::run(py, move |caller| {
             let progress = |done| listener.hear(caller, Event::Progress(done));
             let reports = |report: &Report| listener.hear(caller, Event::Iteration(report));
-            let outcome = loaded.enqueue(arrays.bindings().progress(&progress).reports(&reports));
+            let bindings = arrays.bindings().progress(&progress).reports(&reports);
+            let outcome = match profiled {
+                true => loaded.profile(bindings).map(|own| Some(Plan(own.plan().clone()))),
+                false => loaded.enqueue(bindings).map(|()| None),
+            };
             // Dropping it waits for the work that it has queued, which the caller must not.
             Ok((Some(loaded).filter(|_| !caller.is_cancelled()), outcome))
         })?;

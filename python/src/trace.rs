@@ -156,6 +156,10 @@ impl Graph {
         }))
     }
 
+    fn set_line(&self, file: &str, line: u32) -> PyResult<()> {
+        self.trace().map(|trace| trace.graph.set_line(file, line))
+    }
+
     /// Records an operation, and raises its mistake at once.
     #[pyo3(signature = (operation, *arguments))]
     fn record(&self, operation: &str, arguments: &Bound<'_, PyTuple>) -> PyResult<Vec<Handle>> {

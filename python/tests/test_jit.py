@@ -1,3 +1,4 @@
+import json
 import traceback
 
 import numpy as np
@@ -248,3 +249,17 @@ def test_the_cache_has_a_bound():
         sg.set_cache_limit(64)
     sg.clear_cache()
     assert sg.cache_info()[:2] == (0, 0)
+
+
+def test_plans_have_the_users_names_and_lines_and_a_profile_its_times(fan):
+    @sg.jit
+    def descend(y):
+        return sg.repeat(3, fan.T(y), lambda x: (x - 1e-3 * fan.T((fan(x) - y).named("misfit"))).named("x"))
+
+    line = descend.__wrapped__.__code__.co_firstlineno + 2
+    for y in [noise(fan.range), noise((4, *fan.range))]:
+        planned, profiled = (json.loads(plan.to_json()) for plan in (descend.plan(y), descend.profile(y)))
+        assert {"misfit", "x"} <= {buffer["name"] for buffer in planned["buffers"]}
+        in_loop = [step for step in profiled["steps"] if step["loops"]]
+        assert in_loop and all(step["lines"] == [f"{__file__}:{line}"] for step in in_loop)
+        assert all(step["measured_seconds"] > 0 for step in in_loop) and planned["measured_seconds"] is None

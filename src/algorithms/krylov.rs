@@ -126,7 +126,7 @@ fn squared(u: Stacked<'_>) -> Tensor<'_> {
 impl<'g> System<'_, 'g> {
     fn forward(&self, x: Tensor<'g>) -> Stacked<'g> {
         let damped = self.damping.map_or(x.graph().scalar(0.0), |damping| damping * x);
-        [self.scales * self.a.forward(x), damped]
+        [(self.scales * self.a.forward(x)).named("projected"), damped]
     }
 
     fn adjoint(&self, [rays, voxels]: Stacked<'g>) -> Tensor<'g> {
@@ -141,10 +141,10 @@ impl<'g> System<'_, 'g> {
         u: Stacked<'g>,
         v: Tensor<'g>,
     ) -> (Stacked<'g>, Tensor<'g>, Tensor<'g>, Tensor<'g>) {
-        let beta = squared(u).sqrt();
-        let u = u.map(|part| part.div_or_zero(beta));
-        let v = self.adjoint(u) - beta * v;
-        (u, v.div_or_zero(v.norm()), v.norm(), beta)
+        let beta = squared(u).sqrt().named("beta");
+        let u = u.map(|part| part.div_or_zero(beta).named("u"));
+        let v = (self.adjoint(u) - beta * v).named("unscaled_v");
+        (u, v.div_or_zero(v.norm()).named("v"), v.norm().named("alpha"), beta)
     }
 
     fn bidiagonalize(
@@ -177,19 +177,22 @@ impl<'g> Run<'_, 'g> {
     }
 
     fn cgls(&self, x: Tensor<'g>, r: Stacked<'g>) -> Result<Tensor<'g>> {
-        let s = self.system.adjoint(r);
+        let s = self.system.adjoint(r).named("gradient");
         self.problem.iterate(
             &self.name("cgls"),
             self.solver.iterations,
             (x, (r, s, s.norm())),
             |x, (r, p, size)| {
                 // A unit direction keeps the squares within f32 at any length scale.
-                let p = p.div_or_zero(size);
+                let p = p
+                    .named("direction")
+                    .div_or_zero(size.named("gradient_norm"))
+                    .named("direction");
                 let q = self.system.forward(p);
                 // The exact line search, which unlike the usual ratio cannot raise the residual.
-                let step = (r[0].dot(q[0]) + r[1].dot(q[1])).div_or_zero(squared(q));
-                let r = [0, 1].map(|part| r[part] - step * q[part]);
-                let s = self.system.adjoint(r);
+                let step = (r[0].dot(q[0]) + r[1].dot(q[1])).div_or_zero(squared(q)).named("step");
+                let r = [0, 1].map(|part| (r[part] - step * q[part]).named("residual"));
+                let s = self.system.adjoint(r).named("gradient");
                 (x + step * p, (r, s + s.norm().div_or_zero(size) * s.norm() * p, s.norm()))
             },
         )
@@ -205,7 +208,7 @@ impl<'g> Run<'_, 'g> {
             |x, (u, v, w, [alpha, rho_bar, phi_bar])| {
                 let (u, v, alpha, beta) = self.system.bidiagonalize(u, v, alpha);
                 let [c, s, rho] = rotation(rho_bar, beta);
-                let x = x + (c * phi_bar).div_or_zero(rho) * w;
+                let x = x + (c * phi_bar).div_or_zero(rho) * w.named("direction");
                 (x, (u, v, v - (s * alpha).div_or_zero(rho) * w, [alpha, -c * alpha, s * phi_bar]))
             },
         )
@@ -227,7 +230,8 @@ impl<'g> Run<'_, 'g> {
                 let [c, s, rho] = rotation(alpha_bar, beta);
                 let (theta, theta_bar) = (s * alpha, s_bar * rho);
                 let [c_bar, s_bar, rho_bar] = rotation(c_bar * rho, theta);
-                let h_bar = h - (theta_bar * rho).div_or_zero(last_rhos) * h_bar;
+                let h_bar =
+                    h.named("h") - (theta_bar * rho).div_or_zero(last_rhos) * h_bar.named("h_bar");
                 let x = x + (c_bar * zeta_bar).div_or_zero(rho * rho_bar) * h_bar;
                 let scalars = [alpha, c * alpha, -s_bar * zeta_bar, rho * rho_bar, c_bar, s_bar];
                 (x, (u, [v, v - theta.div_or_zero(rho) * h, h_bar], scalars))

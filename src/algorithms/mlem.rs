@@ -42,7 +42,8 @@ impl Mlem {
             "MLEM and OSEM cannot give negative values; raise the lower bound to 0"
         );
         let (a, b) = (problem.projector(), problem.line_integrals().max(0.0));
-        let sensitivity = a.adjoint(problem.weights_of(a).broadcast(a.range()));
+        let sensitivity =
+            a.adjoint(problem.weights_of(a).broadcast(a.range())).named("sensitivity");
         let uniform = sensitivity.greater(0.0)
             * (problem.weights_of(a) * b).sum().div_or_zero(sensitivity.sum());
         let start = problem.clamp(problem.start.map_or(uniform, |start| start.max(1e-3 * uniform)));
@@ -51,9 +52,10 @@ impl Mlem {
         problem.iterate(&name, self.iterations, (start, ()), |x, ()| {
             let x = a.subsets_of(self.subset_size).ordered(self.order).fold(x, |s, x| {
                 let weights = problem.weights_of(s);
-                let sensitivity = s.adjoint(weights.broadcast(s.range()));
-                let gain = s.adjoint(weights * s.select(b).div_or_zero(s.forward(x)));
-                problem.clamp(sensitivity.choose(x * gain / sensitivity, x))
+                let sensitivity = s.adjoint(weights.broadcast(s.range())).named("sensitivity");
+                let ratio = weights * s.select(b).div_or_zero(s.forward(x));
+                let gain = s.adjoint(ratio.named("ratio")).named("gain");
+                problem.clamp(sensitivity.choose(x * gain / sensitivity, x)).named("volume")
             });
             (x, ())
         })

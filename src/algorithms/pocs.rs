@@ -118,15 +118,18 @@ impl<'g> AsdPocs<'g> {
         let start = (problem.bounded_start(), (g.scalar(self.sweeps.relaxation), g.scalar(0.0)));
         problem.iterate(&name, self.sweeps.iterations, start, |old, (relaxation, length)| {
             let (swept, relaxation) = self.sweeps.sweep(problem, old, relaxation);
-            let (change, typical) = ((swept - old).norm(), typical_value(swept));
-            let length = length.choose(length, self.alpha * change);
+            let (change, typical) =
+                ((swept - old).norm().named("change"), typical_value(swept).named("typical"));
+            let length = length
+                .choose(length.named("step_length"), self.alpha * change)
+                .named("step_length");
             let x = problem.clamp(g.repeat(self.tv_steps, swept, |x| {
                 let descent = |x| self.descent(differences, x, typical);
                 let down = self.prior.map_or_else(
                     || descent(x),
                     |(prior, weight)| weight * descent(x - prior) + (1.0 - weight) * descent(x),
                 );
-                x + length.div_or_zero(down.norm()) * down
+                x + length.div_or_zero(down.norm()) * down.named("descent")
             }));
             let mut decays = (x - swept).norm().greater(self.ratio * change);
             if self.max_residual > 0.0 {

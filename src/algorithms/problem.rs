@@ -143,7 +143,7 @@ impl<'g> Problem<'g> {
 
     /// The line integrals, with zeros for whatever a masked ray holds.
     pub fn line_integrals(&self) -> Tensor<'g> {
-        self.masked(self.line_integrals)
+        self.masked(self.line_integrals).named("line_integrals")
     }
 
     /// The weights of the rays of the projector or of one of its subsets, with zeros for the masked
@@ -155,6 +155,7 @@ impl<'g> Problem<'g> {
 
     /// `b - Ax` for the projector or one of its subsets, times the rays'
     /// [weights](Self::weights_of).
+    #[track_caller]
     pub fn misfit(&self, s: &Projector<'g>, x: Tensor<'g>) -> Tensor<'g> {
         self.weights_of(s) * (s.select(self.line_integrals()) - s.forward(x))
     }
@@ -173,6 +174,7 @@ impl<'g> Problem<'g> {
     }
 
     /// A volume with every voxel brought within the bounds.
+    #[track_caller]
     pub fn clamp(&self, x: Tensor<'g>) -> Tensor<'g> {
         let [lower, upper] = self.limits();
         let x = if lower.is_finite() { x.max(lower) } else { x };
@@ -215,13 +217,19 @@ impl<'g> Problem<'g> {
         let name = format!("{solver}{bounds}{weighted}");
         let (volume, _) =
             self.graph().iterate(&name, iterations, initial, |iteration, (old, rest)| {
-                let (new, rest) = step(old, rest);
+                let (new, rest) = step(old.named("volume"), rest);
+                let new = new.named("volume");
                 for metric in Metric::ALL.iter().filter(|metric| self.metrics.contains(metric)) {
                     let compared = metric.compare(new, self.reference.unwrap_or(old));
-                    iteration.report(metric.name(), compared.unwrap_or_else(|| self.residual(new)));
+                    iteration.report(
+                        metric.name(),
+                        compared.unwrap_or_else(|| self.residual(new)).named(metric.name()),
+                    );
                 }
                 if let Some(tolerance) = self.tolerance {
-                    iteration.stop_if((new - old).norm().less_or_equal(tolerance * new.norm()));
+                    let change = (new - old).norm().named("change");
+                    iteration
+                        .stop_if(change.less_or_equal(tolerance * new.norm()).named("converged"));
                 }
                 (new, rest)
             });

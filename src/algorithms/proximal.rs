@@ -45,7 +45,8 @@ impl FistaTv {
         let (differences, x) = (Differences::forward(a.grid()), problem.bounded_start());
         let start = (x, (x, g.scalar(1.0), [g.zeros(a.domain()); 3]));
         problem.iterate(&name, self.iterations, start, |old, (ahead, t, dual)| {
-            let moved = ahead - step * a.adjoint(problem.weights_of(a) * (a.forward(ahead) - b));
+            let misfit = problem.weights_of(a) * (a.forward(ahead.named("ahead")) - b);
+            let moved = (ahead - step * a.adjoint(misfit.named("misfit"))).named("noisy");
             let (x, dual) = differences.denoise(
                 moved,
                 step * regularization,
@@ -53,7 +54,7 @@ impl FistaTv {
                 self.tv_steps,
                 dual,
             );
-            let t = (ahead - x).dot(x - old).greater(0.0).choose(1.0, t);
+            let t = (ahead - x).dot(x - old).greater(0.0).choose(1.0, t.named("momentum"));
             let next_t = 0.5 + (0.25 + t * t).sqrt();
             (x, (x + (t - 1.0) / next_t * (x - old), next_t, dual))
         })
@@ -101,7 +102,7 @@ impl PdhgTv {
             let dual = differences.ascend(dual, sigma_tv, ahead, radius);
             let x = problem
                 .clamp(old - tau * (step * a.adjoint(misfit) - differences.divergence(dual)));
-            (x, (2.0 * x - old, misfit, dual))
+            (x, ((2.0 * x - old).named("ahead"), misfit.named("misfit"), dual))
         })
     }
 }
@@ -162,12 +163,16 @@ fn step_and_regularization<'g>(
     let (a, g) = (problem.projector(), problem.graph());
     let (_, bound) =
         g.repeat(POWER_ITERATIONS, (g.full(a.domain(), 1.0), g.scalar(0.0)), |(x, _)| {
-            let image = a.adjoint(problem.weights_of(a) * a.forward(x));
+            let image = a
+                .adjoint(
+                    problem.weights_of(a) * a.forward(x.named("eigenvector")).named("projected"),
+                )
+                .named("image");
             // The matrix has no negative entry, so the largest ratio is never under its norm.
-            let bound = image.div_or_zero(x).maximum();
+            let bound = image.div_or_zero(x).maximum().named("norm_bound");
             (image.div_or_zero(bound), bound)
         });
     let regularization =
         given.map_or_else(|| default_tv_regularization(problem), |given| g.parameter(given));
-    Ok((g.scalar(1.0).div_or_zero(bound), regularization))
+    Ok((g.scalar(1.0).div_or_zero(bound).named("step"), regularization.named("regularization")))
 }

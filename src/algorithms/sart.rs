@@ -83,14 +83,16 @@ impl Sart {
         let heaviest = problem.weights_of(a).maximum();
         let x = a.subsets_of(self.subset_size).ordered(self.order).fold(x, |s, x| {
             // One over the ray's length, but fading to zero for a ray that only grazes the volume.
-            let length = s.row_sums();
+            let length = s.row_sums().named("ray_lengths");
             let weight = length / length.max(voxel) / length.max(voxel)
                 * problem.weights_of(s).div_or_zero(heaviest);
-            let misfit = relaxation * weight * (s.select(b) - s.forward(x));
+            let misfit = relaxation * weight.named("ray_weights") * (s.select(b) - s.forward(x));
             // The floor fades the update of a voxel that lands beyond the detector's edge.
-            problem.clamp(x + s.back(misfit) / s.column_sums().max(0.5))
+            let update =
+                s.back(misfit.named("misfit")) / s.column_sums().max(0.5).named("coverage");
+            problem.clamp(x + update).named("volume")
         });
-        (x, relaxation * self.relaxation_decay)
+        (x, (relaxation * self.relaxation_decay).named("relaxation"))
     }
 
     /// Checks the parameters, and puts them into words.

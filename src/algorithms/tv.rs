@@ -54,8 +54,8 @@ impl Differences {
     ) -> Field<'g> {
         let gradient = self.gradient(x);
         let moved = [0, 1, 2].map(|axis| dual[axis] + step * gradient[axis]);
-        let share = radius.div_or_zero(dot(moved, moved).sqrt().max(radius));
-        moved.map(|part| share * part)
+        let share = radius.div_or_zero(dot(moved, moved).sqrt().max(radius)).named("shrinkage");
+        [0, 1, 2].map(|axis| (share * moved[axis]).named(["dual_z", "dual_y", "dual_x"][axis]))
     }
 
     /// Nears the `x` within `clamp` that minimises `|x - noisy|^2 + regularization * TV(x)`, by
@@ -68,7 +68,7 @@ impl Differences {
         steps: usize,
         dual: Field<'g>,
     ) -> (Tensor<'g>, Field<'g>) {
-        let primal = |dual| clamp(noisy + self.divergence(dual));
+        let primal = |dual| clamp(noisy + self.divergence(dual)).named("denoised");
         // The steps converge up to twice the inverse of the norm.
         let (step, radius) = (1.8 / self.norm_squared(), 0.5 * regularization);
         let dual =

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::{Mutex, Once, OnceLock};
 use std::time::{Duration, Instant};
 
-use crate::{Event, Job, Report};
+use crate::{Countdown, Event, Job, Report};
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::cli::console::{note, warn};
@@ -38,8 +38,8 @@ struct Meter {
 /// A progress bar, until it is dropped. A log file gets a line every ten seconds instead.
 struct Running {
     bar: ProgressBar,
-    /// When the last line was written, and the share that was done by then.
-    logged: Mutex<(Instant, f64)>,
+    /// The time left, and when the last line was written.
+    countdown: Mutex<(Countdown, Instant)>,
     saves: bool,
     noticed: Once,
 }
@@ -60,7 +60,7 @@ impl Meter {
                 if saves || plan.is_tiled() {
                     signals::cancel_first();
                 }
-                self.running.get_or_init(|| Running::new(saves));
+                self.running.get_or_init(|| Running::new(saves, plan.estimated_time()));
             }
             Event::Progress(done) => running.iter().for_each(|running| running.progress(done)),
             Event::Iteration(Report { iteration, scalars, .. }) if !scalars.is_empty() => {
@@ -83,26 +83,30 @@ impl Meter {
 }
 
 impl Running {
-    fn new(saves: bool) -> Self {
+    fn new(saves: bool, estimate: Duration) -> Self {
         let style =
-            ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed} gone, {eta} left")
+            ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed} gone, {msg} left")
                 .expect("a valid template");
         let bar = ProgressBar::new(TICKS).with_style(style).with_finish(ProgressFinish::AndClear);
+        bar.set_message(HumanDuration(estimate).to_string());
         bar.enable_steady_tick(Duration::from_millis(200));
-        Self { bar, logged: Mutex::new((Instant::now(), 0.0)), saves, noticed: Once::new() }
+        Self {
+            bar,
+            countdown: Mutex::new((Countdown::default(), Instant::now())),
+            saves,
+            noticed: Once::new(),
+        }
     }
 
     fn progress(&self, done: f64) {
         self.bar.set_position((done * TICKS as f64) as u64);
-        if let Ok(mut logged) = self.logged.lock()
-            && logged.0.elapsed().as_secs() >= 10
-            && !io::stderr().is_terminal()
-        {
-            // The bar's own estimate has not yet seen this step, which may have been a long one.
-            let seconds = logged.0.elapsed().as_secs_f64() * (1.0 - done) / (done - logged.1);
-            let left = Duration::try_from_secs_f64(seconds).unwrap_or(self.bar.eta());
-            note(format!("{:.0}%, {} left", 100.0 * done, HumanDuration(left)));
-            *logged = (Instant::now(), done);
+        let (countdown, logged) = &mut *self.countdown.lock().expect("nothing panics with it");
+        if let Some(left) = countdown.left(self.bar.elapsed(), done) {
+            self.bar.set_message(HumanDuration(left).to_string());
+        }
+        if logged.elapsed().as_secs() >= 10 && !io::stderr().is_terminal() {
+            note(format!("{:.0}%, {} left", 100.0 * done, self.bar.message()));
+            *logged = Instant::now();
         }
     }
 }

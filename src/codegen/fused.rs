@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use itertools::Itertools;
+
 use super::literal;
 use crate::data::Element;
 use crate::graph::{Arithmetic, Boundary, Shift, Value};
-use crate::plan::{Core, Expr, Kernel, Plan, Site, Subset};
+use crate::plan::{Check, Core, Expr, Kernel, Plan, Site, Subset};
 
 pub(super) struct Fused<'a> {
     plan: &'a Plan,
@@ -87,22 +89,29 @@ impl<'a> Fused<'a> {
         let parameter = |pointer: &Pointer| {
             format!(",\n    {} __restrict__ {}", self.kind(pointer), pointer.name)
         };
-        let moves: Vec<String> =
-            (0..self.kernel.moves.len()).map(|index| format!("move{index}")).collect();
-        let parameters: String = moves
-            .iter()
-            .map(|name| format!(", int {name}"))
+        let moves = (0..self.kernel.moves.len()).map(|index| format!("move{index}"));
+        let mut parameters: String = (moves.clone().map(|name| format!(", int {name}")))
             .chain(self.pointers.iter().map(parameter))
             .collect();
-        let names: Vec<&str> = moves
-            .iter()
-            .chain(self.pointers.iter().map(|pointer| &pointer.name))
-            .map(String::as_str)
-            .collect();
+        let names =
+            moves.chain(self.pointers.iter().map(|pointer| pointer.name.clone())).join(", ");
+        // A kernel is in one loop, so all its checks count on the same trips.
+        let body = match self.kernel.outputs.iter().find_map(|output| output.check) {
+            None => format!("{function}(Fused{{counters, trip, {names}}});"),
+            Some(Check { trip, .. }) => {
+                parameters += ",\n    float* alarm";
+                let is_due =
+                    trip.map(|[depth, trip]| format!(" && {} == {trip}", self.counter(depth)));
+                format!(
+                    "float nan_check = 0;\n    \
+                     {function}(Fused{{counters, trip, {names}, nan_check}});\n    \
+                     if (nan_check != nan_check{}) *alarm = nan_check;",
+                    is_due.unwrap_or_default()
+                )
+            }
+        };
         format!(
-            "(\n    const int* __restrict__ counters, int trip{parameters}) {{\n    \
-             {function}(Fused{{counters, trip, {}}});\n}}\n",
-            names.join(", ")
+            "(\n    const int* __restrict__ counters, int trip{parameters}) {{\n    {body}\n}}\n"
         )
     }
 
@@ -122,13 +131,16 @@ impl<'a> Fused<'a> {
 
     /// The view in a slot of the current subset, or -1.
     fn view(&self, subset: &Subset, slot: &str) -> String {
-        let ahead = if subset.depth + 1 == self.depth { " + trip" } else { "" };
         let (table, slots) = (self.pointer(subset.table), subset.subsets.slots());
         let slot = if slots == 1 { "0" } else { slot };
         if subset.subsets.count() == 1 {
             return format!("int({table}[{slot}])");
         }
-        format!("int({table}[(counters[{}]{ahead}) * {slots} + {slot}])", subset.depth)
+        format!("int({table}[({}) * {slots} + {slot}])", self.counter(subset.depth))
+    }
+
+    fn counter(&self, depth: usize) -> String {
+        format!("counters[{depth}]{}", if depth + 1 == self.depth { " + trip" } else { "" })
     }
 
     fn expression(&self, expr: &Expr) -> String {
@@ -153,6 +165,13 @@ impl<'a> Fused<'a> {
             }
         }
     }
+}
+
+/// The NaN check of one output. Zero times infinity or NaN is NaN, and unlike a test for each
+/// element, that costs a projector's epilogue next to nothing.
+fn check(output: usize, Check { skips, .. }: Check) -> String {
+    let own = (0..2).filter_map(|axis| Some(format!("if (i{axis} + move{} >= 0) ", skips[axis]?)));
+    format!("{}nan_check += 0.0f * outputs.at[{output}];", String::from_iter(own))
 }
 
 fn indices(site: &Site) -> [String; 3] {
@@ -203,6 +222,7 @@ impl fmt::Display for Fused<'_> {
         for pointer in &self.pointers {
             writeln!(f, "    {} {};", self.kind(pointer), pointer.name)?;
         }
+        kernel.checks().take(1).try_for_each(|_| writeln!(f, "    float& nan_check;"))?;
         match &self.kernel.core {
             Core::Reduce { partials: None, .. } => writeln!(f, "    float* partials = nullptr;")?,
             Core::Project(project) => {
@@ -237,6 +257,10 @@ impl fmt::Display for Fused<'_> {
                     "        {} = outputs.at[{index}];",
                     self.element(output.value, indices(&Site::new()))
                 )?;
+                output
+                    .check
+                    .iter()
+                    .try_for_each(|&own| writeln!(f, "        {}", check(index, own)))?;
             }
             writeln!(f, "    }}")?;
         }

@@ -41,6 +41,8 @@ pub(crate) struct Code {
 pub(crate) enum Argument {
     /// The address of the loops' counters.
     Counters,
+    /// That of the NaN check's alarm.
+    Alarm,
     /// An `int` to add to the innermost counter.
     Trip,
     Array(Value),
@@ -190,7 +192,8 @@ fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
     let arguments = [Argument::Counters, Argument::Trip]
         .into_iter()
         .chain((0..kernel.moves.len()).map(Argument::Move))
-        .chain(fused.arguments().map(Argument::Array));
+        .chain(fused.arguments().map(Argument::Array))
+        .chain(kernel.checks().take(1).map(|_| Argument::Alarm));
     Code { source, arguments: arguments.collect(), entries }
 }
 

@@ -201,12 +201,12 @@ impl Op {
                     Routine::Entries(Entries::Transpose) => ([all; 3], Cuts::Planes, 0.0),
                     Routine::Entries(Entries::AddScaled) => ([own, own, all], Cuts::Planes, 0.0),
                     Routine::Entries(_) => ([own, all, all], Cuts::Planes, 0.0),
-                    Routine::Normal(_) => ([all; 3], Cuts::Planes, 0.001),
+                    Routine::Normal(_) => ([all; 3], Cuts::Planes, 0.0014),
                     Routine::Product { .. } => ([all, own, all], Cuts::Planes, 0.04),
                     Routine::CholeskySolve | Routine::LuSolve { .. } => {
                         ([own, all, all], Cuts::Planes, 0.04)
                     }
-                    Routine::Factor(Factorization::Eigen { .. }) => ([all; 3], Cuts::Never, 0.7),
+                    Routine::Factor(Factorization::Eigen { .. }) => ([all; 3], Cuts::Never, 0.95),
                     Routine::Factor(_) => ([all; 3], Cuts::Never, 0.01),
                 };
                 Description {

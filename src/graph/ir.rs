@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use slotmap::{SlotMap, new_key_type};
 
-use super::{Block, Carry, Description, Loop, Op};
+use super::{Block, Carry, Description, Labels, Loop, Op, Origin};
 use crate::data::{Shape, Storage};
 
 new_key_type! {
@@ -17,6 +17,7 @@ pub(crate) struct Node {
     pub op: Op,
     pub operands: Vec<Value>,
     pub shape: Shape,
+    pub origin: Origin,
 }
 
 /// A node that `body` does not define is garbage.
@@ -30,6 +31,7 @@ pub(crate) struct Program {
     pub storage: HashMap<String, Storage>,
     pub outputs: Vec<(String, Value)>,
     pub warnings: Vec<String>,
+    pub labels: Labels,
 }
 
 impl Program {
@@ -66,7 +68,7 @@ impl Program {
 
 impl Node {
     pub fn leaf(op: Op, shape: Shape) -> Self {
-        Self { op, operands: Vec::new(), shape }
+        Self { op, operands: Vec::new(), shape, origin: Origin::default() }
     }
 
     pub fn describe(&self) -> Description {

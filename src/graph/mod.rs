@@ -10,6 +10,7 @@ mod fingerprint;
 mod ir;
 mod lines;
 mod op;
+mod origin;
 mod print;
 mod reference;
 mod shift;
@@ -29,6 +30,7 @@ pub use dsl::{
 pub(crate) use ir::{Node, Program, Value};
 pub(crate) use lines::{LineRoutine, Lines};
 pub(crate) use op::{Arithmetic, Bits, Direction, Op, Primitive, Projection, Reduction, Shared};
+pub(crate) use origin::{Labels, Origin};
 pub use shift::Boundary;
 pub(crate) use shift::Shift;
 pub(crate) use verify::{check_scopes, verify};

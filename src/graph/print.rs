@@ -42,7 +42,10 @@ impl Printer<'_> {
                     for &operand in &node.operands {
                         write!(f, " {}", self.name(operand))?;
                     }
-                    writeln!(f, " : {:?}", node.shape)?;
+                    write!(f, " : {:?}", node.shape)?;
+                    let name = self.program.labels.name(node.origin);
+                    name.iter().try_for_each(|name| write!(f, " as {name:?}"))?;
+                    writeln!(f)?;
                 }
                 Statement::Loop(inner) => {
                     write!(f, "{indent}for {} in 0..{}", self.name(inner.counter), inner.trips)?;

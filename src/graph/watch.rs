@@ -8,8 +8,7 @@ use std::collections::BTreeSet;
 use super::Shared;
 use crate::geometry::System;
 
-/// A watched loop's carries are its state and then scalars: one that is NaN if any of the state is
-/// not finite, the reports, and perhaps the condition.
+/// A watched loop's carries are its state and then scalars: the reports, and perhaps the condition.
 #[derive(Debug)]
 pub(crate) struct Watch {
     pub name: String,
@@ -28,11 +27,11 @@ pub(crate) struct Watch {
 impl Watch {
     /// How many carries follow the state.
     pub fn scalars(&self) -> usize {
-        1 + self.reports.len() + usize::from(self.has_condition)
+        self.reports.len() + usize::from(self.has_condition)
     }
 
     /// The place of the carry that ends the loop when it is not zero.
     pub fn stop(&self) -> Option<usize> {
-        self.has_condition.then_some(self.state + 1 + self.reports.len())
+        self.has_condition.then_some(self.state + self.reports.len())
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use petgraph::dot::Dot;
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
 
-use super::flatten;
+use super::{flatten, waits_for_previous_trip};
 use crate::plan::Plan;
 
 const LABEL_LENGTH: usize = 60;
@@ -16,7 +16,7 @@ impl Plan {
     pub fn to_dot(&self) -> String {
         let (steps, _) = flatten(self);
         let (mut graph, mut writers) = (DiGraph::<String, String>::new(), HashMap::new());
-        for (step, loops) in &steps {
+        for ((step, loops), figures) in steps.iter().zip(self.step_figures()) {
             let mut text = self.describe(&step.action);
             if let Some((end, _)) = text.char_indices().nth(LABEL_LENGTH) {
                 text.replace_range(end.., "...");
@@ -28,12 +28,16 @@ impl Plan {
                 String::new()
             };
             let node = graph.add_node(format!(
-                "step {}{device}, stream {}{trips}\n{text}\n",
-                step.id, step.stream
+                "step {}{device}, stream {}{trips}\n{text}\n{figures}\n{}\n",
+                step.id,
+                step.stream,
+                figures.lines.join("\n")
             ));
-            for buffer in step.action.reads().into_iter().map(|value| self.arrays[value].buffer) {
+            for value in step.action.reads() {
                 // No step writes a constant.
-                let (Some(&writer), name) = (writers.get(&buffer), format!("b{buffer}")) else {
+                let (Some(&writer), name) =
+                    (writers.get(&self.arrays[value].buffer), self.label(value))
+                else {
                     continue;
                 };
                 if graph.edges_connecting(writer, node).all(|edge| *edge.weight() != name) {
@@ -45,14 +49,15 @@ impl Plan {
                 step.action.results().into_iter().map(|value| (self.arrays[value].buffer, node)),
             );
         }
-        // A tile may wait for a later step, of the trip before.
         for (step, _) in &steps {
             for &wait in &step.waits {
-                graph.add_edge(NodeIndex::new(wait), NodeIndex::new(step.id), WAIT.into());
+                let label =
+                    if waits_for_previous_trip(step, wait) { "wait, trip before" } else { WAIT };
+                graph.add_edge(NodeIndex::new(wait), NodeIndex::new(step.id), label.into());
             }
         }
         let edge = |_, edge: EdgeReference<'_, String>| {
-            if edge.weight() == WAIT { "style=dashed color=red" } else { "" }.into()
+            if edge.weight().starts_with(WAIT) { "style=dashed color=red" } else { "" }.into()
         };
         let node = |_, (node, _): (NodeIndex, _)| {
             let colour = steps[node.index()].0.stream % 8 + 1;

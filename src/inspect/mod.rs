@@ -2,8 +2,10 @@
 //! Users' names are escaped in each.
 
 mod dot;
+mod figures;
 mod html;
 mod json;
+mod page;
 mod residency;
 mod text;
 
@@ -78,6 +80,8 @@ struct LoopSpan {
     trips: usize,
     depth: usize,
     heading: String,
+    over_tiles: bool,
+    watches: Option<String>,
 }
 
 fn heading(inner: &Loop<Step>, depth: usize) -> String {
@@ -91,9 +95,25 @@ fn heading(inner: &Loop<Step>, depth: usize) -> String {
     }
 }
 
+/// What the host looks at after each trip of a solver's loop.
+fn watches(plan: &Plan, inner: &Loop<Step>) -> Option<String> {
+    let (watch, label) =
+        (inner.watch.as_ref()?, |carry: usize| plan.label(inner.carries[carry].current));
+    let reports = watch.reports.iter().zip(watch.state..);
+    let reports = reports.map(|(name, carry)| format!(", report {} as {name:?}", label(carry)));
+    let until = watch.stop().map(|carry| format!(", until {}", label(carry)));
+    Some(["stop if a NaN check fails".into()].into_iter().chain(reports).chain(until).collect())
+}
+
+/// In a nest, a wait for a later step is for its run in the trip before.
+fn waits_for_previous_trip(step: &Step, wait: usize) -> bool {
+    wait > step.id
+}
+
 /// Each step with the trips of the loops around it, and the loops that have steps.
 fn flatten(plan: &Plan) -> (Vec<(&Step, Vec<usize>)>, Vec<LoopSpan>) {
     fn walk<'a>(
+        plan: &Plan,
         block: &'a Block<Step>,
         around: &[usize],
         steps: &mut Vec<(&'a Step, Vec<usize>)>,
@@ -104,13 +124,15 @@ fn flatten(plan: &Plan) -> (Vec<(&Step, Vec<usize>)>, Vec<LoopSpan>) {
                 Statement::Step(step) => steps.push((step, around.to_vec())),
                 Statement::Loop(inner) => {
                     let first = steps.len();
-                    walk(&inner.body, &[around, &[inner.trips]].concat(), steps, loops);
+                    walk(plan, &inner.body, &[around, &[inner.trips]].concat(), steps, loops);
                     if steps.len() > first {
                         loops.push(LoopSpan {
                             steps: [first, steps.len() - 1],
                             trips: inner.trips,
                             depth: around.len(),
                             heading: heading(inner, around.len()),
+                            over_tiles: inner.tiles.is_some(),
+                            watches: watches(plan, inner),
                         });
                     }
                 }
@@ -118,15 +140,13 @@ fn flatten(plan: &Plan) -> (Vec<(&Step, Vec<usize>)>, Vec<LoopSpan>) {
         }
     }
     let (mut steps, mut loops) = (Vec::new(), Vec::new());
-    walk(&plan.body, &[], &mut steps, &mut loops);
+    walk(plan, &plan.body, &[], &mut steps, &mut loops);
     (steps, loops)
 }
 
 /// What a step moves between two devices each time that its nest runs.
 fn exchanged_bytes(plan: &Plan, step: &Step) -> u64 {
-    step.action
-        .transfer()
-        .map_or(0, |_| plan.traffic(&[Statement::Step(step.clone())], |_| true).peer as u64)
+    step.action.transfer().map_or(0, |_| plan.step_traffic(step, 1.0).peer as u64)
 }
 
 /// A projector's family of kernels.

@@ -34,10 +34,7 @@ impl<'a> Residency<'a> {
     /// The most that a cache holds on a device at once, and its arrays' traffic.
     fn cache(&self, kind: Kind) -> (u64, Traffic) {
         let buffers = self.plan.buffers.iter().filter(|buffer| buffer.kind == Some(kind));
-        (
-            most_alive(&Vec::from_iter(buffers.cloned()), self.plan.arenas.len()),
-            self.plan.traffic_of(self.block, kind),
-        )
+        (most_alive(&Vec::from_iter(buffers.cloned())), self.plan.traffic_of(self.block, kind))
     }
 
     fn traffic(&self) -> Traffic {
@@ -85,10 +82,6 @@ impl<'a> Residency<'a> {
     }
 
     pub fn json(&self) -> Json {
-        let moved = |traffic: Traffic| {
-            json!({"within_devices": traffic.local as u64, "between_devices": traffic.peer as u64,
-                "host": traffic.host as u64, "scratch": traffic.scratch as u64, "in_place": traffic.viewed as u64})
-        };
         let mut figures = json!({"per": self.per, "moved_bytes": moved(self.traffic()), "slopes_measured": self.plan.target.slopes.is_some()});
         figures["slabs"] = json!(self.plan.slabs.map(
             |slabs| json!({"count": slabs.count, "slices": slabs.thickness, "passes": slabs.passes})
@@ -101,6 +94,11 @@ impl<'a> Residency<'a> {
         }
         figures
     }
+}
+
+pub(super) fn moved(traffic: Traffic) -> Json {
+    json!({"within_devices": traffic.local as u64, "between_devices": traffic.peer as u64,
+        "host": traffic.host as u64, "scratch": traffic.scratch as u64, "in_place": traffic.viewed as u64})
 }
 
 impl fmt::Display for Residency<'_> {
@@ -119,7 +117,7 @@ impl fmt::Display for Residency<'_> {
                 1e3 * slope * f64::from(1 << 30)
             )?;
         }
-        let Traffic { viewed, local, peer, host, scratch } = self.traffic();
+        let Traffic { viewed, local, peer, host, scratch, .. } = self.traffic();
         let [viewed, local, peer, host, scratch] =
             [viewed, local, peer, host, scratch].map(|bytes| Bytes(bytes as u64));
         writeln!(

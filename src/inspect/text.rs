@@ -5,12 +5,14 @@ use std::fmt;
 use std::time::Duration;
 
 use indicatif::HumanDuration;
+use itertools::Itertools;
 
+use super::figures::{Contents, Memory, Seconds, StepFigures};
 use super::residency::Residency;
-use super::{exchanged_bytes, family, heading};
+use super::{exchanged_bytes, family, heading, waits_for_previous_trip, watches};
 use crate::data::Bytes;
-use crate::graph::{Block, Loop, Statement};
-use crate::plan::{Buffer, Plan, Space, Step, total};
+use crate::graph::{Block, Statement, steps};
+use crate::plan::{Buffer, Cost, Plan, Space, Step, total};
 
 impl Plan {
     /// One line: the device, the kernels, the streams, the memory and the estimated time.
@@ -54,7 +56,8 @@ impl Plan {
                 Statement::Step(step) => self.write_step(f, step, &indent)?,
                 Statement::Loop(inner) => {
                     write!(f, "{:10}{indent}{}", "", heading(inner, depth))?;
-                    writeln!(f, "{}", self.watched(inner))?;
+                    watches(self, inner).iter().try_for_each(|text| write!(f, ", {text}"))?;
+                    writeln!(f)?;
                     self.write_block(f, &inner.body, depth + 1)?;
                 }
             }
@@ -62,39 +65,67 @@ impl Plan {
         Ok(())
     }
 
-    /// The buffers that the host looks at after each trip.
-    fn watched(&self, inner: &Loop<Step>) -> String {
-        let Some(watch) = &inner.watch else { return String::new() };
-        let buffer = |carry: usize| self.arrays[inner.carries[carry].current].buffer;
-        let reports = watch
-            .reports
-            .iter()
-            .zip(watch.state + 1..)
-            .map(|(name, carry)| format!(", report b{} as {name:?}", buffer(carry)));
-        let until = watch.stop().map(|carry| format!(", until b{}", buffer(carry)));
-        [format!(", check b{}", buffer(watch.state))]
-            .into_iter()
-            .chain(reports)
-            .chain(until)
-            .collect()
-    }
-
     fn write_step(&self, f: &mut fmt::Formatter<'_>, step: &Step, indent: &str) -> fmt::Result {
         let device = if self.arenas.len() > 1 { format!("{}.", step.device) } else { "s".into() };
         write!(f, "{:>4}  {:<4}{indent}", step.id, format!("{device}{}", step.stream))?;
         if !step.waits.is_empty() {
-            write!(
-                f,
-                "after {}: ",
-                step.waits.iter().map(usize::to_string).collect::<Vec<_>>().join(", ")
-            )?;
+            let wait = |&wait: &usize| match waits_for_previous_trip(step, wait) {
+                true => format!("{wait} of the trip before"),
+                false => wait.to_string(),
+            };
+            write!(f, "after {}: ", step.waits.iter().map(wait).join(", "))?;
         }
         write!(f, "{}", self.describe(&step.action))?;
         match (family(step), exchanged_bytes(self, step)) {
             (Some(family), _) => writeln!(f, "  # {family}"),
             (None, 0) => writeln!(f),
-            (None, bytes) => writeln!(f, "  # {} with other devices", Bytes(bytes)),
+            (None, bytes) => {
+                writeln!(
+                    f,
+                    "  # {} with device {}",
+                    Bytes(bytes),
+                    self.peers(step).iter().join(", ")
+                )
+            }
         }
+    }
+
+    fn write_costs(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let measured = if self.measured.is_some() { "   measured" } else { "" };
+        writeln!(f, "\ncosts   launches      bytes      work  estimated{measured}  lines")?;
+        for (id, StepFigures { cost, measured, lines }) in self.step_figures().iter().enumerate() {
+            let (Cost { launches, bytes, work, seconds }, lines) = (*cost, lines.join(", "));
+            let (bytes, seconds) = (Bytes(bytes as u64), Seconds(seconds));
+            let work = if work > 0.0 { format!("{work:.1e}") } else { "-".into() };
+            write!(f, "{id:>4}{launches:>12.0}{bytes:>11}{work:>10}{seconds:>11}")?;
+            measured.iter().try_for_each(|&own| write!(f, "{:>11}", Seconds(own)))?;
+            writeln!(f, "  {lines}")?;
+        }
+        Ok(())
+    }
+
+    fn write_buffers(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "\nmemory      allocated       peak  at step")?;
+        for Memory { space, allocated, peak, step } in self.memory() {
+            let (space, [allocated, peak]) = (space.to_string(), [allocated, peak].map(Bytes));
+            writeln!(f, "  {space:<9}{allocated:>10}{peak:>11}  {step}")?;
+        }
+        write!(f, "\nbuffers      size      offset  steps")?;
+        for (index, (buffer, own)) in self.buffers.iter().zip(self.contents()).enumerate() {
+            let (name, life) = (format!("b{index}"), buffer.life.iter().join("-"));
+            let offset = match buffer.chunks[..] {
+                [only] => only.at.offset.to_string(),
+                _ => "-".into(),
+            };
+            let (bytes, Contents { layout, names }) = (Bytes(buffer.bytes()), own);
+            write!(f, "\n  {name:<4}{bytes:>11}{offset:>12}  {life:<7} {layout}")?;
+            if buffer.chunks.len() > 1 || buffer.chunks[0].at.space != Space::Device(0) {
+                write!(f, "; {}", places(buffer))?;
+            }
+            let names = names.iter().map(|name| format!("{name:?}"));
+            write!(f, "; {}", names.chain(self.labels.line(layout.origin)).join(", "))?;
+        }
+        Ok(())
     }
 }
 
@@ -102,44 +133,16 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\n\nsteps", self.summary())?;
         self.write_block(f, &self.body, 0)?;
-
+        self.write_costs(f)?;
         Residency::of(self).map_or(Ok(()), |residency| write!(f, "\n{residency}"))?;
         writeln!(f, "\nnot fused further")?;
-        for step in crate::graph::steps(&self.body) {
+        for step in steps(&self.body) {
             for output in step.action.kernel().iter().flat_map(|kernel| &kernel.outputs) {
-                writeln!(
-                    f,
-                    "{:>4}  b{}: {}",
-                    step.id,
-                    self.arrays[output.value].buffer,
-                    output.stored.reason()
-                )?;
+                let (label, reason) = (self.label(output.value), output.stored.reason());
+                writeln!(f, "{:>4}  {label}: {reason}", step.id)?;
             }
         }
-
-        write!(f, "\nbuffers      size      offset  steps")?;
-        let mut layouts = vec![None; self.buffers.len()];
-        self.arrays.values().for_each(|array| layouts[array.buffer] = Some(array.layout));
-        for (index, (buffer, layout)) in
-            self.buffers.iter().zip(layouts.iter().flatten()).enumerate()
-        {
-            let (name, life) =
-                (format!("b{index}"), format!("{}-{}", buffer.life[0], buffer.life[1]));
-            write!(
-                f,
-                "\n  {name:<4}{:>11}{:>12}  {life:<7} {layout}",
-                Bytes(buffer.bytes()),
-                if buffer.chunks.len() == 1 {
-                    buffer.chunks[0].at.offset.to_string()
-                } else {
-                    "-".into()
-                }
-            )?;
-            if buffer.chunks.len() > 1 || buffer.chunks[0].at.space != Space::Device(0) {
-                write!(f, "; {}", places(buffer))?;
-            }
-        }
-        Ok(())
+        self.write_buffers(f)
     }
 }
 

@@ -99,7 +99,8 @@ impl Reconstruction {
                 .map_or(line_integrals, |bad| bad.choose(0.0, line_integrals));
             made.push(volume::outside_volume(&a, good));
         }
-        let arrays = Arrays { line_integrals, weights, files };
+        let arrays =
+            Arrays { line_integrals: line_integrals.named("line_integrals"), weights, files };
         let (mut volume, more) =
             algorithm.build(&a, arrays, &given).map_err(Error::blame_options)?;
         if given.has(&CIRCLE) {
@@ -110,10 +111,12 @@ impl Reconstruction {
             let complaint = "the volume is not finite; check the inputs for NaN and infinity, the \
                              projections' scale and the scan's lengths";
             // Zero times infinity or NaN is NaN.
-            let (tensor, meaning) = ((volume * 0.0).sum(), Meaning::Check { complaint });
+            let (tensor, meaning) =
+                ((volume * 0.0).sum().named("nan_check"), Meaning::Check { complaint });
             made.push(Made { name: "finite", tensor, meaning });
         }
         made.iter().for_each(|made| graph.output(made.name, made.tensor));
+        let volume = volume.named(VOLUME);
         graph
             .output(VOLUME, volume.crop(0, wanted.start - solved.start..wanted.end - solved.start));
 

@@ -61,7 +61,7 @@ impl Inputs {
     ) -> Tensor<'g> {
         self.buffers = self.buffers.reading(&images);
         self.paths.extend(images.paths());
-        let (storage, input) = (images.storage(), g.input(name, images.shape()));
+        let (storage, input) = (images.storage(), g.input(name, images.shape()).named(name));
         let element = if self.is_replaceable { Element::F32 } else { storage.element };
         g.set_storage(name, Storage { element, ..storage });
         self.images.push((name, images));
@@ -109,7 +109,7 @@ impl Inputs {
     ) -> Result<Raw<'g>> {
         let stored = match file.projections() {
             Ok(images) => self.images(g, "projections", crop.projections(images)?),
-            Err(_) => g.input("projections", crop.shape()),
+            Err(_) => g.input("projections", crop.shape()).named("projections"),
         };
         let mut frames = |name, images: Option<&Images>| {
             let cropped = images.map(|images| crop.frames(images)).transpose();

@@ -32,8 +32,8 @@ pub(super) const REPORT: Setting<PathBuf> =
     Setting::path("report", "FILE.json", "Write the run's figures to this JSON file");
 pub(super) const PROFILE: Setting<PathBuf> = Setting::path(
     "profile",
-    "TRACE.json",
-    "Time every step, and write a trace for Perfetto to this file",
+    "FILE",
+    "Time every step, and write a trace for Perfetto (.json) or the schedule's page (.html)",
 );
 pub(super) const OVERWRITE: Setting<bool> =
     Setting::flag("overwrite", "Replace existing output").role(Role::Run);
@@ -104,25 +104,30 @@ impl Drop for MadeFolder {
 
 /// A JSON file that is written after the run. Its name is checked before, so that a bad one wastes
 /// no work.
-pub(super) struct JsonFile {
+pub(super) struct TextFile {
     path: PathBuf,
     overwrite: bool,
 }
 
-impl JsonFile {
-    pub fn create(path: PathBuf, overwrite: bool) -> Result<Self> {
-        if ending(&path) != "json" || path.is_dir() {
+impl TextFile {
+    pub fn create(path: PathBuf, endings: &[&str], overwrite: bool) -> Result<Self> {
+        if !endings.contains(&&*ending(&path)) || path.is_dir() {
             return Err(Error::Usage(format!(
-                "{}: this file's name must end in .json",
-                path.display()
+                "{}: this file's name must end in .{}",
+                path.display(),
+                endings.join(" or .")
             )));
         }
         staged::check_free(&path, overwrite)?;
         Ok(Self { path: Staged::probe(&path)?, overwrite })
     }
 
-    pub fn finish(self, json: &str) -> Result<()> {
-        Staged::text(&self.path, json)?.commit(self.overwrite)
+    pub fn is_page(&self) -> bool {
+        ending(&self.path) == "html"
+    }
+
+    pub fn finish(self, text: &str) -> Result<()> {
+        Staged::text(&self.path, text)?.commit(self.overwrite)
     }
 }
 

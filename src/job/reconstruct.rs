@@ -13,7 +13,7 @@ use super::cleaning::MENDED;
 use super::graph::{Reconstruction, VOLUME};
 use super::machine::DEVICE;
 use super::outputs::{
-    self, Destination, JsonFile, MadeFolder, OVERWRITE, PROFILE, Place, REPORT, U16,
+    self, Destination, MadeFolder, OVERWRITE, PROFILE, Place, REPORT, TextFile, U16,
 };
 use super::setup::Pixels;
 use super::{Context, Event, Inputs, Job, Machine, Purpose, Summary, notes};
@@ -78,13 +78,13 @@ impl Job<'_> {
             Vec::from_iter(files.values().filter_map(|path| MadeFolder::around(path, &written)));
         let on_gpu = pool.map(|pool| pool.allocate(job.grid.shape())).transpose()?;
         let mut destinations = destinations(context, &job, &files, &written, on_gpu)?;
-        let json = |setting| {
+        let text = |setting, endings: &[&str]| {
             given
                 .optional(setting)
-                .map(|path| JsonFile::create(path, given.has(&OVERWRITE)))
+                .map(|path| TextFile::create(path, endings, given.has(&OVERWRITE)))
                 .transpose()
         };
-        let (report, trace) = (json(&REPORT)?, json(&PROFILE)?);
+        let (report, trace) = (text(&REPORT, &["json"])?, text(&PROFILE, &["json", "html"])?);
         let checkpoints = Checkpoints::open(context, &job.setup.cleaning)?;
 
         let mut machine = machine.unwrap_or_else(|panic| resume_unwind(panic))?.announced(context);
@@ -152,17 +152,18 @@ impl Job<'_> {
             preview: output.map(outputs::preview_path),
             files: files.into_iter().map(|(name, path)| (name.into(), path)).collect(),
             arrays,
-            plan,
+            plan: run.profile.as_ref().map_or(plan, |profile| profile.plan().clone()),
             profile: run.profile,
             read: opened + read,
             compile: compiled - opened,
             run: total.saturating_sub(read + write),
             write: write + context.began.elapsed() - ran,
         };
-        trace
-            .zip(summary.profile.as_ref())
-            .into_iter()
-            .try_for_each(|(file, profile)| file.finish(&profile.to_trace_json()))?;
+        if let Some((file, profile)) = trace.zip(summary.profile.as_ref()) {
+            let text =
+                if file.is_page() { profile.plan().to_html() } else { profile.to_trace_json() };
+            file.finish(&text)?;
+        }
         report.into_iter().try_for_each(|file| file.finish(&summary.to_json()))?;
         Ok((summary, on_gpu))
     }

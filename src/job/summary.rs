@@ -51,7 +51,7 @@ pub struct Summary {
     pub preview: Option<PathBuf>,
     /// The further arrays whose options were given as `true`, and not as a path.
     pub arrays: BTreeMap<String, Array3<f32>>,
-    /// The plan that ran.
+    /// The plan that ran. With the option `profile`, it shows the measured times.
     pub plan: Plan,
     /// With the option `profile`, each step's time.
     pub profile: Option<Profile>,

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::backend::Lowered;
 use crate::graph::{Block, Loop, Statement, Value, steps_mut};
 use crate::plan::{
-    ALIGNMENT, Action, Address, Array, Buffer, Chunk, Kind, Layout, Plan, Space, Step,
+    ALIGNMENT, Action, Address, Array, Buffer, COUNTERS, Chunk, Kind, Layout, Plan, Space, Step,
 };
 
 /// An array is cut into at least this many chunks for each device, so that the caches fill closely,
@@ -22,7 +22,7 @@ pub(super) struct Assembler {
     pub steps: usize,
 }
 
-/// The bytes for the counters of a block's loops.
+/// The bytes for the alarm and the counters of a block's loops.
 pub(super) fn counters<T>(block: &Block<T>) -> u64 {
     fn depth<T>(block: &Block<T>) -> u64 {
         let of = |statement: &Statement<T>| match statement {
@@ -31,7 +31,10 @@ pub(super) fn counters<T>(block: &Block<T>) -> u64 {
         };
         block.iter().map(of).max().unwrap_or(0)
     }
-    (4 * depth(block)).next_multiple_of(ALIGNMENT)
+    match depth(block) {
+        0 => 0,
+        depth => (COUNTERS + 4 * depth).next_multiple_of(ALIGNMENT),
+    }
 }
 
 impl Assembler {

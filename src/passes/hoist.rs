@@ -132,10 +132,15 @@ impl Hoister<'_> {
                 shape: whole.range(),
                 op: Op::Project(whole),
                 operands: vec![volume],
+                origin: node.origin,
             });
             self.place(whole);
-            self.nodes[value] =
-                Node { op: Op::Select(subsets), operands: vec![whole, counter], shape: node.shape };
+            self.nodes[value] = Node {
+                op: Op::Select(subsets),
+                operands: vec![whole, counter],
+                shape: node.shape,
+                origin: node.origin,
+            };
         }
     }
 }

@@ -19,6 +19,7 @@ mod hoist;
 mod layout;
 mod moves;
 mod options;
+mod origins;
 mod place;
 mod residency;
 mod schedule;
@@ -76,6 +77,7 @@ pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Plan
     let has_files = compiler.program.has_files();
     let mut plan = compiler.plan()?;
     conveyor::run(&mut plan, has_files);
+    origins::run(&mut plan);
     let (needed, available) = (plan.peak_host_bytes(), target.host_budget());
     if needed > available {
         let step = "reading and writing".into();
@@ -281,9 +283,10 @@ impl<'a> Compiler<'a> {
     }
 
     fn empty_plan(&self) -> Plan {
-        let Program { nodes, inputs, outputs, warnings, .. } = &self.program;
+        let Program { nodes, inputs, outputs, warnings, labels, .. } = &self.program;
         let outputs = outputs.iter().map(|(name, value)| (name.clone(), nodes[*value].shape));
-        Plan::empty(self.target.clone(), inputs.clone(), outputs.collect(), warnings.clone())
+        let plan = Plan::empty(self.target.clone(), inputs.clone(), outputs.collect());
+        Plan { warnings: warnings.clone(), labels: labels.clone(), ..plan }
     }
 }
 

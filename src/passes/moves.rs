@@ -20,11 +20,15 @@ pub(super) fn moved(
     extent: usize,
     boundary: Boundary,
 ) -> Shift {
-    let index = moves.iter().position(|known| *known == distances).unwrap_or_else(|| {
+    Shift { moved: Some(number(moves, distances)), ..Shift::new(axis, extent, 0, boundary) }
+}
+
+/// The place of some distances among a kernel's moves.
+pub(super) fn number(moves: &mut Vec<Arc<[i32]>>, distances: Arc<[i32]>) -> usize {
+    moves.iter().position(|known| *known == distances).unwrap_or_else(|| {
         moves.push(distances);
         moves.len() - 1
-    });
-    Shift { moved: Some(index), ..Shift::new(axis, extent, 0, boundary) }
+    })
 }
 
 /// Makes an output `nothing` where an index along an axis, moved by the tile's distance, falls
@@ -59,8 +63,7 @@ pub(super) fn term(table: Value, first: usize) -> Expr {
 
 /// A kernel that makes `[1, slots, columns]` numbers of a projector's geometry.
 pub(super) fn of_geometry(result: Value, [slots, columns]: [usize; 2], exprs: Vec<Expr>) -> Kernel {
-    let output =
-        Output { value: result, expr: exprs.len() - 1, reduction: None, stored: Stored::Gathered };
+    let output = Output::new(result, exprs.len() - 1, Stored::Gathered);
     Kernel::new([1, slots, columns], exprs, Core::Map, vec![output])
 }
 

@@ -57,10 +57,11 @@ impl Simplifier<'_> {
         let mut node = self.nodes[value].clone();
         node.operands.iter_mut().for_each(|operand| *operand = self.resolve(*operand));
         if let Some(number) = self.folded(&node) {
-            node = Node::leaf(Op::Constant(Bits::new(number)), node.shape);
+            node = Node { op: Op::Constant(Bits::new(number)), operands: Vec::new(), ..node };
         }
         if let Some(equal) = self.identity(&node).or(self.known.get(&node).copied()) {
             self.replaced.insert(value, equal);
+            self.nodes[equal].origin = self.nodes[equal].origin.or(node.origin);
             return None;
         }
         self.known.insert(node.clone(), value);

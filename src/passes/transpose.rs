@@ -20,7 +20,7 @@ pub(super) fn run(program: &mut Program) {
         let [_, factors, pivots] = *twins.entry(lu).or_insert_with(|| {
             let matrix = nodes[lu].operands[0];
             let mut like = |old: Value, op, operand| {
-                nodes.insert(Node { op, operands: vec![operand], shape: nodes[old].shape })
+                nodes.insert(Node { op, operands: vec![operand], ..nodes[old].clone() })
             };
             let dense = |routine| Op::Dense(routine, precision);
             let transposed = like(lu, dense(Routine::Entries(Entries::Transpose)), matrix);

@@ -59,7 +59,9 @@ fn formula(kernel: &Kernel, name: Namer<'_>) -> String {
         }
     };
     let equations = kernel.outputs.iter().map(equation).collect::<Vec<_>>().join("; ");
-    if named.is_empty() { equations } else { format!("{equations} where {}", named.join(", ")) }
+    let clauses = [(" where ", named), ("; NaN check of ", kernel.checks().map(name).collect())];
+    let clauses = clauses.into_iter().filter(|(_, list)| !list.is_empty());
+    clauses.fold(equations, |text, (words, list)| text + words + &list.join(", "))
 }
 
 /// Such as `b3, b4 = lu<f64>(b2) in b5`. A distributed step shows each device's arrays, between

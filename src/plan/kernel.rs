@@ -7,8 +7,12 @@ use super::Dense;
 use crate::data::{Shape, elements};
 use crate::geometry::Subsets;
 use crate::graph::{
-    Arithmetic, Description, Fusion, Op, Primitive, Projection, Reduction, Shared, Shift, Value,
+    Arithmetic, Description, Fusion, Op, Origin, Primitive, Projection, Reduction, Shared, Shift,
+    Value,
 };
+
+/// So many elementwise operations take as long as one update of a voxel by a view.
+const OPERATIONS_PER_UPDATE: f64 = 8.0;
 
 /// Elementwise arithmetic around at most one heavier operation.
 #[derive(Clone, Debug)]
@@ -31,6 +35,25 @@ pub(crate) struct Output {
     pub expr: usize,
     pub reduction: Option<Reduction>,
     pub stored: Stored,
+    /// If it is a solver's state.
+    pub check: Option<Check>,
+}
+
+impl Output {
+    /// One that is neither reduced nor checked.
+    pub fn new(value: Value, expr: usize, stored: Stored) -> Self {
+        Self { value, expr, reduction: None, stored, check: None }
+    }
+}
+
+/// The NaN check: storing an element that is not finite sets the device's [alarm](super::ALARM).
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Check {
+    /// A loop's depth and a trip, if only that trip counts.
+    pub trip: Option<[usize; 2]>,
+    /// For planes and rows, one of the kernel's moves. The indices that it takes below zero belong
+    /// to another tile.
+    pub skips: [Option<usize>; 2],
 }
 
 /// The shifts, in order, that lead from an element's index to the one at which a stencil reads.
@@ -89,6 +112,8 @@ impl Core {
 #[derive(Clone, Debug)]
 pub(crate) struct Project {
     pub projection: Projection,
+    /// That of the projection itself, before the epilogue.
+    pub origin: Origin,
     pub source: Value,
     /// The table of `LoweredView`s.
     pub views: Value,
@@ -152,6 +177,7 @@ pub(crate) enum Stored {
     Reordered,
     Carried,
     Accumulated,
+    Checked,
 }
 
 impl Stored {
@@ -172,6 +198,7 @@ impl Stored {
             Stored::Reordered => "it changes the axis order",
             Stored::Carried => "a loop's state cannot be updated in place",
             Stored::Accumulated => "it is a sum over tiles",
+            Stored::Checked => "no kernel of the loop could take its NaN check",
         }
     }
 }
@@ -190,7 +217,7 @@ impl Kernel {
     }
 
     pub fn copy(from: Value, to: Value, shape: Shape, stored: Stored) -> Self {
-        let outputs = vec![Output { value: to, expr: 0, reduction: None, stored }];
+        let outputs = vec![Output::new(to, 0, stored)];
         Self::new(shape, vec![Expr::Load(from, Site::new())], Core::Map, outputs)
     }
 
@@ -283,6 +310,10 @@ impl Kernel {
         if let Core::Dense(dense) = &self.core { Some(dense) } else { None }
     }
 
+    pub fn checks(&self) -> impl Iterator<Item = Value> + '_ {
+        self.outputs.iter().filter(|output| output.check.is_some()).map(|output| output.value)
+    }
+
     pub fn uses_coverage(&self) -> bool {
         self.exprs.iter().any(|expr| matches!(expr, Expr::Coverage))
     }
@@ -315,10 +346,11 @@ impl Kernel {
         self.describe().cost > 0.0
     }
 
-    /// Its cost in voxel updates, roughly. Progress is counted in this.
+    /// Its arithmetic, in voxel updates.
     pub fn work(&self) -> f64 {
         // A step on several devices has one device's columns as its domain.
         let devices = self.dense().map_or(1, Dense::devices) as f64;
-        elements(self.domain) as f64 * (1.0 + devices * self.describe().cost)
+        let elementwise = self.exprs.len() as f64 / OPERATIONS_PER_UPDATE;
+        elements(self.domain) as f64 * (elementwise + devices * self.describe().cost)
     }
 }

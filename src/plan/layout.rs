@@ -3,12 +3,15 @@
 use std::fmt;
 
 use crate::data::{Element, Order, SCALAR, Shape};
+use crate::graph::Origin;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
     pub shape: Shape,
     pub order: Order,
     pub element: Element,
+    /// That of the value which it holds. It goes along to the value's tiles and copies.
+    pub origin: Origin,
 }
 
 impl fmt::Display for Layout {
@@ -31,12 +34,17 @@ impl fmt::Display for Layout {
 impl Layout {
     /// A row-major array of `f32`.
     pub fn row_major(shape: Shape) -> Self {
-        Self { shape, order: Order::RowMajor, element: Element::F32 }
+        Self { shape, order: Order::RowMajor, element: Element::F32, origin: Origin::default() }
     }
 
     /// The same with another type of element.
     pub fn of(self, element: Element) -> Self {
         Self { element, ..self }
+    }
+
+    /// The same for a value of this origin.
+    pub fn holding(self, origin: Origin) -> Self {
+        Self { origin, ..self }
     }
 
     /// Whether it is a single `f32`. A matrix of one `f64` is not.

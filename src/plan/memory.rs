@@ -1,11 +1,19 @@
 //! Where a plan's arrays are kept.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::Layout;
 
 /// Keeps every array on whole cache lines.
 pub(crate) const ALIGNMENT: u64 = 256;
+
+/// In a plan with loops, each device's arena begins with the alarm of the NaN check: an `f32` that
+/// is zero until a solver's state is not finite, and then NaN. An `i32` counter for each depth of
+/// loops follows.
+pub(crate) const ALARM: u64 = 0;
+pub(crate) const COUNTERS: u64 = 4;
 
 /// Where a value is stored.
 #[derive(Clone, Copy, Debug)]
@@ -41,7 +49,7 @@ pub(crate) struct Address {
     pub offset: u64,
 }
 
-/// One allocation. A device's begins with an `i32` counter for each depth of loops.
+/// One allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Space {
     Device(usize),
@@ -96,23 +104,29 @@ impl fmt::Display for Space {
     }
 }
 
-/// The most bytes that are alive on one device at one step.
-pub(crate) fn most_alive(buffers: &[Buffer], devices: usize) -> u64 {
+/// For each space in use, the most bytes that are alive at one step, and the first such step.
+pub(crate) fn peaks(buffers: &[Buffer]) -> BTreeMap<Space, (u64, usize)> {
     let steps = buffers.iter().map(|buffer| buffer.life[1] + 2).max().unwrap_or(0);
-    let mut changes = vec![vec![0i64; steps]; devices];
+    let mut changes = BTreeMap::new();
     for Buffer { chunks, life: [first, last], .. } in buffers {
         for chunk in chunks {
-            if let Space::Device(device) = chunk.at.space {
-                changes[device][*first] += chunk.bytes as i64;
-                changes[device][last + 1] -= chunk.bytes as i64;
-            }
+            let changes = changes.entry(chunk.at.space).or_insert_with(|| vec![0i64; steps]);
+            changes[*first] += chunk.bytes as i64;
+            changes[last + 1] -= chunk.bytes as i64;
         }
     }
-    let alive = changes.iter().flat_map(|changes| {
-        changes.iter().scan(0, |alive, change| {
+    let peak = |changes: Vec<i64>| {
+        let alive = changes.into_iter().scan(0, |alive, change| {
             *alive += change;
             Some(*alive as u64)
-        })
-    });
-    alive.max().unwrap_or(0)
+        });
+        alive.zip(0..).min_by_key(|&(bytes, _)| Reverse(bytes)).expect("a buffer has steps")
+    };
+    changes.into_iter().map(|(space, changes)| (space, peak(changes))).collect()
+}
+
+/// The most bytes that are alive on one device at one step.
+pub(crate) fn most_alive(buffers: &[Buffer]) -> u64 {
+    let on_device = |(space, (bytes, _))| matches!(space, Space::Device(_)).then_some(bytes);
+    peaks(buffers).into_iter().filter_map(on_device).max().unwrap_or(0)
 }

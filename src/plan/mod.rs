@@ -3,6 +3,7 @@
 
 mod check;
 mod conveyor;
+mod cost;
 mod dense;
 mod estimate;
 mod formula;
@@ -18,11 +19,14 @@ mod workspace;
 use slotmap::SecondaryMap;
 
 pub(crate) use conveyor::Pages;
+pub(crate) use cost::{Cost, Rates};
 pub(crate) use dense::{BlockCyclic, Dense};
 pub(crate) use estimate::Estimate;
-pub(crate) use kernel::{Call, Core, Expr, Kernel, Output, Project, Site, Stored, Subset};
+pub(crate) use kernel::{Call, Check, Core, Expr, Kernel, Output, Project, Site, Stored, Subset};
 pub(crate) use layout::Layout;
-pub(crate) use memory::{ALIGNMENT, Address, Array, Buffer, Chunk, Kind, Space, most_alive};
+pub(crate) use memory::{
+    ALARM, ALIGNMENT, Address, Array, Buffer, COUNTERS, Chunk, Kind, Space, most_alive, peaks,
+};
 pub(crate) use slabs::{Slabs, Tie};
 pub(crate) use target::Slopes;
 pub use target::{DeviceKind, Target};
@@ -31,7 +35,7 @@ pub(crate) use traffic::Traffic;
 pub(crate) use workspace::MOST_FAER_THREADS;
 
 use crate::data::{Order, SLAB, SMALL_SLAB, Shape};
-use crate::graph::{Block, Shared, Statement, Value, loops, steps};
+use crate::graph::{Block, Labels, Shared, Statement, Value, loops, steps};
 
 /// What [`compile`](crate::compile) makes of a graph. It prints as a readable schedule.
 #[derive(Clone, Debug)]
@@ -61,6 +65,16 @@ pub struct Plan {
     pub(crate) inputs: Vec<(String, Shape)>,
     pub(crate) outputs: Vec<(String, Shape)>,
     pub(crate) warnings: Vec<String>,
+    pub(crate) labels: Labels,
+    /// If it is a profile's.
+    pub(crate) measured: Option<Measured>,
+}
+
+/// The seconds of a whole run, and of each step in it.
+#[derive(Clone, Debug)]
+pub(crate) struct Measured {
+    pub total: f64,
+    pub steps: Vec<f64>,
 }
 
 /// A step runs after those before it on its stream, and after those that it waits for. The start of
@@ -160,8 +174,8 @@ impl Plan {
         target: Target,
         inputs: Vec<(String, Shape)>,
         outputs: Vec<(String, Shape)>,
-        warnings: Vec<String>,
     ) -> Self {
+        let (warnings, labels, measured) = Default::default();
         let (body, arrays, buffers, constants, arenas, pages, stages) = Default::default();
         let (host_arena, scratch, stream_cost, can_overlap, slabs, tie) = Default::default();
         Self {
@@ -182,6 +196,8 @@ impl Plan {
             inputs,
             outputs,
             warnings,
+            labels,
+            measured,
         }
     }
 
@@ -208,7 +224,7 @@ impl Plan {
     /// The most bytes that are alive at one step: a lower bound on the peak, for this order of
     /// steps.
     pub fn live_device_bytes(&self) -> u64 {
-        most_alive(&self.buffers, self.arenas.len())
+        most_alive(&self.buffers)
     }
 
     /// How many streams its steps use on a device.
@@ -252,16 +268,25 @@ impl Plan {
 
     /// A step as one line of text, with arrays named by their buffers.
     pub(crate) fn describe(&self, action: &Action) -> String {
-        action.describe(&|value| format!("b{}", self.arrays[value].buffer))
+        action.describe(&|value| self.label(value))
+    }
+
+    /// An array's buffer and its name, such as `b7:volume`.
+    pub(crate) fn label(&self, value: Value) -> String {
+        let Array { buffer, layout } = self.arrays[value];
+        format!("b{buffer}{}", self.labels.suffix(layout.origin))
     }
 
     pub(crate) fn layout(&self, value: Value) -> Layout {
         self.arrays[value].layout
     }
 
-    /// The order in which to walk a reduction's terms: that of its largest operand.
+    /// The order in which to walk a reduction's terms: that of its largest array, and of equals, one
+    /// that it stores. Scattered stores cost far more than scattered loads.
     pub(crate) fn walking_order(&self, kernel: &Kernel) -> Order {
-        let largest = kernel.loads().map(|value| self.layout(value)).max_by_key(Layout::span);
+        let stored = kernel.split_outputs().1.iter().map(|output| output.value);
+        let largest =
+            kernel.loads().chain(stored).map(|value| self.layout(value)).max_by_key(Layout::span);
         largest.map_or(Order::RowMajor, |layout| layout.order)
     }
 
@@ -308,14 +333,25 @@ impl Step {
     }
 }
 
-/// Adds up a measure over every kernel launch of a block.
-pub(crate) fn total(block: &[Statement<Step>], measure: impl Fn(&Kernel) -> f64 + Copy) -> f64 {
-    let of = |statement: &Statement<Step>| match statement {
-        Statement::Step(step) => {
-            step.tile_count() as f64 * step.action.kernel().map_or(0.0, measure)
+/// Each step of a block, with how often the loops around it run. Its tiles are not counted.
+pub(crate) fn runs(block: &[Statement<Step>]) -> Vec<(&Step, f64)> {
+    let mut all = Vec::new();
+    for statement in block {
+        match statement {
+            Statement::Step(step) => all.push((step, 1.0)),
+            Statement::Loop(inner) => {
+                let trips = if inner.tiles.is_some() { 1.0 } else { inner.trips as f64 };
+                all.extend(runs(&inner.body).into_iter().map(|(step, own)| (step, own * trips)));
+            }
         }
-        Statement::Loop(inner) if inner.tiles.is_some() => total(&inner.body, measure),
-        Statement::Loop(inner) => inner.trips as f64 * total(&inner.body, measure),
+    }
+    all
+}
+
+/// Adds up a measure over every kernel launch of a block.
+pub(crate) fn total(block: &[Statement<Step>], measure: impl Fn(&Kernel) -> f64) -> f64 {
+    let of = |(step, times): (&Step, f64)| {
+        times * step.tile_count() as f64 * step.action.kernel().map_or(0.0, &measure)
     };
-    block.iter().map(of).sum()
+    runs(block).into_iter().map(of).sum()
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::Rates;
+
 /// A kind of device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -80,8 +82,8 @@ impl Target {
         self.host_budget
     }
 
-    /// The measured slopes, or those of a PCIe 4 card.
+    /// The measured slopes, or those of a usual card.
     pub(crate) fn slopes(&self) -> Slopes {
-        self.slopes.unwrap_or([1.0 / 25e9; 2])
+        self.slopes.unwrap_or([1.0 / Rates::H100.bus; 2])
     }
 }

@@ -1,8 +1,8 @@
 //! What a plan's tiles move, and where from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Kind, Place, Plan, Space, Step};
+use super::{Kind, Place, Plan, Space, Step, Whole};
 use crate::data::elements;
 use crate::graph::Statement;
 
@@ -13,6 +13,8 @@ pub(crate) struct Flow<'a> {
     pub chunk: Option<[usize; 2]>,
     /// Whether its tiles are views of it, so that nothing is copied.
     pub is_view: bool,
+    /// Whether it is the first piece of its tiles.
+    pub is_first: bool,
     pub copies: f64,
     pub bytes: f64,
 }
@@ -28,7 +30,12 @@ pub(crate) struct Traffic {
     pub peer: f64,
     /// Between a device and host memory, an input or an output.
     pub host: f64,
+    /// The part of that which comes from inputs.
+    pub input: f64,
     pub scratch: f64,
+    /// How many copies that takes, and of how many tiles.
+    pub copies: f64,
+    pub tiles: f64,
 }
 
 impl Traffic {
@@ -36,6 +43,10 @@ impl Traffic {
     pub fn hit_rate(&self) -> f64 {
         let hits = self.viewed + self.local + self.peer;
         hits / (hits + self.missed()).max(1.0)
+    }
+
+    pub fn moved(&self) -> f64 {
+        self.local + self.peer + self.missed()
     }
 
     pub fn missed(&self) -> f64 {
@@ -88,7 +99,7 @@ impl Plan {
                 alike.iter().flat_map(|alike| (0..trips).map(move |trip| (alike, trip)))
             {
                 let scale = copies * rows / transfer.regions[tile].count[1] as f64;
-                for piece in transfer.pieces(self, tile, trip) {
+                for (index, piece) in transfer.pieces(self, tile, trip).into_iter().enumerate() {
                     let chunk = match piece.place {
                         Place::Chunk(number) => buffer.map(|buffer| [buffer, number]),
                         Place::Bound => None,
@@ -99,6 +110,7 @@ impl Plan {
                         step,
                         chunk,
                         is_view,
+                        is_first: index == 0,
                         copies: copies * tiles,
                         bytes: scale * bytes,
                     });
@@ -113,23 +125,57 @@ impl Plan {
         block: &[Statement<Step>],
         wanted: impl Fn(&Flow<'_>) -> bool,
     ) -> Traffic {
+        self.traffic_over(block, 1.0, wanted)
+    }
+
+    /// The same for one step, if its nest runs so many times.
+    pub(crate) fn step_traffic(&self, step: &Step, times: f64) -> Traffic {
+        self.traffic_over(&[Statement::Step(step.clone())], times, |_| true)
+    }
+
+    fn traffic_over(
+        &self,
+        block: &[Statement<Step>],
+        times: f64,
+        wanted: impl Fn(&Flow<'_>) -> bool,
+    ) -> Traffic {
         let mut traffic = Traffic::default();
-        self.flows(block, 1.0, &mut |flow| {
-            let space =
-                flow.chunk.map(|[buffer, number]| self.buffers[buffer].chunks[number].at.space);
-            let sum = match space {
+        self.flows(block, times, &mut |flow| {
+            let sum = match self.space_of(&flow) {
                 _ if flow.is_view => &mut traffic.viewed,
                 Some(Space::Device(device)) if device == flow.step.device => &mut traffic.local,
                 Some(Space::Device(_)) => &mut traffic.peer,
                 Some(Space::Host) | None => &mut traffic.host,
                 Some(Space::Scratch) => &mut traffic.scratch,
             };
-            *sum += if wanted(&flow) { flow.bytes } else { 0.0 };
+            if wanted(&flow) {
+                *sum += flow.bytes;
+                let whole = flow.step.action.transfer().map(|transfer| &transfer.whole);
+                traffic.input += if let Some(Whole::Input(_)) = whole { flow.bytes } else { 0.0 };
+                let copies = if flow.is_view { 0.0 } else { flow.copies };
+                traffic.copies += copies;
+                traffic.tiles += if flow.is_first { copies } else { 0.0 };
+            }
         });
         traffic
     }
 
-    /// The same for one cache's arrays.
+    /// The other devices whose memory a step copies from or to.
+    pub(crate) fn peers(&self, step: &Step) -> BTreeSet<usize> {
+        let mut peers = BTreeSet::new();
+        self.flows(&[Statement::Step(step.clone())], 1.0, &mut |flow| {
+            if let Some(Space::Device(device)) = self.space_of(&flow) {
+                peers.extend(Some(device).filter(|&device| device != step.device));
+            }
+        });
+        peers
+    }
+
+    fn space_of(&self, flow: &Flow<'_>) -> Option<Space> {
+        flow.chunk.map(|[buffer, number]| self.buffers[buffer].chunks[number].at.space)
+    }
+
+    /// What one run of a block moves of one cache's arrays.
     pub(crate) fn traffic_of(&self, block: &[Statement<Step>], kind: Kind) -> Traffic {
         self.traffic(block, |flow| {
             flow.chunk.is_some_and(|[buffer, _]| self.buffers[buffer].kind == Some(kind))

@@ -3,6 +3,7 @@
 
 mod bindings;
 mod conveyor;
+mod countdown;
 mod cpu;
 mod cuda;
 mod device;
@@ -23,6 +24,7 @@ use std::any::Any;
 use std::ops::Range;
 
 pub use bindings::Bindings;
+pub use countdown::Countdown;
 pub use device::{Device, Library};
 pub use loaded::{LoadedPlan, Timings};
 use profile::Span;
@@ -39,6 +41,8 @@ struct Mode {
     timed: bool,
     /// Time every step, not just each stretch of kernels.
     profiled: bool,
+    /// The plan has a NaN check, whose alarms must be cleared.
+    checked: bool,
     /// Start from an arena full of NaN, so that a read of padding or of an unwritten array shows.
     poisoned: bool,
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Timings;
 use crate::data::Bytes;
 use crate::graph::steps;
-use crate::plan::{Action, Plan, Whole};
+use crate::plan::{Action, Measured, Plan, Transfer, Whole};
 
 /// A time during which a stream was at work, from the run's start. Unless the run is profiled, a
 /// kernel's span goes on over the kernels that follow it.
@@ -78,8 +78,7 @@ pub struct Profile {
     /// The share of the run, from 0 to 1, in which a device ran a kernel or a copy.
     pub busy_share: f64,
     timeline: Timeline,
-    /// Each step's kind, name and text.
-    steps: Vec<[String; 3]>,
+    plan: Plan,
 }
 
 /// One kernel's part of a [`Profile`].
@@ -118,18 +117,28 @@ impl Profile {
             let goes = |action: &Action| matches!(action, Action::Fetch(_)) == is_fetch;
             plan.traffic(&plan.body, |flow| goes(&flow.step.action)).missed() as u64
         };
-        let describe = |action: &&Action| {
-            [action.title().0.into(), action.title().1.into(), plan.describe(action)]
-        };
+        // The time at the scratch file is the step's too, but that of the user's files is not.
+        let is_scratch =
+            |span: &&Span| actions[span.step].transfer().and_then(Transfer::array).is_some();
+        let mut steps = vec![0.0; actions.len()];
+        for span in spans.iter().chain(timeline.host.iter().flatten().filter(is_scratch)) {
+            steps[span.step] += (span.end - span.start).as_secs_f64();
+        }
+        let measured = Some(Measured { total: timings.total.as_secs_f64(), steps });
         Self {
             timings,
             kernels,
             uploaded_bytes: bytes(true),
             downloaded_bytes: bytes(false),
             busy_share: covered(spans.iter()).div_duration_f64(timings.total),
-            steps: actions.iter().map(describe).collect(),
+            plan: Plan { measured, ..plan.clone() },
             timeline,
         }
+    }
+
+    /// The plan that ran. Each of its formats shows the measured times beside the estimates.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
     }
 
     /// A trace in Chrome's JSON format, which Perfetto opens: a process for each device with a
@@ -137,15 +146,17 @@ impl Profile {
     pub fn to_trace_json(&self) -> String {
         let Timeline { device, host, .. } = &self.timeline;
         let lanes: BTreeSet<[usize; 2]> = device.iter().map(|span| span.lane).collect();
+        let all = Vec::from_iter(steps(&self.plan.body).into_iter().map(|step| &step.action));
+        let texts = Vec::from_iter(all.iter().map(|action| self.plan.describe(action)));
         let track = |process: usize, lane: usize, name: &str| {
             json!({"ph": "M", "name": "thread_name", "pid": process, "tid": lane + 1,
                 "args": {"name": name}})
         };
         let slice = |process: usize, span: &Span, kind: &str| {
-            let [_, name, text] = &self.steps[span.step];
+            let ((_, name), text) = (all[span.step].title(), &texts[span.step]);
             let [start, length] =
                 [span.start, span.end - span.start].map(|time| time.as_nanos() as f64 / 1e3);
-            let name = if span.is_copy { format!("{kind} {name}") } else { name.clone() };
+            let name = if span.is_copy { format!("{kind} {name}") } else { name.into() };
             json!({"ph": "X", "name": name, "cat": kind, "pid": process, "tid": span.lane[1] + 1,
                 "ts": start, "dur": length, "args": {"step": span.step, "text": text}})
         };
@@ -153,7 +164,7 @@ impl Profile {
             |[device, stream]: [usize; 2]| track(device + 1, stream, &format!("stream {stream}"));
         let mut events = Vec::from_iter(lanes.into_iter().map(stream));
         events.extend(
-            device.iter().map(|span| slice(span.lane[0] + 1, span, &self.steps[span.step][0])),
+            device.iter().map(|span| slice(span.lane[0] + 1, span, all[span.step].title().0)),
         );
         for (lane, (name, kind)) in [("reading", "read"), ("writing", "write")].iter().enumerate() {
             events.push(track(0, lane, name));

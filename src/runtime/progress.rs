@@ -6,15 +6,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::data::{Shape, elements};
 use crate::error::{Error, Result};
-use crate::graph::steps;
-use crate::plan::{DeviceKind, Kernel, Plan, Step, Transfer, Whole, total};
+use crate::graph::{Statement, steps};
+use crate::plan::{Plan, Rates, Step, Transfer, Whole, runs};
 
 pub(super) type Listener<'a> = &'a (dyn Fn(f64) -> ControlFlow<()> + Sync);
 
-/// Counts finished work in voxel updates, from any thread.
+/// Counts finished work in the cost model's seconds, from any thread.
 pub(super) struct Progress<'a> {
     total: f64,
-    per_copied_element: f64,
+    /// For one launch of each step. It is empty if nobody listens.
+    launches: Vec<f64>,
     done: Mutex<f64>,
     report: Option<Listener<'a>>,
     cancelled: AtomicBool,
@@ -30,23 +31,42 @@ fn bound_elements(step: &Step) -> usize {
     }
 }
 
+/// The seconds for one launch of each kernel. A copy's time goes to the last kernel before it, or to
+/// the first, because only the ends of kernels are followed.
+fn launches(plan: &Plan) -> Vec<f64> {
+    let (all, costs) = (steps(&plan.body), plan.costs());
+    let mut seconds = vec![0.0; all.len()];
+    let is_kernel = |step: &&&Step| step.action.kernel().is_some();
+    let Some(mut kernel) = all.iter().find(is_kernel) else { return seconds };
+    for step in all.iter().filter(|step| bound_elements(step) == 0) {
+        kernel = Some(step).filter(is_kernel).unwrap_or(kernel);
+        seconds[kernel.id] += costs[step.id].seconds / costs[kernel.id].launches.max(1.0);
+    }
+    seconds
+}
+
+fn file_seconds(elements: usize) -> f64 {
+    4.0 * elements as f64 / Rates::FILES
+}
+
 impl<'a> Progress<'a> {
     pub fn new(plan: &Plan, report: Option<Listener<'a>>) -> Self {
-        // The voxel updates that a device makes in about the time that one number takes to read or
-        // write.
-        let per_copied_element = match plan.target.kind() {
-            DeviceKind::Cpu => 10.0,
-            DeviceKind::Cuda => 1000.0,
-        };
-        let copied: usize = steps(&plan.body).into_iter().map(bound_elements).sum();
-        let total = total(&plan.body, Kernel::work) + copied as f64 * per_copied_element;
-        Self {
-            total,
-            per_copied_element,
-            done: Mutex::new(0.0),
-            report,
-            cancelled: AtomicBool::new(false),
-        }
+        let (done, cancelled) = Default::default();
+        let launches = report.map_or(Vec::new(), |_| launches(plan));
+        let progress = Self { total: 0.0, launches, done, report, cancelled };
+        let copied = steps(&plan.body).into_iter().map(bound_elements).sum();
+        Self { total: progress.of_block(&plan.body) + file_seconds(copied), ..progress }
+    }
+
+    /// What one launch of a kernel adds.
+    pub fn of(&self, step: &Step) -> f64 {
+        self.launches.get(step.id).copied().unwrap_or(0.0)
+    }
+
+    /// The same for all the launches of a block.
+    pub fn of_block(&self, block: &[Statement<Step>]) -> f64 {
+        let of = |(step, times): (&Step, f64)| times * step.tile_count() as f64 * self.of(step);
+        runs(block).into_iter().map(of).sum()
     }
 
     pub fn add(&self, work: f64) {
@@ -67,6 +87,6 @@ impl<'a> Progress<'a> {
     }
 
     pub fn add_copy(&self, shape: Shape) {
-        self.add(elements(shape) as f64 * self.per_copied_element);
+        self.add(file_seconds(elements(shape)));
     }
 }

@@ -14,7 +14,7 @@ use super::shuffle::shuffle;
 use super::watch::Watcher;
 use super::{Backend, Bindings, LoadedPlan, Mode, Progress, Span};
 use crate::error::Result;
-use crate::graph::{Loop, Statement};
+use crate::graph::{Loop, Statement, loops};
 use crate::plan::{Kernel, Plan, Step, total, unroll};
 
 /// An innermost loop goes to the backend in batches of up to this many launches and about this
@@ -59,6 +59,7 @@ fn walk_with(
     backend.begin(Mode {
         timed,
         profiled,
+        checked: loops(&plan.body).iter().any(|inner| inner.watch.is_some()),
         poisoned: cfg!(debug_assertions) || random.is_some(),
     })?;
     let io = HostIo::new(&mut bindings, scratch.clone(), progress);
@@ -161,12 +162,6 @@ impl<'a> Walk<'a, '_> {
         self.backend.barrier()
     }
 
-    /// The work of one trip of a loop.
-    pub(super) fn work(&self, inner: &Loop<Step>) -> f64 {
-        let slabs = self.plan.slab_trips();
-        total(&inner.body, Kernel::work) / slabs as f64
-    }
-
     fn step(&mut self, step: &'a Step, tile: usize) -> Result<()> {
         self.watcher.check(&self.io.progress)?;
         self.backend.enter(step)?;
@@ -178,7 +173,8 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn repeat(&mut self, inner: &'a Loop<Step>, depth: usize) -> Result<()> {
-        let by_work = (BATCH_WORK / self.work(inner)) as usize;
+        let work = total(&inner.body, Kernel::work) / self.plan.slab_trips() as f64;
+        let by_work = (BATCH_WORK / work) as usize;
         let batch = by_work.min(BATCH_LAUNCHES / inner.body.len().max(1)).max(1);
         for first in (0..inner.trips).step_by(batch) {
             self.trips(inner, depth, first..inner.trips.min(first + batch))?;

@@ -12,7 +12,7 @@ use super::{Bindings, Progress, identity};
 
 use crate::error::{Error, Result, require};
 use crate::graph::{Carry, Loop, Statement, Watch, loops};
-use crate::plan::{Plan, Step};
+use crate::plan::{ALARM, Address, Plan, Space, Step};
 use crate::state::{Identity, Report, State};
 
 pub(super) struct Watcher<'a> {
@@ -71,18 +71,23 @@ impl<'a> Walk<'a, '_> {
         watch: &'a Watch,
         depth: usize,
     ) -> Result<()> {
-        // In a loop over slabs, each device has carries of its own.
-        let each = inner.carries.chunks(watch.state + watch.scalars());
-        let scalars = each.flat_map(|carries| &carries[watch.state..]);
-        let addresses = Vec::from_iter(scalars.map(|carry| self.plan.address(carry.current)));
-        let (state, work) = (&inner.carries[..watch.state], self.work(inner));
+        // The first device has the scalars. Each has an alarm.
+        let scalars = inner.carries[watch.state..][..watch.scalars()].iter();
+        let alarms = (0..self.plan.arenas.len())
+            .map(|device| Address { space: Space::Device(device), offset: ALARM });
+        let addresses =
+            Vec::from_iter(scalars.map(|carry| self.plan.address(carry.current)).chain(alarms));
+        let state = &inner.carries[..watch.state];
+        let work = self.io.progress.of_block(&inner.body) / self.plan.slab_trips() as f64;
         // An iteration is finished when the last slab has had it.
         let is_told = self.slab + 1 == self.plan.slab_trips();
 
         let resumed = self.bindings.resume.take_if(|saved| saved.identity.number == watch.number);
         let mut done = resumed.map_or(0, |saved| saved.iteration);
-        resumed.iter().try_for_each(|saved| self.restore(saved, state))?;
-        self.io.progress.add(done as f64 * work);
+        if let Some(saved) = resumed {
+            self.restore(saved, state)?;
+            self.io.progress.add(done as f64 * work);
+        }
         // A loop on the way to the resumed one must not replace its checkpoint.
         let saves =
             depth == 0 && self.bindings.checkpoints.is_some() && self.bindings.resume.is_none();
@@ -124,11 +129,11 @@ impl<'a> Walk<'a, '_> {
         while self.watcher.pending.len() > keep {
             let (watch, iteration, is_told) = self.watcher.pending.pop_front().expect("counted");
             let scalars = self.backend.receive_scalars(&self.io.progress)?;
-            if scalars.chunks(watch.scalars()).any(|own| own[0].is_nan()) {
+            if scalars[watch.scalars()..].iter().any(|alarm| alarm.is_nan()) {
                 return Err(Error::NotFinite { iteration });
             }
             holds = watch.stop().is_some_and(|stop| scalars[stop - watch.state] != 0.0);
-            let named = watch.reports.iter().cloned().zip(scalars[1..].iter().copied());
+            let named = watch.reports.iter().cloned().zip(scalars);
             let report = Report { iteration, scalars: named.collect() };
             if is_told && self.bindings.reports.is_some_and(|tell| tell(&report).is_break()) {
                 self.io.progress.cancel();

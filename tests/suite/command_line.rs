@@ -177,6 +177,11 @@ fn streams_and_a_profile_change_no_bit_and_the_report_has_the_totals() {
         report["streams"].as_u64().unwrap() > 1
             && report["profile"]["downloaded_bytes"] == 4 * (24 * 28 * 28 + 4)
     );
+
+    sinograph(path, "reconstruct . -o c.npy --profile page.html").succeeds();
+    let page = fs::read_to_string(path.join("page.html")).unwrap();
+    assert!(page.starts_with("<!doctype html>") && !page.contains("\"measured_seconds\":null"));
+    sinograph(path, "reconstruct . -o d.npy --profile t.txt").fails(2, &[".json or .html"]);
 }
 
 #[test]

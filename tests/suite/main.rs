@@ -7,6 +7,7 @@ mod checkpoints;
 mod command_line;
 mod conventions;
 mod conveyor;
+mod costs;
 mod custom;
 mod direct;
 mod dsl;
@@ -22,6 +23,7 @@ mod lines;
 mod losses;
 mod matrices;
 mod metrics;
+mod nan_check;
 mod plans;
 mod preprocess;
 mod projectors;
@@ -56,5 +58,11 @@ fn snapshot(name: &str, text: impl ToString) {
     settings.set_snapshot_path("../../snapshots");
     settings.set_prepend_module_to_snapshot(false);
     settings.set_omit_expression(true);
-    settings.bind(|| insta::assert_snapshot!(name, text.to_string()));
+    // Lines' numbers change with any edit above them.
+    let text = text.to_string();
+    let mut parts = text.split(".rs:");
+    let first = parts.next().into_iter();
+    let rest = parts.map(|part| part.trim_start_matches(|own: char| own.is_ascii_digit()));
+    let text = Vec::from_iter(first.chain(rest)).join(".rs");
+    settings.bind(|| insta::assert_snapshot!(name, text));
 }

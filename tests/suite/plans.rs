@@ -37,9 +37,9 @@ fn the_shipped_algorithms_have_these_kernels_and_schedules() {
     let algorithms = [
         ("fbp", analytic(parallel([64; 3])), [4, 0, 0]),
         ("fdk", analytic(cone([64; 3])), [4, 0, 0]),
-        ("sirt", solver(Sart::sirt(10)), [9, 4, 0]),
-        ("sart", solver(Sart::new(10)), [7, 2, 2]),
-        ("os_sart", solver(Sart::new(10).subset_size(16).relaxation_decay(0.9)), [7, 2, 2]),
+        ("sirt", solver(Sart::sirt(10)), [8, 2, 0]),
+        ("sart", solver(Sart::new(10)), [6, 0, 2]),
+        ("os_sart", solver(Sart::new(10).subset_size(16).relaxation_decay(0.9)), [6, 1, 2]),
     ];
     for (name, g, kernels) in algorithms {
         for streams in [1, 4] {
@@ -66,20 +66,16 @@ fn a_sart_step_is_two_kernels_and_no_copy() {
     {
         let plan = plan_of(&solver_graph(&solver, 512));
         assert_eq!(names_at(&plan, 2), ["forward", "back"]);
-        // An iteration looks for NaN, and works out scalars.
-        assert_eq!(names_at(&plan, 1)[0], "reduce");
+        // An iteration only works out its relaxation.
         assert!(
-            names_at(&plan, 1).len() <= 3
+            names_at(&plan, 1).len() <= 1
                 && !plan.to_string().contains("cannot be updated in place")
         );
         // The volume, the projections and the row sums: under 1.6 times the first two.
         assert!(plan.live_device_bytes() <= plan.peak_device_bytes());
         assert!(plan.peak_device_bytes() as f64 <= 3.05 * 4.0 * 512f64.powi(3), "{plan}");
     }
-    assert_eq!(
-        names_at(&plan_of(&solver_graph(&Sart::sirt(5), 64)), 1),
-        ["forward", "back", "reduce", "map"]
-    );
+    assert_eq!(names_at(&plan_of(&solver_graph(&Sart::sirt(5), 64)), 1), ["forward", "back"]);
 }
 
 #[test]

@@ -48,7 +48,8 @@ pub(super) struct Spectrum<'a, 'g> {
 impl<'a, 'g> Spectrum<'a, 'g> {
     pub fn new(slices: &'a Slices<'g>, normal: Matrix<'g>, filter: Filter) -> Self {
         let eigen = normal.eigen();
-        let values = eigen.values.columns_as_planes([1, normal.shape()[0]]).max(0.0);
+        let values =
+            eigen.values.columns_as_planes([1, normal.shape()[0]]).max(0.0).named("eigenvalues");
         Self { slices, filter, vectors: eigen.vectors, values }
     }
 

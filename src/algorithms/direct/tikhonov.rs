@@ -73,10 +73,10 @@ impl Tikhonov {
         let solve = |right: Tensor<'g>| {
             slices.volume(factor.solve(right.planes_as_columns(Precision::F64)))
         };
-        let first = solve(a.adjoint(b));
+        let first = solve(a.adjoint(b).named("backprojected")).named("first_solution");
         // The adjoint's rounding is divided by as little as L. That of a residual is far smaller.
-        let correction = solve(a.adjoint(b - a.forward(first)) - l * first);
-        let volume = first + correction;
+        let correction = solve(a.adjoint(b - a.forward(first)) - l * first).named("correction");
+        let volume = (first + correction).named("volume");
         let rounding = correction.norm().div_or_zero(volume.norm());
         Ok(Posterior { volume, regularization: l, rounding, slices, factor })
     }

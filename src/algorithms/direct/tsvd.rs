@@ -41,12 +41,12 @@ impl Tsvd {
     ) -> Result<Truncated<'g>> {
         let slices = Slices::new(a, line_integrals, self.regularization)?;
         let spectrum = Spectrum::new(&slices, slices.normal_matrix(), Filter::Truncate);
-        let coefficients = spectrum.coefficients(line_integrals);
+        let coefficients = spectrum.coefficients(line_integrals).named("coefficients");
         let l = match self.regularization {
             Some(given) => spectrum.floor().max(a.graph().parameter(given)),
             None => spectrum.cross_validate(coefficients),
         };
-        let first = spectrum.volume(coefficients, l);
+        let first = spectrum.volume(coefficients, l).named("first_solution");
         // Solving for the residual too takes out the adjoint's rounding.
         let correction =
             spectrum.volume(spectrum.coefficients(line_integrals - a.forward(first)), l);

@@ -89,7 +89,8 @@ impl Fbp {
             let bridged = weigh(&wide, &bridge.whole_turn, rows, level)?;
             weighted = weighted + bridge.share(mean) * (bridged - weighted);
         }
-        Ok(wide.weighted_back(weighted.convolve_rows(|lag| self.filter.tap(lag))))
+        let filtered = weighted.named("weighted").convolve_rows(|lag| self.filter.tap(lag));
+        Ok(wide.weighted_back(filtered.named("filtered")).named("volume"))
     }
 }
 

@@ -29,7 +29,7 @@ pub struct Corrected<'g> {
 /// 1e-5, as from counts at or under the dark level, is raised to that.
 #[track_caller]
 pub fn correct<'g>(counts: Tensor<'g>, flats: Tensor<'g>, darks: Tensor<'g>) -> Corrected<'g> {
-    let (dark, flat) = (mean_along(darks, 0), mean_along(flats, 0));
+    let (dark, flat) = (mean_along(darks, 0).named("dark"), mean_along(flats, 0).named("flat"));
     divided(counts, flat, flat, dark)
 }
 

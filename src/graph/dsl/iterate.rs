@@ -86,11 +86,7 @@ impl Graph {
                 has_condition: iteration.condition.is_some(),
                 ..self.watch(name, [&tensors(initial), &tensors(current), &state])
             };
-            // Zero times infinity or NaN is NaN.
-            let health = state
-                .iter()
-                .fold(self.scalar(0.0), |health, &tensor| health + (tensor * 0.0).sum());
-            let scalars = [health].into_iter().chain(reports).chain(iteration.condition);
+            let scalars = reports.into_iter().chain(iteration.condition);
             (next, Some((watch, scalars.collect())))
         })
     }

@@ -123,6 +123,7 @@ impl Graph {
                 last: lasts[index].value,
             });
         }
+        carries.iter().for_each(|carry| self.spread_origin(carry));
         let watch = watch.map(|watch| Shared(Arc::new(watch)));
         self.builder.borrow_mut().push(Statement::Loop(Loop {
             tiles: None,
@@ -134,5 +135,14 @@ impl Graph {
         }));
         let mut lasts = lasts.into_iter();
         initial.map_tensors(&mut |_| lasts.next().expect("one for each tensor"))
+    }
+
+    /// A part of the state has one name, and the line that makes its next value.
+    fn spread_origin(&self, &Carry { initial, current, next, last }: &Carry) {
+        let nodes = &mut self.builder.borrow_mut().program.nodes;
+        let origin = nodes[current].origin.or(nodes[next].origin).or(nodes[initial].origin);
+        for value in [current, next, last] {
+            nodes[value].origin = nodes[value].origin.or(origin);
+        }
     }
 }

@@ -25,7 +25,7 @@ pub use matrix::Matrix;
 pub use projector::{OrderedSubsets, Projector};
 pub use tensor::{Operand, Tensor};
 
-use super::{Bits, Block, Node, Op, Program, Shared, Statement, Value, verify};
+use super::{Bits, Block, Node, Op, Origin, Program, Shared, Statement, Value, verify};
 use crate::data::{SCALAR, Shape, Storage, check_shape};
 use crate::error::{Error, Result};
 
@@ -54,6 +54,8 @@ struct Builder {
     /// The constants that are to stay out of the kernels' source.
     parameters: Vec<Value>,
     mistake: Option<Error>,
+    /// The file and line that stand for the caller's, if a front end has given any.
+    line: Option<(u32, u32)>,
 }
 
 impl Builder {
@@ -66,6 +68,13 @@ impl Builder {
         let value = self.program.nodes.insert(node);
         self.scopes.extend(self.open.last().map(|&(counter, _)| (value, counter)));
         value
+    }
+
+    #[track_caller]
+    fn origin(&mut self) -> Origin {
+        let (caller, labels) = (Location::caller(), &mut self.program.labels);
+        let line = self.line.unwrap_or_else(|| (labels.number(caller.file()), caller.line()));
+        Origin { line: Some(line), name: None }
     }
 
     fn is_visible(&self, value: Value) -> bool {
@@ -123,12 +132,14 @@ impl Graph {
     }
 
     /// One number, of shape `[1, 1, 1]`.
+    #[track_caller]
     pub fn scalar(&self, number: f32) -> Tensor<'_> {
         self.full(SCALAR, number)
     }
 
     /// A [`scalar`](Self::scalar) that kernels read from memory. Graphs that differ only in such
     /// numbers have the same kernels, which a GPU therefore compiles only once.
+    #[track_caller]
     pub fn parameter(&self, number: f32) -> Tensor<'_> {
         let scalar = self.scalar(number);
         self.builder.borrow_mut().parameters.push(scalar.value);
@@ -158,6 +169,13 @@ impl Graph {
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }
+    }
+
+    /// For a front end in another language: until the next call, plans show this line for what is
+    /// built, in place of the Rust caller's.
+    pub fn set_line(&self, file: &str, line: u32) {
+        let builder = &mut *self.builder.borrow_mut();
+        builder.line = Some((builder.program.labels.number(file), line));
     }
 
     /// The first mistake so far, which `compile` would return.
@@ -212,8 +230,9 @@ impl Graph {
         if let Err(message) = check_shape(shape) {
             return self.mistake(message);
         }
-        let program = &mut self.builder.borrow_mut().program;
-        let value = program.nodes.insert(Node::leaf(op, shape));
+        let mut builder = self.builder.borrow_mut();
+        let (origin, program) = (builder.origin(), &mut builder.program);
+        let value = program.nodes.insert(Node { origin, ..Node::leaf(op, shape) });
         program.body.push(Statement::Step(value));
         Tensor { graph: self, value }
     }
@@ -225,7 +244,8 @@ impl Graph {
         }
         let operands = self.values_of(operands);
         let mut builder = self.builder.borrow_mut();
-        let value = builder.value(Node { op, operands, shape });
+        let origin = builder.origin();
+        let value = builder.value(Node { op, operands, shape, origin });
         builder.push(Statement::Step(value));
         Tensor { graph: self, value }
     }

@@ -31,6 +31,7 @@ impl<'g> Operand<'g> for Tensor<'g> {
 }
 
 impl<'g> Operand<'g> for f32 {
+    #[track_caller]
     fn into_tensor(self, graph: &'g Graph) -> Tensor<'g> {
         graph.scalar(self)
     }
@@ -55,6 +56,14 @@ impl<'g> Tensor<'g> {
     /// Its extents.
     pub fn shape(self) -> Shape {
         self.graph.builder.borrow().program.nodes[self.value].shape
+    }
+
+    /// Names it, for whoever reads a [`Plan`](crate::Plan). That changes nothing else: it may still
+    /// be fused away. A part of a loop's state keeps its name through the loop.
+    pub fn named(self, name: &str) -> Self {
+        let program = &mut self.graph.builder.borrow_mut().program;
+        program.nodes[self.value].origin.name = Some(program.labels.number(name));
+        self
     }
 
     elementwise! {

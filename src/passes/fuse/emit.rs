@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::checks;
 use super::groups::{Group, Groups};
 use crate::data::{Element, Shape};
 use crate::geometry::{Subsets, System};
@@ -83,11 +84,17 @@ impl Emitter<'_> {
         self.draft.layouts.insert(Layout::row_major(shape).of(element))
     }
 
+    /// Notes which of the graph's values an array holds.
+    fn holds(&mut self, array: Value, value: Value) {
+        self.draft.sources.insert(array, value);
+        self.draft.layouts[array].origin = self.program.nodes[value].origin;
+    }
+
     fn define(&mut self, value: Value) -> Value {
         let node = &self.program.nodes[value];
         let array = self.new_array(node.shape, node.op.element());
         self.arrays.insert(value, array);
-        self.draft.sources.insert(array, value);
+        self.holds(array, value);
         array
     }
 
@@ -116,7 +123,11 @@ impl Emitter<'_> {
         for carry in &inner.carries {
             // The loop overwrites its state, so a constant is better made afresh than copied.
             let initial = match self.program.nodes[carry.initial].describe().fusion {
-                Fusion::Repeated => self.fill(carry.initial, depth, Stored::Leaves),
+                Fusion::Repeated => {
+                    let array = self.fill(carry.initial, depth, Stored::Leaves);
+                    self.draft.layouts[array].origin = self.program.nodes[carry.current].origin;
+                    array
+                }
                 _ => self.array(carry.initial, Stored::Leaves),
             };
             starts.push((initial, self.define(carry.current)));
@@ -124,8 +135,12 @@ impl Emitter<'_> {
         self.open.push(Vec::new());
         self.block(&inner.body);
         let mut carries = Vec::new();
+        let state = inner.watch.as_ref().map_or(0, |watch| watch.state);
         for (carry, (initial, current)) in inner.carries.iter().zip(starts) {
-            let next = self.array(carry.next, Stored::Leaves);
+            let mut next = self.array(carry.next, Stored::Leaves);
+            if carries.len() < state {
+                next = self.checked(next, carry, depth);
+            }
             carries.push(Carry { initial, current, next, last: self.define(carry.last) });
         }
         let body = self.open.pop().expect("pushed above");
@@ -137,6 +152,21 @@ impl Emitter<'_> {
             tiles: None,
             body,
         }
+    }
+
+    /// The next value of a part of a solver's state, once it has its NaN check.
+    fn checked(&mut self, next: Value, carry: &Carry, depth: usize) -> Value {
+        let source = if carry.next == carry.current { carry.initial } else { carry.next };
+        if self.program.nodes[source].constant().is_some_and(f32::is_finite)
+            || checks::attach(&mut self.open[depth + 1], next, depth)
+        {
+            return next;
+        }
+        let copy = self.draft.layouts.insert(self.draft.layouts[next]);
+        self.holds(copy, carry.next);
+        self.open[depth + 1].push(self.draft.copy(next, copy, Stored::Checked));
+        checks::attach(&mut self.open[depth + 1], copy, depth);
+        copy
     }
 
     /// The array that holds a value. An input or a constant is stored only when a step first needs
@@ -158,7 +188,7 @@ impl Emitter<'_> {
             _ => self.fill(value, self.depths[&value], why),
         };
         self.arrays.insert(value, array);
-        self.draft.sources.insert(array, value);
+        self.holds(array, value);
         array
     }
 
@@ -171,7 +201,7 @@ impl Emitter<'_> {
             let layout = Layout::row_major(node.shape).of(element);
             let array = self.upload(Whole::Input(name.clone()), layout);
             self.inputs.insert(value, array);
-            self.draft.sources.insert(array, value);
+            self.holds(array, value);
         }
         self.inputs[&value]
     }
@@ -189,8 +219,8 @@ impl Emitter<'_> {
         let expr = self.expr(value, Site::new(), value, &mut exprs);
         let domain = self.program.nodes[value].shape;
         let result = self.new_array(domain, Element::F32);
-        self.draft.sources.insert(result, value);
-        let outputs = vec![Output { value: result, expr, reduction: None, stored }];
+        self.holds(result, value);
+        let outputs = vec![Output::new(result, expr, stored)];
         let kernel = Kernel::new(domain, exprs.list, Core::Map, outputs);
         self.open[depth].push(Statement::Step(Action::Launch(kernel)));
         result
@@ -233,7 +263,7 @@ impl Emitter<'_> {
         let core = group.core.map_or(Core::Map, |core| self.core(core, group.domain));
         let reduction = if let Op::Reduce(reduction, _) = node.op { Some(reduction) } else { None };
         let mut outputs =
-            vec![Output { value: self.define(root), expr, reduction, stored: group.stored }];
+            vec![Output { reduction, ..Output::new(self.define(root), expr, group.stored) }];
         if let Op::Dense(routine, precision) = &node.op
             && let Some(element) = routine.second(*precision)
         {
@@ -250,6 +280,7 @@ impl Emitter<'_> {
             Op::Reduce(..) => reduction(domain, node.shape, 1, &mut self.draft.layouts),
             Op::Project(projection) => Core::Project(Project {
                 projection: projection.clone(),
+                origin: node.origin,
                 source: self.array(node.operands[0], Stored::Gathered),
                 views: self.views(&projection.system),
                 subset: projection

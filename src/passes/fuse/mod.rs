@@ -1,7 +1,8 @@
 //! Turns the graph into kernels: elementwise chains and stencils, alone or feeding a reduction or
-//! a filter or finishing a projector. `groups` decides what goes together, and `emit` writes the
-//! kernels.
+//! a filter or finishing a projector. `groups` decides what goes together, `emit` writes the
+//! kernels, and `checks` has them look for NaN in a solver's state.
 
+mod checks;
 mod emit;
 mod groups;
 

@@ -17,7 +17,7 @@ use slotmap::SecondaryMap;
 
 use super::coalesce::buffer_count;
 use crate::graph::{Block, Statement, Value, loops, steps_mut};
-use crate::plan::{Action, Array, Kernel, Step, Transfer, Trip, Whole};
+use crate::plan::{Action, Array, Kernel, Rates, Step, Transfer, Trip, Whole};
 
 /// For each stream, one more than the id of its last step that has ended.
 #[derive(Clone, Debug)]
@@ -170,7 +170,7 @@ impl Assigner<'_> {
         self.starts.push(lane.clock.clone());
         lane.clock.0[stream] = id + 1;
         if let Some(kernel) = heavy {
-            (lane.last_heavy, lane.load) = (id + 1, lane.load + kernel.work());
+            (lane.last_heavy, lane.load) = (id + 1, lane.load + Rates::H100.arithmetic(kernel));
         } else if action.transfer().is_some_and(|copy| !matches!(copy.whole, Whole::Table(..))) {
             lane.last_copy = id + 1;
         }

@@ -1,4 +1,4 @@
-//! Picks a group's tiles for one device: of the sizes that fit, the cheapest by a rough cost model.
+//! Picks a group's tiles for one device: of the sizes that fit, the cheapest by the cost model.
 //!
 //! Large tiles fetch less of a projector's source twice, and keep a GPU full. Small ones leave more
 //! memory to the caches. The choice does not depend on the number of streams or on what is cached,
@@ -17,15 +17,14 @@ use super::nest::{self, Nest, Section};
 use super::reach::Reach;
 use crate::data::elements;
 use crate::geometry::Family;
-use crate::graph::{Cuts, Direction, Fusion, Projection};
-use crate::plan::{Action, Core, Kernel, Step, Transfer};
+use crate::graph::{Cuts, Direction, Projection};
+use crate::plan::{Action, Kernel, Rates, Step, Traffic, Transfer};
 
-// Costs are in bytes over the bus. The figures are an H100's.
-const LAUNCH: f64 = 5e5;
-const PER_DEVICE_BYTE: f64 = 1.0 / 50.0;
-const PER_VOXEL_UPDATE: f64 = 1.0 / 36.0;
-/// A projector's last blocks leave the GPU partly idle, for about the time of this many elements.
-const TAIL: f64 = 2e6;
+/// Costs are in seconds on an H100, whatever the device, so that all cut alike.
+const RATES: Rates = Rates::H100;
+
+/// The host's time to queue a step of a nest and its waits.
+const QUEUEING: f64 = 9e-6;
 
 /// A plan lists each of a nest's tiles and parts, and the checker follows each. This many take it
 /// about a second.
@@ -53,7 +52,7 @@ impl Room {
     /// with no kernel.
     fn memory_cost(self, bytes: u64) -> f64 {
         let uses = if self.is_setup { USUAL_TRIPS } else { 1.0 };
-        (uses * bytes.saturating_sub(self.spare) as f64).max((bytes / 8) as f64)
+        (uses * bytes.saturating_sub(self.spare) as f64).max((bytes / 8) as f64) / RATES.bus
     }
 }
 
@@ -133,15 +132,17 @@ fn bounds(group: &Group, tiling: &Tiling, arrays: &Arrays) -> (u64, f64) {
     };
     let (kernel, [slots, ..]) = (group.members[0].kernel(), project.projection.range());
     let part = 4 * source.size[0] * source.size[1] * arrays.shape(project.source)[2];
-    let result = elements(tiling.shape(kernel.domain));
+    let result = tiling.shape(kernel.domain);
     let launches = (tiling.count() * source.parts) as f64;
     let fetches = (source.spans.len() * source.parts) as f64;
     let is_forward = project.projection.direction == Direction::Forward;
     let views = if is_forward { 1.0 } else { source.size[0] as f64 / slots as f64 };
-    let work = (result as f64 + TAIL) * kernel.describe().cost * views;
-    let cost = launches * (3.0 * LAUNCH + PER_VOXEL_UPDATE * work)
-        + fetches * part as f64 * source.share();
-    ((part + part.max(4 * result)) as u64, cost)
+    let (slices, each) =
+        (if is_forward { source.size[0] } else { result[0] }, kernel.describe().cost * views);
+    let work = RATES.projector(&project.projection, slices, result, each);
+    let cost = launches * (3.0 * (QUEUEING + RATES.launch) + work)
+        + fetches * part as f64 * source.share() / RATES.bus;
+    ((part + part.max(4 * elements(result))) as u64, cost)
 }
 
 fn is_small_to_describe(tiling: &Tiling) -> bool {
@@ -246,27 +247,21 @@ fn cost(nest: &Nest, group: &Group, tiling: &Tiling, arrays: &Arrays) -> f64 {
         .projector()
         .map(|project| project.source)
         .zip(tiling.source.as_ref().map(Source::share));
-    let bytes = |value| arrays.layouts[value].bytes() as f64;
-    let of_kernel = |kernel: &Kernel| {
-        // The cost of reading a projector's source is already in its count of updates.
-        let whole = kernel
-            .core
-            .operands()
-            .iter()
-            .filter(|_| kernel.describe().fusion != Fusion::TakesEpilogue);
-        let touched: f64 =
-            kernel.loads().chain(whole.copied()).chain(kernel.results()).map(bytes).sum();
-        PER_DEVICE_BYTE * touched + PER_VOXEL_UPDATE * updates(kernel)
-    };
+    let of_kernel =
+        |kernel: &Kernel| RATES.kernel(kernel, 1.0, |value| arrays.layouts[value]).seconds;
     let of_copy = |transfer: &Transfer| {
-        bytes(transfer.tile)
-            * source
-                .filter(|&(value, _)| transfer.array() == Some(value))
-                .map_or(1.0, |(_, share)| share)
+        let own = source.filter(|&(value, _)| transfer.array() == Some(value));
+        let bytes =
+            arrays.layouts[transfer.tile].bytes() as f64 * own.map_or(1.0, |(_, share)| share);
+        RATES
+            .copies(Traffic { host: bytes, copies: 1.0, tiles: 1.0, ..Traffic::default() })
+            .iter()
+            .sum::<f64>()
     };
     let once =
         |step: &Step| step.action.transfer().map_or_else(|| of_kernel(step.kernel()), of_copy);
-    let steps = nest.steps.iter().map(|(_, step)| step.tile_count() as f64 * (LAUNCH + once(step)));
+    let steps =
+        nest.steps.iter().map(|(_, step)| step.tile_count() as f64 * (QUEUEING + once(step)));
     // All of a tile's fetches share the bus. If they take longer than the kernel on the source's
     // first part, the second part arrives late.
     let lateness = nest.steps.iter().map(|(section, step)| match (section, &step.action) {
@@ -276,16 +271,4 @@ fn cost(nest: &Nest, group: &Group, tiling: &Tiling, arrays: &Arrays) -> f64 {
     });
     let stalls = tiling.count() as f64 * lateness.sum::<f64>().max(0.0);
     steps.sum::<f64>() + stalls
-}
-
-/// A projector's work, with the idle parts of its blocks and of the GPU.
-fn updates(kernel: &Kernel) -> f64 {
-    let Core::Project(project) = &kernel.core else { return 0.0 };
-    let block =
-        if project.projection.direction == Direction::Forward { [8, 64, 1] } else { [64, 1, 1] };
-    let padded = [0, 1, 2].map(|axis| {
-        let extent = kernel.domain[axis];
-        extent.next_multiple_of(block[axis].min(extent.next_power_of_two()))
-    });
-    kernel.work() / elements(kernel.domain) as f64 * (elements(padded) as f64 + TAIL)
 }

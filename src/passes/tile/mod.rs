@@ -26,8 +26,8 @@ use crate::data::Shape;
 use crate::geometry::{Subsets, System};
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
 use crate::plan::{
-    ALIGNMENT, Action, Array, BlockCyclic, DeviceKind, Kernel, Layout, Plan, Step, Stored,
-    Transfer, Whole,
+    ALIGNMENT, Action, Array, BlockCyclic, COUNTERS, DeviceKind, Kernel, Layout, Plan, Step,
+    Stored, Transfer, Whole,
 };
 use choose::{Candidates, Room};
 use cuts::Tiling;
@@ -118,7 +118,8 @@ pub(super) fn run(
     // Each scalar has four bytes of its own, after the loops' counters.
     let scalars = layouts.values().filter(|layout| layout.is_scalar()).count();
     let counters = loops(&body).len();
-    let reserved = (4 * (counters + scalars).max(1) as u64).next_multiple_of(ALIGNMENT);
+    let first_scalar = COUNTERS + 4 * counters as u64;
+    let reserved = (first_scalar + 4 * scalars as u64).next_multiple_of(ALIGNMENT);
     let cacheable = layouts.values().map(Layout::bytes).sum::<u64>() / budgets.len() as u64;
 
     let (constants, terms) = Default::default();
@@ -139,7 +140,7 @@ pub(super) fn run(
     if let Some(worst) = tiler.worst {
         return Err(worst);
     }
-    let (assembler, first_scalar) = (Assembler::new(plan, reserved), 4 * counters as u64);
+    let assembler = Assembler::new(plan, reserved);
     Ok(assemble::run(
         units,
         tiler.arrays,

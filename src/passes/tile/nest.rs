@@ -11,7 +11,7 @@ use crate::data::Shape;
 use crate::graph::{Block, Cuts, Level, Loop, Statement, Value};
 use crate::passes::backend::{Lowered, lower};
 use crate::passes::draft::reduction;
-use crate::passes::moves::mask;
+use crate::passes::moves::{mask, number};
 use crate::plan::{
     Action, Call, Core, Expr, Kernel, Layout, Output, Site, Step, TileRegion, Transfer, Trip, Whole,
 };
@@ -140,7 +140,7 @@ impl<'a> Builder<'a> {
                 Action::Launch(kernel @ Kernel { core: Core::Dense(dense), .. }) => {
                     self.dense(kernel, dense)
                 }
-                Action::Launch(kernel) => self.kernel(kernel, projected),
+                Action::Launch(kernel) => self.kernel(kernel, projected, partials),
                 &Action::Fetch(Transfer { ref whole, tile: to, .. }) => {
                     let (layout, tiling) = (self.arrays.layouts[to], self.tiling);
                     let origin = |trip| tiling.own(layout.shape, trip).origin;
@@ -230,7 +230,7 @@ impl<'a> Builder<'a> {
         });
         let is_constant =
             matches!(whole, Whole::Array(array) if self.arrays.constants.contains_key(&array));
-        let tile = self.tile(Layout::row_major(tile).of(layout.element));
+        let tile = self.tile(Layout::row_major(tile).of(layout.element).holding(layout.origin));
         Transfer { is_constant, ..Transfer::new(whole, tile, layout, regions) }
     }
 
@@ -253,7 +253,12 @@ impl<'a> Builder<'a> {
     }
 
     /// A member over one tile. A projector leaves only its epilogue, which reads these sums.
-    fn kernel(&mut self, whole: &Kernel, [projected, coverage]: [Option<Value>; 2]) {
+    fn kernel(
+        &mut self,
+        whole: &Kernel,
+        [projected, coverage]: [Option<Value>; 2],
+        partials: &Partials,
+    ) {
         let domain = self.tiling.shape(whole.domain);
         let mut kernel = Kernel::new(domain, Vec::new(), Core::Map, whole.outputs.clone());
         for expr in &whole.exprs {
@@ -290,19 +295,32 @@ impl<'a> Builder<'a> {
             Core::Dense(_) => unreachable!("it is cut into columns instead"),
         };
         for output in &mut kernel.outputs {
-            let tile =
-                self.tile(Layout::row_major(self.tiling.shape(self.arrays.shape(output.value))));
+            let Layout { shape, origin, .. } = self.arrays.layouts[output.value];
+            let tile = self.tile(Layout::row_major(self.tiling.shape(shape)).holding(origin));
+            // A part of a total is not the state. The step that adds the parts up checks that.
+            output.check.take_if(|_| partials.arrays.contains_key(&output.value));
+            if let Some(check) = &mut output.check {
+                for axis in (0..2).filter(|&axis| shape[axis] > 1) {
+                    check.skips[axis] =
+                        self.skips(axis).map(|skips| number(&mut kernel.moves, skips));
+                }
+            }
             self.made.insert(std::mem::replace(&mut output.value, tile), tile);
         }
         self.push(Section::After, Action::Launch(kernel));
     }
 
-    /// A last tile is moved back to keep its length. This keeps the part that it shares with its
-    /// neighbour out of the totals.
-    fn count_own_terms(&self, kernel: &mut Kernel, axis: usize) {
+    /// A last tile is moved back to keep its length. If it is, these moves take the part that it
+    /// shares with its neighbour below zero.
+    fn skips(&self, axis: usize) -> Option<Arc<[i32]>> {
         let cut = &self.tiling.cuts[axis];
-        if cut.skip(cut.count() - 1) > 0 {
-            let skips = self.per_tile(Section::After, |trip| -(cut.skip(along(axis, trip)) as i32));
+        let back = |trip| -(cut.skip(along(axis, trip)) as i32);
+        (cut.skip(cut.count() - 1) > 0).then(|| self.per_tile(Section::After, back))
+    }
+
+    /// Keeps that part out of the totals.
+    fn count_own_terms(&self, kernel: &mut Kernel, axis: usize) {
+        if let Some(skips) = self.skips(axis) {
             for index in 0..kernel.split_outputs().0.len() {
                 let nothing = kernel.outputs[index].reduction.expect("a total").identity() as f32;
                 mask(kernel, index, axis, skips.clone(), nothing);

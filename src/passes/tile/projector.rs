@@ -22,7 +22,7 @@ impl Builder<'_> {
         let (kernel, source) = (self.group.members[0].kernel(), self.source(whole));
         let layout = Layout {
             order: whole.projection.direction.orders()[1],
-            ..Layout::row_major(self.tiling.shape(kernel.domain))
+            ..Layout::row_major(self.tiling.shape(kernel.domain)).holding(whole.origin)
         };
         let project = self.system(whole, source, layout);
         let mut sums = |term| self.add_up(term, &project, layout);
@@ -43,12 +43,13 @@ impl Builder<'_> {
             [source.size[0], source.size[1], shape[2]],
         );
         let regions = self.per_tile(section, |trip| tiling.source_at(trip));
-        let fetched = self.tile(Layout::row_major(part));
-        let (array, layout) = (Whole::Array(whole.source), Layout::row_major(shape));
-        let transfer = Transfer::new(array, fetched, layout, regions.clone());
+        let layout = Layout::row_major(part).holding(self.arrays.layouts[whole.source].origin);
+        let fetched = self.tile(layout);
+        let array = Whole::Array(whole.source);
+        let transfer = Transfer::new(array, fetched, Layout { shape, ..layout }, regions.clone());
         self.push(section, Action::Fetch(transfer));
 
-        let ordered = self.tile(Layout { order: direction.orders()[0], ..Layout::row_major(part) });
+        let ordered = self.tile(Layout { order: direction.orders()[0], ..layout });
         let mut copy = Kernel::copy(fetched, ordered, part, Stored::Reordered);
         // Masks the cells that were not fetched. The projector may still read them, with a weight
         // of zero or on behalf of another part.
@@ -112,7 +113,7 @@ impl Builder<'_> {
         });
         let projection =
             Projection { direction: *direction, system: Shared(Arc::new(own)), subsets: None };
-        Project { projection, source, views, subset }
+        Project { projection, origin: whole.origin, source, views, subset }
     }
 
     /// Fetches from the table that has a plane for each subset and a row for each slot.
@@ -177,12 +178,7 @@ impl Builder<'_> {
     fn add_up(&mut self, term: Expr, project: &Project, layout: Layout) -> Value {
         let sums = self.tile(layout);
         let kernel = |exprs: Vec<Expr>, core| {
-            let output = Output {
-                value: sums,
-                expr: exprs.len() - 1,
-                reduction: None,
-                stored: Stored::Accumulated,
-            };
+            let output = Output::new(sums, exprs.len() - 1, Stored::Accumulated);
             Action::Launch(Kernel::new(layout.shape, exprs, core, vec![output]))
         };
         let mut exprs = vec![term];

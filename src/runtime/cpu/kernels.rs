@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ndarray::{Array3, ArrayView1, ArrayView3, ArrayViewMut3, Axis, Zip, concatenate};
+use ndarray::{Array3, ArrayView1, ArrayView3, ArrayViewMut3, Axis, Zip, concatenate, s};
 use realfft::RealFftPlanner;
 use realfft::num_complex::Complex32;
 
@@ -11,8 +11,7 @@ use super::projector::Projector;
 use super::{custom, lines};
 use crate::data::{Order, Shape, elements};
 use crate::graph::{Primitive, Reduction, spectra};
-use crate::plan::{Core, Kernel, Project};
-use crate::runtime::Progress;
+use crate::plan::{Check, Core, Kernel, Project};
 
 /// A tile's registers should stay in the first two levels of cache.
 const TILE: usize = 4096;
@@ -20,12 +19,14 @@ const TILE: usize = 4096;
 type Views<'a> = Vec<ArrayViewMut3<'a, f32>>;
 /// Computes a tile's expressions, given what its stored outputs still hold.
 type Compute<'a> = dyn Fn(Tile, &[ArrayViewMut3<'_, f32>]) -> Vec<Vec<f32>> + Sync + 'a;
+/// Takes the share of a kernel that has just been finished.
+type Report<'a> = &'a (dyn Fn(f64) + Sync);
 
 pub(super) fn run(
     kernel: &Kernel,
     operands: &Operands<'_>,
     outputs: Views<'_>,
-    progress: &Progress<'_>,
+    progress: Report<'_>,
 ) {
     let sweep = |outputs, order: Order, whole_lines, kept: Shape, compute: &Compute<'_>| {
         let kept = order.axes().map(|axis| kept[axis] > 1);
@@ -46,12 +47,12 @@ pub(super) fn run(
             &Primitive::Lines(own) => {
                 let result = outputs.into_iter().next().expect("it has one");
                 lines::run(own, &operands.row_major(&call.operands), result);
-                progress.add(kernel.work());
+                progress(1.0);
             }
             Primitive::Custom(own) => {
                 let result = outputs.into_iter().next().expect("it has one");
                 custom::run(own, &operands.row_major(&call.operands), result);
-                progress.add(kernel.work());
+                progress(1.0);
             }
         },
         Core::Dense(_) => unreachable!("`dense` runs these"),
@@ -70,6 +71,23 @@ pub(super) fn run(
             sweep(outputs, order, true, kernel.domain, &project(kernel, projector, operands));
         }
     }
+}
+
+/// The NaN check of a kernel's results.
+pub(super) fn passes_check(
+    kernel: &Kernel,
+    results: &Views<'_>,
+    tile: usize,
+    counters: &[usize],
+) -> bool {
+    kernel.outputs.iter().zip(results).all(|(output, result)| {
+        let is_due = |check: &Check| check.trip.is_none_or(|[depth, trip]| counters[depth] == trip);
+        output.check.filter(is_due).is_none_or(|Check { skips, .. }| {
+            let [plane, row] = skips.map(|own| own.map_or(0, |own| -kernel.moves[own][tile]));
+            let own = Zip::from(result.slice(s![plane.., row.., ..]));
+            own.par_fold(|| true, |all, number| all & number.is_finite(), |a, b| a & b)
+        })
+    })
 }
 
 fn project(
@@ -118,17 +136,17 @@ fn filter(
 
 /// Halves a domain into tiles, stores their outputs and combines their totals. The halves depend on
 /// the shapes alone, so the order of a sum does not depend on the threads.
-struct Sweep<'a, 'b> {
+struct Sweep<'a> {
     kernel: &'a Kernel,
     whole_lines: bool,
     /// For each position of a tile, whether the totals keep it.
     kept: [bool; 3],
     compute: &'a Compute<'a>,
-    progress: &'a Progress<'b>,
+    progress: Report<'a>,
     done: AtomicUsize,
 }
 
-impl Sweep<'_, '_> {
+impl Sweep<'_> {
     fn run(&self, order: Order, outputs: Views<'_>) {
         let axes = order.axes();
         let mut totals: Views<'_> =
@@ -209,7 +227,7 @@ impl Sweep<'_, '_> {
             (self.done.fetch_add(finished, Ordering::Relaxed), elements(self.kernel.domain));
         let reports = (before + finished) * REPORTS / total - before * REPORTS / total;
         if reports > 0 {
-            self.progress.add(self.kernel.work() * reports as f64 / REPORTS as f64);
+            (self.progress)(reports as f64 / REPORTS as f64);
         }
     }
 }

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use super::{Backend, Mode, Page, PageMaker, Progress, Runs, Span};
 use crate::error::{Error, Result};
 use crate::memory;
-use crate::plan::{Action, Address, Plan, Space, Step};
+use crate::plan::{ALARM, Action, Address, Plan, Space, Step};
 use elements::Operands;
 
 /// Floats that are aligned for matrices of `f64`.
@@ -112,6 +112,10 @@ impl Backend for Cpu {
         if mode.poisoned {
             self.arenas.iter_mut().for_each(|arena| arena.fill(f32::NAN));
         }
+        if mode.checked {
+            let devices = self.arenas.len() - 1;
+            self.arenas[..devices].iter_mut().for_each(|arena| arena[ALARM as usize / 4] = 0.0);
+        }
         self.scalars.clear();
         (self.profiled, self.began, self.spans) = (mode.profiled, Instant::now(), Vec::new());
         Ok(())
@@ -131,18 +135,27 @@ impl Backend for Cpu {
     ) -> Result<()> {
         if let Some(dense) = step.action.dense() {
             self.dense(plan, step, dense, tile)?;
-            progress.add(step.kernel().work());
+            progress.add(progress.of(step));
             return Ok(());
         }
         let kernel = step.kernel().at(tile);
-        let (operands, results) = Operands::around(
+        let (operands, mut results) = Operands::around(
             plan,
             (step, tile),
             &mut self.arenas[step.device],
             kernel.results(),
             &self.counters,
         );
-        kernels::run(&kernel, &operands, results, progress);
+        let report = |share: f64| progress.add(share * progress.of(step));
+        kernels::run(
+            &kernel,
+            &operands,
+            results.iter_mut().map(|own| own.view_mut()).collect(),
+            &report,
+        );
+        if !kernels::passes_check(&kernel, &results, tile, &self.counters) {
+            self.arenas[step.device][ALARM as usize / 4] = f32::NAN;
+        }
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use super::page::PinnedPage;
 use super::{During, Gpu};
 use crate::data::Bytes;
 use crate::error::Result;
-use crate::plan::{Address, Plan, Space, Step};
+use crate::plan::{Address, COUNTERS, Plan, Space, Step};
 use crate::runtime::{Backend, Mode, Page, PageMaker, Progress, Runs, Span};
 
 pub(crate) struct Cuda {
@@ -143,7 +143,7 @@ impl Backend for Cuda {
     fn start_trip(&mut self, depth: usize, trip: usize) -> Result<()> {
         self.cards.iter_mut().try_for_each(|card| {
             card.join()?;
-            card.arena.fill(card.streams.get(0), 4 * depth as u64, trip as u32, 1)?;
+            card.arena.fill(card.streams.get(0), COUNTERS + 4 * depth as u64, trip as u32, 1)?;
             card.streams.fork()
         })
     }

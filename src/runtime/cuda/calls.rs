@@ -13,7 +13,7 @@ use crate::codegen::{self, Argument};
 use crate::data::Shape;
 use crate::error::{Error, Result};
 use crate::graph::steps;
-use crate::plan::Plan;
+use crate::plan::{ALARM, COUNTERS, Plan};
 
 /// The calls of each step on one device.
 pub(super) fn compile(
@@ -42,7 +42,8 @@ pub(super) fn compile(
         );
     }
     let parameter = |step: usize, argument: Argument| match argument {
-        Argument::Counters => Parameter::Offset(0),
+        Argument::Counters => Parameter::Offset(COUNTERS),
+        Argument::Alarm => Parameter::Offset(ALARM),
         Argument::Trip => Parameter::Trip,
         Argument::Array(value) => {
             let at = |tile| plan.address_for(value, steps[step], tile).offset;

@@ -18,7 +18,7 @@ use super::streams::Streams;
 use super::{During, Gpu};
 use crate::error::Result;
 use crate::graph::{Routine, Shared};
-use crate::plan::{Action, Plan, Step};
+use crate::plan::{ALARM, Action, Plan, Step};
 use crate::runtime::{Mode, Progress, Runs};
 
 /// A pool gives a borrowed arena one of a few addresses, and each needs CUDA graphs of its own.
@@ -76,6 +76,9 @@ impl Card {
         if mode.poisoned {
             self.arena.fill(self.streams.get(0), 0, f32::NAN.to_bits(), self.arena.bytes() / 4)?;
         }
+        if mode.checked {
+            self.arena.fill(self.streams.get(0), ALARM, 0, 1)?;
+        }
         self.clock = if mode.timed { Clock::new(self.streams.get(0))? } else { Clock::default() };
         self.profiled = mode.profiled;
         self.streams.fork()
@@ -117,10 +120,10 @@ impl Card {
         }
         if step.action.dense().is_some_and(|dense| matches!(dense.routine, Routine::Factor(_))) {
             // The host has waited for it.
-            progress.add(step.kernel().work());
+            progress.add(progress.of(step));
             return Ok(());
         }
-        self.clock.mark(self.streams.get(step.stream), step.kernel().work(), progress)
+        self.clock.mark(self.streams.get(step.stream), progress.of(step), progress)
     }
 
     /// Such a copy has a span of its own even if the run is not profiled.
@@ -179,7 +182,7 @@ impl Card {
         };
         self.clock.start(body[0], 0, self.streams.get(0), false, false)?;
         replay.launch()?;
-        let work: f64 = body.iter().map(|step| step.kernel().work()).sum();
+        let work: f64 = body.iter().map(|step| progress.of(step)).sum();
         self.clock.mark(self.streams.get(0), trips as f64 * work, progress)
     }
 

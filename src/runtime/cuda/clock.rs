@@ -13,8 +13,8 @@ use crate::error::Result;
 use crate::plan::Step;
 use crate::runtime::{Progress, Span};
 
-/// Progress is marked after about a millisecond's work.
-const MARK_EVERY: f64 = 1e9;
+/// Progress is marked after about so many seconds of work.
+const MARK_EVERY: f64 = 1e-3;
 
 /// A span that has started.
 struct Open {
