@@ -281,12 +281,9 @@ impl Plan {
         self.arrays[value].layout
     }
 
-    /// The order in which to walk a reduction's terms: that of its largest array, and of equals, one
-    /// that it stores. Scattered stores cost far more than scattered loads.
+    /// The order in which to walk a reduction's terms: that of its largest operand.
     pub(crate) fn walking_order(&self, kernel: &Kernel) -> Order {
-        let stored = kernel.split_outputs().1.iter().map(|output| output.value);
-        let largest =
-            kernel.loads().chain(stored).map(|value| self.layout(value)).max_by_key(Layout::span);
+        let largest = kernel.loads().map(|value| self.layout(value)).max_by_key(Layout::span);
         largest.map_or(Order::RowMajor, |layout| layout.order)
     }
 

@@ -12,7 +12,7 @@ use petgraph::unionfind::UnionFind;
 use slotmap::{SecondaryMap, SlotMap};
 
 use crate::graph::{Block, Statement, Value, loops, steps};
-use crate::plan::{Action, Array, Expr, Kernel, Layout, Stored};
+use crate::plan::{Action, Array, Core, Expr, Kernel, Layout, Output, Stored};
 use lives::{Life, Lives};
 
 /// With `concurrent` set, an operand that other steps read is not updated in place: that would
@@ -39,7 +39,10 @@ pub(super) fn run(
             .map(|read| read.value)
             .filter(|&operand| !concurrent || lives.of(operand).readers == 1);
         pairs.extend(operands.flat_map(|operand| {
-            kernel.split_outputs().1.iter().map(move |output| (operand, output.value))
+            let outputs = kernel.split_outputs().1.iter();
+            outputs
+                .filter(move |output| is_quick_in_place(kernel, operand, output))
+                .map(move |output| (operand, output.value))
         }));
     }
     let nests = loops(body).into_iter().filter(|inner| concurrent && inner.tiles.is_some());
@@ -68,6 +71,20 @@ pub(super) fn run(
         )
     };
     lives.in_order.iter().map(array).collect()
+}
+
+/// A reduction on a GPU takes several times as long if it overwrites an operand that the stored
+/// number is not computed from.
+fn is_quick_in_place(kernel: &Kernel, operand: Value, output: &Output) -> bool {
+    let mut follows: Vec<bool> = Vec::new();
+    for expr in &kernel.exprs {
+        follows.push(match expr {
+            Expr::Load(value, _) => *value == operand,
+            Expr::Map(_, operands) => operands.iter().any(|&own| follows[own]),
+            _ => false,
+        });
+    }
+    follows[output.expr] || !matches!(kernel.core, Core::Reduce { .. })
 }
 
 pub(super) fn buffer_count(arrays: &SecondaryMap<Value, Array>) -> usize {
