@@ -58,6 +58,12 @@ impl<'a> Progress<'a> {
         Self { total: progress.of_block(&plan.body) + file_seconds(copied), ..progress }
     }
 
+    /// The most work that a GPU should queue without marking it: a millisecond's, or less in a
+    /// plan so short that its bar would hardly move.
+    pub fn stride(&self) -> f64 {
+        (self.total / 100.0).min(1e-3)
+    }
+
     /// What one launch of a kernel adds.
     pub fn of(&self, step: &Step) -> f64 {
         self.launches.get(step.id).copied().unwrap_or(0.0)

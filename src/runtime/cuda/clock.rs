@@ -13,9 +13,6 @@ use crate::error::Result;
 use crate::plan::Step;
 use crate::runtime::{Progress, Span};
 
-/// Progress is marked after about so many seconds of work.
-const MARK_EVERY: f64 = 1e-3;
-
 /// A span that has started.
 struct Open {
     span: Span,
@@ -105,7 +102,7 @@ impl Clock {
     /// Notes queued work, and reports what has finished meanwhile.
     pub fn mark(&mut self, stream: &CudaStream, work: f64, progress: &Progress<'_>) -> Result<()> {
         self.unmarked += work;
-        if self.unmarked >= MARK_EVERY {
+        if self.unmarked > progress.stride() {
             self.marks.push_back((event(stream)?, std::mem::take(&mut self.unmarked)));
         }
         self.report(progress);
