@@ -38,8 +38,8 @@ impl Rates {
         Self { launch: 2e-5, updates: 1e9, memory: 2e9, bus: 5e9, is_gpu: false };
 
     /// Bytes a second from or to files, and the scratch file.
-    pub const FILES: f64 = 10e9;
-    pub const SCRATCH: f64 = 1e9;
+    const FILES: f64 = 10e9;
+    const SCRATCH: f64 = 1e9;
 
     pub fn of(target: &Target) -> Self {
         let (one, bus) = match target.kind() {
@@ -111,6 +111,11 @@ impl Rates {
         *line = line.next_multiple_of(line.next_power_of_two().min(most)) + 8;
         let busy = elements(result) as f64 + if self.is_gpu { tail } else { 0.0 };
         busy * (start + each) / (speed * self.updates)
+    }
+
+    /// The seconds to read or write so many elements of a user's files.
+    pub fn files(elements: usize) -> f64 {
+        4.0 * elements as f64 / Self::FILES
     }
 
     /// The seconds of some copies: within a device, on the bus, and at the scratch file.

@@ -36,8 +36,7 @@ impl Plan {
     fn seconds(&self, target: &Target, overlaps: bool) -> f64 {
         let Estimate { kernels, bus, scratch } = self.estimate(&self.body, target);
         let bound = self.inputs.iter().chain(&self.outputs);
-        let files =
-            bound.map(|&(_, shape)| 4.0 * elements(shape) as f64).sum::<f64>() / Rates::FILES;
+        let files = Rates::files(bound.map(|&(_, shape)| elements(shape)).sum());
         let device = if overlaps && self.is_tiled() { kernels.max(bus) } else { kernels + bus };
         // Only the first slab's reading and the last one's writing have the host to themselves.
         let alone = files / self.slab_trips() as f64;

@@ -345,10 +345,13 @@ pub(crate) fn runs(block: &[Statement<Step>]) -> Vec<(&Step, f64)> {
     all
 }
 
-/// Adds up a measure over every kernel launch of a block.
-pub(crate) fn total(block: &[Statement<Step>], measure: impl Fn(&Kernel) -> f64) -> f64 {
-    let of = |(step, times): (&Step, f64)| {
-        times * step.tile_count() as f64 * step.action.kernel().map_or(0.0, &measure)
-    };
+/// Adds up a measure over every time that a block takes a step, once for each tile.
+pub(crate) fn total_of_steps(block: &[Statement<Step>], measure: impl Fn(&Step) -> f64) -> f64 {
+    let of = |(step, times): (&Step, f64)| times * step.tile_count() as f64 * measure(step);
     runs(block).into_iter().map(of).sum()
+}
+
+/// The same over every kernel launch.
+pub(crate) fn total(block: &[Statement<Step>], measure: impl Fn(&Kernel) -> f64) -> f64 {
+    total_of_steps(block, |step| step.action.kernel().map_or(0.0, &measure))
 }

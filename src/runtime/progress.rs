@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::data::{Shape, elements};
 use crate::error::{Error, Result};
 use crate::graph::{Statement, steps};
-use crate::plan::{Plan, Rates, Step, Transfer, Whole, runs};
+use crate::plan::{Plan, Rates, Step, Transfer, Whole, total_of_steps};
 
 pub(super) type Listener<'a> = &'a (dyn Fn(f64) -> ControlFlow<()> + Sync);
 
 /// Counts finished work in the cost model's seconds, from any thread.
+#[derive(Default)]
 pub(super) struct Progress<'a> {
     total: f64,
     /// For one launch of each step. It is empty if nobody listens.
@@ -45,17 +46,15 @@ fn launches(plan: &Plan) -> Vec<f64> {
     seconds
 }
 
-fn file_seconds(elements: usize) -> f64 {
-    4.0 * elements as f64 / Rates::FILES
-}
-
 impl<'a> Progress<'a> {
     pub fn new(plan: &Plan, report: Option<Listener<'a>>) -> Self {
-        let (done, cancelled) = Default::default();
-        let launches = report.map_or(Vec::new(), |_| launches(plan));
-        let progress = Self { total: 0.0, launches, done, report, cancelled };
-        let copied = steps(&plan.body).into_iter().map(bound_elements).sum();
-        Self { total: progress.of_block(&plan.body) + file_seconds(copied), ..progress }
+        let mut progress = Self { report, ..Self::default() };
+        if report.is_some() {
+            let copied = steps(&plan.body).into_iter().map(bound_elements).sum();
+            progress.launches = launches(plan);
+            progress.total = progress.of_block(&plan.body) + Rates::files(copied);
+        }
+        progress
     }
 
     /// The most work that a GPU should queue without marking it: a millisecond's, or less in a
@@ -71,8 +70,7 @@ impl<'a> Progress<'a> {
 
     /// The same for all the launches of a block.
     pub fn of_block(&self, block: &[Statement<Step>]) -> f64 {
-        let of = |(step, times): (&Step, f64)| times * step.tile_count() as f64 * self.of(step);
-        runs(block).into_iter().map(of).sum()
+        total_of_steps(block, |step| self.of(step))
     }
 
     pub fn add(&self, work: f64) {
@@ -93,6 +91,6 @@ impl<'a> Progress<'a> {
     }
 
     pub fn add_copy(&self, shape: Shape) {
-        self.add(file_seconds(elements(shape)));
+        self.add(Rates::files(elements(shape)));
     }
 }
