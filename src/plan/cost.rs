@@ -120,9 +120,11 @@ impl Rates {
 
     /// The seconds of some copies: within a device, on the bus, and at the scratch file.
     pub fn copies(&self, traffic: Traffic) -> [f64; 3] {
-        // An input has just been written to its page, and crosses the bus at little over half the
-        // rate. A tile's later pieces are quicker to launch than its first.
-        let beyond = traffic.missed() + traffic.peer + 0.8 * traffic.input;
+        // An input has just been written to its page, so the bus must draw it out of the cores'
+        // caches. That is slower, and slowest for the small copies, during which those cores sleep.
+        let cached = 0.9 * traffic.input + traffic.input.min(1.5e6 * traffic.input_copies);
+        let beyond = traffic.missed() + traffic.peer + cached;
+        // A tile's later pieces are quicker to launch than its first.
         let launches = 0.5 * traffic.copies + 0.7 * traffic.tiles;
         [
             2.0 * traffic.local / self.memory,

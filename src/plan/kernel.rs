@@ -12,7 +12,7 @@ use crate::graph::{
 };
 
 /// So many elementwise operations take as long as one update of a voxel by a view.
-const OPERATIONS_PER_UPDATE: f64 = 8.0;
+const OPERATIONS_PER_UPDATE: f64 = 5.0;
 
 /// Elementwise arithmetic around at most one heavier operation.
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Kind, Place, Plan, Space, Step, Whole};
+use super::{Kind, Place, Plan, Space, Step, Transfer, Whole};
 use crate::data::elements;
 use crate::graph::Statement;
 
@@ -30,8 +30,9 @@ pub(crate) struct Traffic {
     pub peer: f64,
     /// Between a device and host memory, an input or an output.
     pub host: f64,
-    /// The part of that which comes from inputs.
+    /// The part of that which comes from inputs, and its number of copies.
     pub input: f64,
+    pub input_copies: f64,
     pub scratch: f64,
     /// How many copies that takes, and of how many tiles.
     pub copies: f64,
@@ -150,8 +151,10 @@ impl Plan {
             };
             if wanted(&flow) {
                 *sum += flow.bytes;
-                let whole = flow.step.action.transfer().map(|transfer| &transfer.whole);
-                traffic.input += if let Some(Whole::Input(_)) = whole { flow.bytes } else { 0.0 };
+                if let Some(Transfer { whole: Whole::Input(_), .. }) = flow.step.action.transfer() {
+                    traffic.input += flow.bytes;
+                    traffic.input_copies += flow.copies;
+                }
                 let copies = if flow.is_view { 0.0 } else { flow.copies };
                 traffic.copies += copies;
                 traffic.tiles += if flow.is_first { copies } else { 0.0 };

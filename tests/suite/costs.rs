@@ -36,7 +36,7 @@ fn every_format_has_the_name_the_line_and_the_cost() {
     let figures = |step: &Value| json!([step["launches"], step["bytes"], step["work"]]);
     assert_eq!(
         json!(Vec::from_iter(steps(&plan).iter().map(figures))),
-        json!([[1, 2048, 0.0], [5, 5 * 4096, 5.0 * 512.0 * 3.0 / 8.0], [1, 2048, 0.0]])
+        json!([[1, 2048, 0.0], [5, 5 * 4096, 512.0 * 3.0], [1, 2048, 0.0]])
     );
     assert!(plan.to_dot().contains("launches 5, 20.00 KiB"), "{}", plan.to_dot());
 }
