@@ -98,8 +98,7 @@ fn random_graphs_in_slabs_give_the_references_result() {
         rolled(&far, 2.0),
         flipped,
     ];
-    let _open = device();
-    let (cases, fewest) = if device().kind() == DeviceKind::Cuda { (40, 15) } else { (300, 150) };
+    let (_open, cases) = (device(), if device().kind() == DeviceKind::Cuda { 100 } else { 300 });
     let in_slabs = (0..cases).into_par_iter().filter(|&seed| {
         let (mut random, g) = (fastrand::Rng::with_seed(seed), Graph::new());
         let scan = &scans[random.usize(..scans.len())];
@@ -119,7 +118,7 @@ fn random_graphs_in_slabs_give_the_references_result() {
         }
         is_in_slabs(&plan)
     });
-    assert!(in_slabs.count() > fewest);
+    assert!(in_slabs.count() as u64 > cases / 2);
 }
 
 fn small() -> (Scan, Grid, Array3<f32>) {
