@@ -54,7 +54,7 @@ class Compiled:
             raise TypeError(f"every function under jit has the keyword `{taken}`; rename this parameter")
         self._function, self._captures, self._identity = function, Captures(), object()
         self._options = _options.to_json(options)
-        _native.Recipe("machine", self._options, None)
+        self._recipe = _native.Recipe("machine", self._options, None)
 
     def __call__(
         self, *arguments: Any, callback: Callback | None = None, progress: bool | None = None, **keywords: Any
@@ -69,11 +69,16 @@ class Compiled:
         return _trees.unflatten(structure, [_frameworks.without_gradient(own, call.given) for own in results])
 
     def plan(self, *arguments: Array, **keywords: Array) -> _native.Plan:
-        """The schedule for these arguments. It prints as text, and a notebook shows it as a page."""
+        """The schedule for these arguments. It prints as text, and a notebook shows it as a page.
+
+        With the options `device` and `memory_budget`, that device need not be on this machine.
+        """
         call = Call(self._function, (arguments, keywords))
-        machine, available = _run.machine_for(call.home, self._options)
         forms = [form for _, form in call.inputs]
         traced = _run.Traced(call.traced, forms, _frameworks.batch_shape(form.leading for form in forms))
+        if call.home.gpu is None:
+            return _native.Machine.plan(self._recipe, traced.trace.graph)
+        machine, available = _run.machine_for(call.home, self._options)
         return machine.compile(traced.trace.graph, available)
 
     def profile(self, *arguments: Array, **keywords: Array) -> _native.Plan:

@@ -57,6 +57,13 @@ impl Machine {
         })
     }
 
+    /// With a budget, the recipe's device need not be on this machine.
+    #[staticmethod]
+    fn plan(recipe: &Recipe, graph: &Bound<'_, Graph>) -> PyResult<Plan> {
+        let (recipe, (finished, _)) = (recipe.0.clone(), graph.try_borrow_mut()?.finish()?);
+        worker::run(graph.py(), move |_| sinograph::Machine::plan(&recipe, &finished)).map(Plan)
+    }
+
     fn compile(&self, graph: &Bound<'_, Graph>, available: Option<u64>) -> PyResult<Plan> {
         let (machine, (finished, _)) = (self.lent(available)?, graph.try_borrow_mut()?.finish()?);
         worker::run(graph.py(), move |_| machine.compile(&finished)).map(Plan)

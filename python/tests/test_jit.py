@@ -239,6 +239,15 @@ def test_a_small_budget_and_streams_change_nothing(cone, put):
     assert tiled.plan(x).is_tiled and error(tiled(x), sg.jit(normal)(x)) < 1e-5
 
 
+def test_a_plan_with_a_budget_needs_no_such_device(cone):
+    normal = sg.jit(lambda x: cone.T(cone(x)), device="cuda:98,99", memory_budget="200KiB")
+    plan = normal.plan(noise(cone.domain))
+    places = [memory["place"] for memory in json.loads(plan.to_json())["memory"]]
+    assert str(plan).startswith("cuda plan") and "device 1" in places and plan.peak_device_bytes <= 200 << 10
+    with pytest.raises(RuntimeError):
+        normal(noise(cone.domain))
+
+
 def test_the_cache_has_a_bound():
     double = sg.jit(lambda x: 2 * x)
     sg.set_cache_limit(3)

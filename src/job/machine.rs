@@ -104,6 +104,16 @@ impl Machine {
         compile_within(&self.given, graph, self.device.target()?, Buffers::default(), true)
     }
 
+    /// Compiles a graph for the device that a recipe chooses. If it has a `memory_budget` too, that
+    /// device need not be on this machine.
+    pub fn plan(recipe: &Recipe, graph: &Graph) -> Result<Plan> {
+        recipe.check(Purpose::Machine)?;
+        match described(&recipe.given) {
+            Some(target) => compile_within(&recipe.given, graph, target, Buffers::default(), true),
+            None => Self::open(recipe)?.compile(graph),
+        }
+    }
+
     /// Compiles a graph within the budgets, and loads the plan.
     pub fn load(&self, graph: &Graph) -> Result<LoadedPlan> {
         self.load_beside(graph, Buffers::default(), true)
@@ -170,15 +180,18 @@ impl fmt::Display for Machine {
     }
 }
 
-/// Only compiles. A kind of device with a budget is a target already, so it need not be on this
-/// machine.
+/// A kind of device with a budget is a target already, so it need not be on this machine.
+fn described(given: &Given) -> Option<Target> {
+    let (kind, numbers) = given.get(&DEVICE).filter(|_| given.has(&MEMORY_BUDGET))?;
+    Some(Target::new(kind, 0).with_budgets(vec![u64::MAX; numbers.len()]))
+}
+
+/// Only compiles.
 pub(super) fn plan(context: &Context<'_>, graph: &Graph, buffers: Buffers) -> Result<Plan> {
     let given = &context.recipe.given;
-    let target = match given.get(&DEVICE) {
-        Some((kind, numbers)) if given.has(&MEMORY_BUDGET) => {
-            Target::new(kind, 0).with_budgets(vec![u64::MAX; numbers.len()])
-        }
-        _ => Machine::for_job(context, None)?.device.target()?,
+    let target = match described(given) {
+        Some(target) => target,
+        None => Machine::for_job(context, None)?.device.target()?,
     };
     compile_within(given, graph, target, buffers, saves(given))
         .inspect(|plan| announce(context, plan))
