@@ -4,7 +4,7 @@
 use super::{Core, Dense, DeviceKind, Kernel, Layout, Plan, Project, Step, Target, Traffic, runs};
 use crate::data::{Shape, elements};
 use crate::geometry::Family;
-use crate::graph::{Direction, Projection, Routine, Value};
+use crate::graph::{Direction, Routine, Value};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cost {
@@ -37,7 +37,8 @@ impl Rates {
     const XEON_CORE: Self =
         Self { launch: 2e-5, updates: 1e9, memory: 2e9, bus: 5e9, is_gpu: false };
 
-    /// Bytes a second from or to files, and the scratch file.
+    /// Bytes a second out of the host's caches, from or to files, and the scratch file.
+    const CACHES: f64 = 28e9;
     const FILES: f64 = 10e9;
     const SCRATCH: f64 = 1e9;
 
@@ -64,8 +65,9 @@ impl Rates {
     pub fn arithmetic(&self, kernel: &Kernel) -> f64 {
         let each = kernel.work() / elements(kernel.domain) as f64;
         match &kernel.core {
-            Core::Project(Project { projection, .. }) => {
-                self.projector(projection, projection.system.grid.shape()[0], kernel.domain, each)
+            Core::Project(project) => {
+                let slices = project.projection.system.grid.shape()[0];
+                self.projector(project, slices, kernel.domain, each)
             }
             // A triangular solve goes row by row, and so few columns leave a GPU idle.
             Core::Dense(Dense {
@@ -80,15 +82,9 @@ impl Rates {
 
     /// The same for a projector between so many slices and a `result` with so many updates for each
     /// element. That includes the idle parts of its blocks and of the GPU.
-    pub fn projector(
-        &self,
-        projection: &Projection,
-        slices: usize,
-        mut result: Shape,
-        each: f64,
-    ) -> f64 {
+    pub fn projector(&self, project: &Project, slices: usize, mut result: Shape, each: f64) -> f64 {
         use Direction::{Adjoint, Forward};
-        let (family, direction) = (&projection.system.family, projection.direction);
+        let (family, direction) = (&project.projection.system.family, project.projection.direction);
         let speed = match (family, direction) {
             (Family::Slicewise, Forward) => 1.15,
             (Family::Slicewise, Adjoint) => 2.6,
@@ -102,12 +98,21 @@ impl Rates {
         // blocks leave a GPU partly idle.
         let is_slicewise = matches!(family, Family::Slicewise);
         let (start, tail) = if is_slicewise { (0.0, 3e5) } else { (6.0, 2e5) };
-        // A line along z is made in stretches of 32, which share their weights. A slicewise
-        // backprojection takes four at once. Most rays miss a thin part of a volume.
+        // Most rays miss a thin part of a volume, but only a whole bundle of rows can skip it. A
+        // subset's bundles are the longest.
         let is_forward = direction == Forward;
+        let reach = match family {
+            Family::Upright(spacing) if is_forward => {
+                let bundle = if project.subset.is_some() { 256.0 } else { 32.0 };
+                (slices as f64 * spacing.rows_per_voxel + bundle) as usize
+            }
+            _ => 4 * slices,
+        };
+        // A line along z is made in stretches of 32, which share their weights. A slicewise
+        // backprojection takes four at once.
         let line = &mut result[usize::from(is_forward)];
         let most = if is_slicewise && !is_forward { 128 } else { 32 };
-        *line = (*line).min(4 * slices);
+        *line = (*line).min(reach);
         *line = line.next_multiple_of(line.next_power_of_two().min(most)) + 8;
         let busy = elements(result) as f64 + if self.is_gpu { tail } else { 0.0 };
         busy * (start + each) / (speed * self.updates)
@@ -121,14 +126,14 @@ impl Rates {
     /// The seconds of some copies: within a device, on the bus, and at the scratch file.
     pub fn copies(&self, traffic: Traffic) -> [f64; 3] {
         // An input has just been written to its page, so the bus must draw it out of the cores'
-        // caches. That is slower, and slowest for the small copies, during which those cores sleep.
-        let cached = 0.9 * traffic.input + traffic.input.min(1.5e6 * traffic.input_copies);
-        let beyond = traffic.missed() + traffic.peer + cached;
+        // caches. A fast bus waits for them, and longest in small copies, while those cores sleep.
+        let cached = traffic.input + (0.25 * traffic.input).min(8e5 * traffic.input_copies);
+        let waiting = (cached / Self::CACHES - traffic.input / self.bus).max(0.0);
         // A tile's later pieces are quicker to launch than its first.
         let launches = 0.5 * traffic.copies + 0.7 * traffic.tiles;
         [
             2.0 * traffic.local / self.memory,
-            launches * self.launch + beyond / self.bus,
+            launches * self.launch + (traffic.missed() + traffic.peer) / self.bus + waiting,
             traffic.scratch / Self::SCRATCH,
         ]
     }

@@ -10,7 +10,7 @@ use crate::graph::{Statement, loops};
 
 /// A plan is hopeless if its copies take this many times as long as its kernels, and at least this
 /// many seconds.
-const HOPELESS: [f64; 2] = [5.0, 600.0];
+const HOPELESS: [f64; 2] = [2.0, 600.0];
 
 /// In seconds.
 #[derive(Clone, Copy)]
@@ -53,7 +53,7 @@ impl Plan {
         Estimate { kernels: kernels / devices, bus: bus / devices, scratch }
     }
 
-    /// A warning, if nearly all of a long run would go on copies.
+    /// A warning, if most of a long run would go on copies.
     pub(crate) fn hopeless(&self) -> Option<String> {
         if !self.is_tiled() {
             return None;

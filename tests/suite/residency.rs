@@ -107,6 +107,15 @@ fn both_caches_together_move_less_than_either_alone_and_fill_the_budget() {
 }
 
 #[test]
+fn what_runs_before_a_sweep_over_subsets_leaves_its_cache_most_of_the_budget() {
+    let g = graph_of(&cone([1024; 3]), &cubes([1024; 3], 1.0), [1024; 3], &|a, b| {
+        Sart::new(1).subset_size(16).solve(&Problem::new(a, b)).unwrap()
+    });
+    let plan = compile(&g, &Target::new(DeviceKind::Cuda, 3 << 30), &Options::default()).unwrap();
+    assert!(residency(&plan)["volumes"]["cached_bytes"].as_u64().unwrap() > 2 << 30, "{plan}");
+}
+
+#[test]
 fn the_summary_says_when_more_streams_would_pay() {
     let (g, _) = solver();
     let [_, resident] = range(&g, 1, &Options::default());

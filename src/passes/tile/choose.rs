@@ -33,17 +33,14 @@ const MOST_TILES: usize = 1 << 16;
 /// Each slab or band looks at what every view sees of it. This many looks take about a second.
 const MOST_LOOKS: usize = 1 << 22;
 
-/// How often a loop is taken to run. Its true count would make the bits depend on it.
-const USUAL_TRIPS: f64 = 8.0;
-
 /// The memory that a device has for a nest's tiles.
 #[derive(Clone, Copy)]
 pub(super) struct Room {
     pub bytes: u64,
     /// The part that the caches have no use for.
     pub spare: u64,
-    /// Whether the nest runs once, and would take its room from caches that serve a loop.
-    pub is_setup: bool,
+    /// How often the caches would use the rest, for each time that the nest runs.
+    pub uses: usize,
 }
 
 impl Room {
@@ -51,8 +48,8 @@ impl Room {
     /// costs a little too: larger tiles lengthen the first fetch and the last store, which overlap
     /// with no kernel.
     fn memory_cost(self, bytes: u64) -> f64 {
-        let uses = if self.is_setup { USUAL_TRIPS } else { 1.0 };
-        (uses * bytes.saturating_sub(self.spare) as f64).max((bytes / 8) as f64) / RATES.bus
+        let lost = self.uses as f64 * bytes.saturating_sub(self.spare) as f64;
+        lost.max((bytes / 8) as f64) / RATES.bus
     }
 }
 
@@ -139,7 +136,7 @@ fn bounds(group: &Group, tiling: &Tiling, arrays: &Arrays) -> (u64, f64) {
     let views = if is_forward { 1.0 } else { source.size[0] as f64 / slots as f64 };
     let (slices, each) =
         (if is_forward { source.size[0] } else { result[0] }, kernel.describe().cost * views);
-    let work = RATES.projector(&project.projection, slices, result, each);
+    let work = RATES.projector(project, slices, result, each);
     let cost = launches * (3.0 * (QUEUEING + RATES.launch) + work)
         + fetches * part as f64 * source.share() / RATES.bus;
     ((part + part.max(4 * elements(result))) as u64, cost)

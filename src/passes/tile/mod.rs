@@ -26,13 +26,16 @@ use crate::data::Shape;
 use crate::geometry::{Subsets, System};
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
 use crate::plan::{
-    ALIGNMENT, Action, Array, BlockCyclic, COUNTERS, DeviceKind, Kernel, Layout, Plan, Step,
+    ALIGNMENT, Action, Array, BlockCyclic, COUNTERS, Core, DeviceKind, Kernel, Layout, Plan, Step,
     Stored, Transfer, Whole,
 };
 use choose::{Candidates, Room};
 use cuts::Tiling;
 use dense::WholeMatrixStep;
 use group::Group;
+
+/// How often a loop is taken to run. Its true count would make the bits depend on it.
+const USUAL_TRIPS: usize = 8;
 
 /// The step that needs the most memory, of those that do not fit their device.
 pub(super) struct TooLarge {
@@ -122,6 +125,13 @@ pub(super) fn run(
     let reserved = (first_scalar + 4 * scalars as u64).next_multiple_of(ALIGNMENT);
     let cacheable = layouts.values().map(Layout::bytes).sum::<u64>() / budgets.len() as u64;
 
+    // A nest outside the loops takes its room from caches that serve each trip, and each subset.
+    let subsets = |step: &Step| match &step.action.kernel()?.core {
+        Core::Project(project) => Some(project.projection.subsets.as_ref()?.count()),
+        _ => None,
+    };
+    let trips = steps(&body).into_iter().filter_map(subsets).fold(USUAL_TRIPS, usize::max);
+
     let (constants, terms) = Default::default();
     let arrays = Arrays { layouts: draft.layouts, buffers, last_reads, constants, terms, in_place };
     let (kind, distribution) = (plan.target.kind(), options.distribution(budgets.len()));
@@ -132,7 +142,7 @@ pub(super) fn run(
         distribution,
         reserved,
         cacheable,
-        is_setup: counters > 0,
+        uses: if counters > 0 { trips } else { 1 },
         worst: None,
         candidates: Candidates::new(),
     };
@@ -161,8 +171,8 @@ struct Tiler<'a> {
     reserved: u64,
     /// Each device's share of all the whole arrays.
     cacheable: u64,
-    /// Whether the steps at hand are outside the loops of a graph that has some.
-    is_setup: bool,
+    /// How often the caches are used for each time that the steps at hand run.
+    uses: usize,
     worst: Option<TooLarge>,
     candidates: Candidates,
 }
@@ -174,9 +184,9 @@ impl Tiler<'_> {
             match statement {
                 Statement::Loop(inner) => {
                     self.close(open.take(), &mut units);
-                    let outside = std::mem::replace(&mut self.is_setup, false);
+                    let outside = std::mem::replace(&mut self.uses, 1);
                     units.push(Statement::Loop(inner.map_body(|body| self.block(body))));
-                    self.is_setup = outside;
+                    self.uses = outside;
                 }
                 Statement::Step(step) if step.action.dense().is_some() => {
                     self.close(open.take(), &mut units);
@@ -267,11 +277,8 @@ impl Tiler<'_> {
         faults.extend((combining > self.budgets[0]).then_some((combining, 0)));
         for (device, spans) in group.shares(self.budgets.len()) {
             let room = self.budgets[device].saturating_sub(self.reserved);
-            let room = Room {
-                bytes: room,
-                spare: room.saturating_sub(self.cacheable),
-                is_setup: self.is_setup,
-            };
+            let room =
+                Room { bytes: room, spare: room.saturating_sub(self.cacheable), uses: self.uses };
             match choose::tiling(group, spans, room, &mut self.arrays, &mut self.candidates) {
                 Ok((tiling, can_overlap)) => shares.push(Share { device, tiling, can_overlap }),
                 Err(least) => faults.push((least + self.reserved, device)),
