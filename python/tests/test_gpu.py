@@ -86,6 +86,7 @@ def test_a_training_loop_takes_its_memory_from_pytorch_and_does_not_grow():
 
     early, free = train(10), torch.cuda.mem_get_info()[0]
     assert train(500) == early and early[2].bytes == 0
+    # This counts the whole card, so no other process may use it meanwhile.
     assert free - torch.cuda.mem_get_info()[0] < 8 << 20
     torch.cuda.reset_peak_memory_stats()
     x = A.T(b)
