@@ -269,13 +269,13 @@ def test_each_place_has_its_peak_and_all_that_is_alive_there(show, two_devices):
 
     def check_list(index, place, number):
         alive = [
-            buffer["label"]
-            for buffer in plan["buffers"]
+            f"b{id}"
+            for id, buffer in enumerate(plan["buffers"])
             if buffer["first_step"] <= number <= buffer["last_step"]
             and any(chunk["place"] == place for chunk in buffer["chunks"])
         ]
         listed = page.locator(".place").nth(index).locator("td:first-child").all_text_contents()
-        assert sorted(listed) == sorted(alive)
+        assert sorted(label.split(":")[0] for label in listed) == sorted(alive)
 
     for index, memory in enumerate(plan["memory"]):
         row, box = page.locator(".map").nth(index), page.locator(f"#box-{memory['peak_step']}")
@@ -288,6 +288,20 @@ def test_each_place_has_its_peak_and_all_that_is_alive_there(show, two_devices):
     go_to(page, 9)
     for index, memory in enumerate(plan["memory"]):
         check_list(index, memory["place"], 9)
+
+
+def test_a_buffer_that_is_updated_in_place_has_the_name_of_what_it_holds(show, sirt):
+    page, plan = show(sirt), data_of(sirt)
+    page.check("#at-step")
+    made = {result["label"]: id for id, step in enumerate(plan["steps"]) for result in step["results"]}
+    weights = next(label for label in made if label.endswith(":ray_weights"))
+    lengths = weights.replace("weights", "lengths")
+    for number, label in [(made[lengths], lengths), (made[weights], weights), (made[weights] + 1, weights)]:
+        go_to(page, number)
+        assert label in page.locator(".place td:first-child").all_text_contents()
+    go_to(page, made[weights])
+    expect(page.locator("#facts")).to_contain_text(re.compile(f"reads.*{lengths} .*writes.*{weights} "))
+    expect(page.get_by_title(f"{lengths} → {weights}")).to_have_count(1)
 
 
 def test_a_kernel_colours_only_its_own_devices_memory(show, two_devices):

@@ -3,7 +3,7 @@
 import { byId, fill, make } from "./dom.js";
 import { asBytes, counted } from "./format.js";
 import { stepLink } from "./links.js";
-import { places, spans, sum } from "./plan.js";
+import { contentAfter, places, spans, sum } from "./plan.js";
 import { on, state } from "./state.js";
 
 function bufferRow({ label, bytes, bytesHere, layout, line }) {
@@ -18,7 +18,8 @@ function listOf(place) {
   const bytes = sum(alive, (buffer) => buffer.bytesHere);
   const text = `: ${asBytes(bytes)} in ${counted(alive.length, "buffer")} at `;
   const heading = make("h3", {}, make("b", {}, place.place), text, stepLink(id));
-  const table = make("table", {}, fill(make("tbody"), alive.map(bufferRow)));
+  const rows = alive.map((buffer) => bufferRow({ ...buffer, ...contentAfter(buffer.id, id) }));
+  const table = make("table", {}, fill(make("tbody"), rows));
   return make("div.place", {}, heading, make("div.scroller", {}, table));
 }
 

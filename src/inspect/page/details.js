@@ -3,7 +3,7 @@
 import { byId, fill, make } from "./dom.js";
 import { asBytes, asCount, asShare, asTime, counted } from "./format.js";
 import { stepLink } from "./links.js";
-import { laneName, loopsAround, plan, profiled, shareOf } from "./plan.js";
+import { contentAfter, laneName, loopsAround, plan, profiled, shareOf } from "./plan.js";
 import { state } from "./state.js";
 
 const ROUTES = {
@@ -42,9 +42,9 @@ function resultOf({ label, stored_because, checked }) {
   return entry(make("code", {}, label), ` is stored because ${stored_because}${check}`);
 }
 
-function bufferEntry(id) {
-  const { label, bytes, layout } = plan.buffers[id];
-  return entry(make("code", {}, label), ` ${asBytes(bytes)}, ${layout}`);
+function bufferEntry(id, after) {
+  const { bytes, layout } = plan.buffers[id];
+  return entry(make("code", {}, contentAfter(id, after).label), ` ${asBytes(bytes)}, ${layout}`);
 }
 
 /** Each heading with its entries. */
@@ -56,8 +56,8 @@ function factsOf(step) {
     cost: [costOf(step)],
     moves: routesOf(step),
     results: step.results.map(resultOf),
-    reads: step.reads.map(bufferEntry),
-    writes: step.writes.map(bufferEntry),
+    reads: step.reads.map((id) => bufferEntry(id, step.id - 1)),
+    writes: step.writes.map((id) => bufferEntry(id, step.id)),
     "waits for": step.waits.map(waitEntry),
     inside: loopsAround(step.id).map((loop) => phrase(loop.text, loop.watches)),
     "made at": step.lines.map((line) => make("code", {}, line)),

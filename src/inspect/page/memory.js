@@ -3,7 +3,7 @@
 import { byId, fill, make, percent, styled } from "./dom.js";
 import { asBytes } from "./format.js";
 import { stepLink } from "./links.js";
-import { largest, places } from "./plan.js";
+import { contents, largest, places } from "./plan.js";
 import { state } from "./state.js";
 
 const MAP_HEIGHT = places.length > 2 ? 76 : 120;
@@ -28,7 +28,8 @@ function blocksOf(place) {
   const pixel = top / MAP_HEIGHT;
   return place.buffers.flatMap((buffer) =>
     extentsOf(buffer.chunks, pixel / 2).map(({ start, end }) => {
-      const text = `${buffer.label}, ${asBytes(buffer.bytesHere)}`;
+      const labels = contents[buffer.id].map(({ label }) => label);
+      const text = `${labels.join(" → ")}, ${asBytes(buffer.bytesHere)}`;
       const element = make("div.block", { title: [text, buffer.layout, buffer.line ?? ""].join("\n") });
       if (end - start >= LABEL_HEIGHT * pixel) element.append(make("span", {}, text));
       styled(element, { bottom: percent(start / top), height: percent((end - start) / top) });

@@ -46,6 +46,17 @@ export function colourOf(step) {
   return hostBytes(step) > 0 ? "host" : "local";
 }
 
+/** What each buffer holds, and from which step on. An update in place can give it another name. */
+export const contents = plan.buffers.map(({ label, line }) => [{ label, line, since: -Infinity }]);
+for (const { id, results, lines } of steps) {
+  for (const { buffer, label } of results) {
+    const isRenamed = label !== `b${buffer}` && label !== contents[buffer].at(-1).label;
+    if (isRenamed) contents[buffer].push({ label, line: lines.join(", "), since: id });
+  }
+}
+
+export const contentAfter = (buffer, id) => contents[buffer].findLast(({ since }) => since <= id);
+
 /** For each place in `plan.memory`, the buffers that have chunks there, with only those chunks. */
 export const places = plan.memory.map((memory) => {
   const buffers = plan.buffers.map((buffer, id) => {
