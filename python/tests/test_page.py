@@ -268,14 +268,16 @@ def test_each_place_has_its_peak_and_all_that_is_alive_there(show, two_devices):
     expect(page.locator(".map .label b")).to_have_text(["device 0", "device 1", "host"])
 
     def check_list(index, place, number):
+        results = (result for step in plan["steps"][: number + 1] for result in step["results"])
+        latest = {result["buffer"]: result["label"] for result in results if ":" in result["label"]}
         alive = [
-            f"b{id}"
+            latest.get(id, buffer["label"])
             for id, buffer in enumerate(plan["buffers"])
             if buffer["first_step"] <= number <= buffer["last_step"]
             and any(chunk["place"] == place for chunk in buffer["chunks"])
         ]
         listed = page.locator(".place").nth(index).locator("td:first-child").all_text_contents()
-        assert sorted(label.split(":")[0] for label in listed) == sorted(alive)
+        assert sorted(listed) == sorted(alive)
 
     for index, memory in enumerate(plan["memory"]):
         row, box = page.locator(".map").nth(index), page.locator(f"#box-{memory['peak_step']}")
