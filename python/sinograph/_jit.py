@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 from collections.abc import Callable, Hashable
 from typing import Any, overload
 
@@ -76,7 +77,7 @@ class Compiled:
         call = Call(self._function, (arguments, keywords))
         forms = [form for _, form in call.inputs]
         traced = _run.Traced(call.traced, forms, _frameworks.batch_shape(form.leading for form in forms))
-        if call.home.gpu is None:
+        if call.home.gpu is None and {"device", "memory_budget"} <= json.loads(self._options).keys():
             return _native.Machine.plan(self._recipe, traced.trace.graph)
         machine, available = _run.machine_for(call.home, self._options)
         return machine.compile(traced.trace.graph, available)
