@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::data::Bytes;
 use crate::graph::{Origin, steps};
-use crate::plan::{Core, Cost, Layout, Plan, Space, Step, peaks};
+use crate::plan::{Cost, Layout, Plan, Space, Step, peaks};
 
 /// One step over a whole run.
 pub(super) struct StepFigures {
@@ -45,10 +45,7 @@ impl Plan {
     }
 
     fn origins(&self, step: &Step) -> impl Iterator<Item = Origin> {
-        let projector = step.action.kernel().and_then(|kernel| match &kernel.core {
-            Core::Project(project) => Some(project.origin),
-            _ => None,
-        });
+        let projector = step.action.kernel().and_then(|kernel| Some(kernel.projector()?.origin));
         let values = step.action.copied().map_or_else(|| step.action.results(), |tile| vec![tile]);
         values.into_iter().map(|value| self.layout(value).origin).chain(projector)
     }

@@ -16,7 +16,7 @@ use crate::codegen;
 use crate::error::{Error, Result};
 use crate::geometry::Family;
 use crate::graph::{Block, Level, Loop, Statement};
-use crate::plan::{Core, Plan, Step};
+use crate::plan::{Plan, Step};
 
 const PLAN_FILES: [&str; 4] = ["plan.txt", "plan.json", "plan.dot", "plan.html"];
 
@@ -151,8 +151,7 @@ fn exchanged_bytes(plan: &Plan, step: &Step) -> u64 {
 
 /// A projector's family of kernels.
 fn family(step: &Step) -> Option<&'static str> {
-    let Core::Project(project) = &step.action.kernel()?.core else { return None };
-    Some(match project.projection.system.family {
+    Some(match step.action.kernel()?.projector()?.projection.system.family {
         Family::General => "general",
         Family::Upright(_) => "upright",
         Family::Slicewise => "slicewise",

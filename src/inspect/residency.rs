@@ -7,9 +7,7 @@ use serde_json::{Value as Json, json};
 use crate::data::Bytes;
 use crate::geometry::Family;
 use crate::graph::Statement;
-use crate::plan::{
-    Core, DeviceKind, Estimate, Kernel, Kind, Plan, Step, Traffic, most_alive, total,
-};
+use crate::plan::{DeviceKind, Estimate, Kernel, Kind, Plan, Step, Traffic, most_alive, total};
 
 pub(super) struct Residency<'a> {
     plan: &'a Plan,
@@ -74,7 +72,11 @@ impl<'a> Residency<'a> {
 
     /// Only of a parallel beam would anyone expect slabs.
     fn tie(&self) -> Option<String> {
-        let is_slicewise = |kernel: &&Kernel| matches!(&kernel.core, Core::Project(own) if matches!(own.projection.system.family, Family::Slicewise));
+        let is_slicewise = |kernel: &&Kernel| {
+            kernel
+                .projector()
+                .is_some_and(|own| matches!(own.projection.system.family, Family::Slicewise))
+        };
         self.plan
             .tie
             .filter(|_| self.plan.kernels().iter().any(is_slicewise))

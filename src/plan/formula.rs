@@ -82,9 +82,7 @@ fn routine(kernel: &Kernel, dense: &Dense, name: Namer<'_>) -> String {
 
 fn expression(kernel: &Kernel, expr: &Expr, earlier: &[String], name: Namer<'_>) -> String {
     let projected = |operand: Option<&str>| {
-        let Core::Project(project) = &kernel.core else {
-            unreachable!("only projectors have these")
-        };
+        let project = kernel.projector().expect("only projectors have these");
         let subset = project.subset.as_ref().filter(|subset| subset.subsets.count() > 1);
         let subset = subset.map_or(String::new(), |subset| format!("[i{}]", subset.depth));
         format!("{}{subset}({})", kernel.name(), operand.unwrap_or(&name(project.source)))

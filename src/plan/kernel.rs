@@ -306,6 +306,10 @@ impl Kernel {
         }
     }
 
+    pub fn projector(&self) -> Option<&Project> {
+        if let Core::Project(project) = &self.core { Some(project) } else { None }
+    }
+
     pub fn dense(&self) -> Option<&Dense> {
         if let Core::Dense(dense) = &self.core { Some(dense) } else { None }
     }

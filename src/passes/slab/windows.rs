@@ -12,7 +12,7 @@ use slotmap::SecondaryMap;
 use super::Slab;
 use crate::geometry::{Family, hull};
 use crate::graph::{Direction, Value, loops, steps};
-use crate::plan::{Action, Core, Expr, Kernel, Project};
+use crate::plan::{Action, Expr, Kernel, Project};
 
 /// A window that still grows after so many rounds needs its neighbours' neighbours without end.
 const MOST_ROUNDS: usize = 8;
@@ -54,9 +54,8 @@ pub(super) struct Windows<'a> {
 impl<'a> Windows<'a> {
     pub fn new(slab: &'a Slab<'a>, own: &'a [Range<usize>]) -> Option<Self> {
         let actions = steps(&slab.draft.body);
-        let rows_fall = actions.iter().filter_map(|action| action.kernel()).any(|kernel| {
-            matches!(&kernel.core, Core::Project(own) if own.projection.system.views[0].v[2] < 0.0)
-        });
+        let mut projectors = actions.iter().filter_map(|action| action.kernel()?.projector());
+        let rows_fall = projectors.any(|own| own.projection.system.views[0].v[2] < 0.0);
         let (classes, needed) = (classes(slab), HashMap::new());
         let mut windows = Self { slab, own, rows_fall, classes, needed, has_grown: false };
         for _ in 0..MOST_ROUNDS {
@@ -158,8 +157,7 @@ impl<'a> Windows<'a> {
 
 /// Its projector, if that has rays which cross from slice to slice.
 pub(super) fn crossing(kernel: &Kernel) -> Option<&Project> {
-    let Core::Project(project) = &kernel.core else { return None };
-    (!matches!(project.projection.system.family, Family::Slicewise)).then_some(project)
+    kernel.projector().filter(|own| !matches!(own.projection.system.family, Family::Slicewise))
 }
 
 /// One class holds a kernel's outputs with the operands that its core reads plane for plane, or

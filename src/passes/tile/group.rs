@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::{Arrays, TooLarge};
 use crate::data::{SCALAR, Shape};
 use crate::graph::{Access, Cuts, Description, Fusion, Value};
-use crate::plan::{Action, Core, Expr, Kernel, Layout, Output, Project, Step};
+use crate::plan::{Action, Expr, Kernel, Layout, Output, Project, Step};
 
 /// More members need more tiles at once, and save little more.
 const MOST_MEMBERS: usize = 8;
@@ -72,12 +72,8 @@ impl Group {
         self.members[self.members.len() - 1].id
     }
 
-    fn core(&self) -> Option<&Core> {
-        self.members[0].action.kernel().map(|kernel| &kernel.core)
-    }
-
     pub fn projector(&self) -> Option<&Project> {
-        if let Some(Core::Project(project)) = self.core() { Some(project) } else { None }
+        self.members[0].action.kernel()?.projector()
     }
 
     /// The planes that the first member needs on either side of its own.

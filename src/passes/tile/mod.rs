@@ -26,7 +26,7 @@ use crate::data::Shape;
 use crate::geometry::{Subsets, System};
 use crate::graph::{Block, Shared, Statement, Value, loops, steps};
 use crate::plan::{
-    ALIGNMENT, Action, Array, BlockCyclic, COUNTERS, Core, DeviceKind, Kernel, Layout, Plan, Step,
+    ALIGNMENT, Action, Array, BlockCyclic, COUNTERS, DeviceKind, Kernel, Layout, Plan, Step,
     Stored, Transfer, Whole,
 };
 use choose::{Candidates, Room};
@@ -126,10 +126,8 @@ pub(super) fn run(
     let cacheable = layouts.values().map(Layout::bytes).sum::<u64>() / budgets.len() as u64;
 
     // A nest outside the loops takes its room from caches that serve each trip, and each subset.
-    let subsets = |step: &Step| match &step.action.kernel()?.core {
-        Core::Project(project) => Some(project.projection.subsets.as_ref()?.count()),
-        _ => None,
-    };
+    let subsets =
+        |step: &Step| Some(step.action.kernel()?.projector()?.projection.subsets.as_ref()?.count());
     let trips = steps(&body).into_iter().filter_map(subsets).fold(USUAL_TRIPS, usize::max);
 
     let (constants, terms) = Default::default();

@@ -303,7 +303,7 @@ fn origin_of(
             }
         }
     }
-    if let Core::Project(project) = &kernel.core
+    if let Some(project) = kernel.projector()
         && let Family::Slicewise = project.projection.system.family
     {
         let axis = usize::from(project.projection.direction == Direction::Forward);
