@@ -126,7 +126,7 @@ impl Rates {
     /// The seconds of some copies: within a device, on the bus, and at the scratch file.
     pub fn copies(&self, traffic: Traffic) -> [f64; 3] {
         // An input has just been written to its page, so the bus must draw it out of the cores'
-        // caches. A fast bus waits for them, and longest in small copies, while those cores sleep.
+        // caches. A fast bus waits for them, and longest in small copies.
         let cached = traffic.input + (0.25 * traffic.input).min(8e5 * traffic.input_copies);
         let waiting = (cached / Self::CACHES - traffic.input / self.bus).max(0.0);
         // A tile's later pieces are quicker to launch than its first.
