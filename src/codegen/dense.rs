@@ -57,7 +57,8 @@ pub(super) fn code(kernel: &Kernel, dense: &Dense) -> Code {
     );
     let first = if kernel.moves.is_empty() { Argument::Int(0) } else { Argument::Move(0) };
     let arrays = kernel.results().chain(dense.operands.iter().copied()).map(Argument::Array);
-    let (blocks, threads) = ([1, 1, instance.launches[0].1], [1, 1, instance.threads]);
+    let (blocks, threads) =
+        ([1, 1, instance.launches[0].blocks], [1, 1, instance.launches[0].threads]);
     Code {
         source,
         arguments: [first].into_iter().chain(arrays).collect(),

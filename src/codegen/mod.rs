@@ -64,26 +64,36 @@ pub(crate) struct Entry {
 struct Instance {
     files: Vec<&'static str>,
     constants: String,
+    launches: Vec<Launch>,
+}
+
+/// One of a template's functions.
+#[derive(Clone, Copy)]
+struct Launch {
+    function: &'static str,
+    blocks: usize,
     threads: usize,
+    /// The bytes of its `extern __shared__` array.
     shared: usize,
     /// How many blocks should fit on a multiprocessor, which bounds the registers.
     resident: usize,
-    /// The template's functions to launch, and their blocks.
-    launches: Vec<(&'static str, usize)>,
 }
 
 impl Instance {
     fn new(files: &[&'static str], threads: usize, resident: usize, blocks: usize) -> Self {
-        let launches = vec![("run", blocks)];
-        Self {
-            files: files.into(),
-            constants: String::new(),
-            threads,
-            shared: 0,
-            resident,
-            launches,
-        }
-        .int("THREADS", threads)
+        let launches = vec![Launch { function: "run", blocks, threads, shared: 0, resident }];
+        Self { files: files.into(), constants: String::new(), launches }.int("THREADS", threads)
+    }
+
+    fn shared(mut self, bytes: usize) -> Self {
+        self.launches[0].shared = bytes;
+        self
+    }
+
+    /// Launches another function after `run`, with as many threads.
+    fn then(mut self, function: &'static str, blocks: usize) -> Self {
+        self.launches.push(Launch { function, blocks, shared: 0, ..self.launches[0] });
+        self
     }
 
     fn constant(mut self, kind: &str, name: &str, value: impl Display) -> Self {
@@ -175,19 +185,14 @@ fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
     source.extend(instance.files.iter().flat_map(|file| ["\n", file]));
 
     let mut entries = Vec::new();
-    for &(function, blocks) in &instance.launches {
+    for &Launch { function, blocks, threads, shared, resident } in &instance.launches {
         let name = format!("{}_{function}", kernel.name());
-        let bounds = format!("__launch_bounds__(THREADS, {})", instance.resident);
+        let bounds = format!("__launch_bounds__({threads}, {resident})");
         source += &format!(
             "\nextern \"C\" __global__ void {bounds} {name}{}",
             fused.entry_point(function)
         );
-        entries.push(Entry {
-            name,
-            blocks: [1, 1, blocks],
-            threads: [1, 1, instance.threads],
-            shared: instance.shared,
-        });
+        entries.push(Entry { name, blocks: [1, 1, blocks], threads: [1, 1, threads], shared });
     }
     let arguments = [Argument::Counters, Argument::Trip]
         .into_iter()

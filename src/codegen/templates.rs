@@ -49,7 +49,9 @@ pub(super) fn reduce(plan: &Plan, kernel: &Kernel, shape: Shape, parts: usize) -
         1,
         (results * parts * group).div_ceil(THREADS),
     );
-    instance.launches.extend((parts > 1).then_some(("finish", results.div_ceil(THREADS))));
+    if parts > 1 {
+        instance = instance.then("finish", results.div_ceil(THREADS));
+    }
     instance
         .per_axis("AXIS", axes)
         .per_axis("KEPT", kept)

@@ -8,7 +8,7 @@ use bytemuck::Zeroable;
 use glam::{DVec3, DVec4};
 
 use super::system::{lower, widen};
-use super::{Beam, Family, Grid, LoweredView, System, View, middle};
+use super::{Beam, Grid, LoweredView, System, View, middle};
 
 /// Covers the rounding of positions in `f32`.
 const HAIR: f64 = 1.0 / 64.0;
@@ -47,7 +47,7 @@ impl System {
 
     /// The rows of a view that a backprojection or the adjoint reads for these slices.
     pub fn rows_for(&self, view: usize, slices: Range<usize>) -> Range<usize> {
-        if let Family::Slicewise = self.family {
+        if self.is_slicewise() {
             return slices;
         }
         let (v, w) = (widen(self.views[view].v), widen(self.views[view].w));
@@ -61,7 +61,7 @@ impl System {
 
     /// The slices that the forward projection reads for these rows of a view.
     pub fn slices_for(&self, view: usize, rows: Range<usize>) -> Range<usize> {
-        if let Family::Slicewise = self.family {
+        if self.is_slicewise() {
             return rows;
         }
         let (v, w, slices) =

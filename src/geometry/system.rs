@@ -109,6 +109,10 @@ impl System {
         self.scan.is_stack() || self.scan.shape()[1] == 1 && self.grid.shape()[0] == 1
     }
 
+    pub fn is_slicewise(&self) -> bool {
+        matches!(self.family, Family::Slicewise)
+    }
+
     /// The views with the voxel as their unit of length and the volume's center as their origin.
     pub fn views_in_voxels(&self) -> impl Iterator<Item = View> + '_ {
         let [_, rows, columns] = self.scan.shape();

@@ -5,7 +5,6 @@ use std::fmt;
 use serde_json::{Value as Json, json};
 
 use crate::data::Bytes;
-use crate::geometry::Family;
 use crate::graph::Statement;
 use crate::plan::{DeviceKind, Estimate, Kernel, Kind, Plan, Step, Traffic, most_alive, total};
 
@@ -73,9 +72,7 @@ impl<'a> Residency<'a> {
     /// Only of a parallel beam would anyone expect slabs.
     fn tie(&self) -> Option<String> {
         let is_slicewise = |kernel: &&Kernel| {
-            kernel
-                .projector()
-                .is_some_and(|own| matches!(own.projection.system.family, Family::Slicewise))
+            kernel.projector().is_some_and(|own| own.projection.system.is_slicewise())
         };
         self.plan
             .tie

@@ -60,7 +60,8 @@ impl Bundle {
         (lines * (pitch + self.tables / 2) <= largest && pitch <= 2 * THREADS).then(|| {
             // The epilogue needs nine floats a thread.
             let shared = 4 * (self.patches * lines * pitch).max(9 * THREADS);
-            Instance { shared, ..Instance::new(files, THREADS, resident, blocks) }
+            Instance::new(files, THREADS, resident, blocks)
+                .shared(shared)
                 .ints(["TILE_A", "TILE_B", "DEPTH"], [self.a, self.b, self.depth])
                 .ints(["PATCH_LINES", "PATCH_PITCH"], [lines, pitch])
                 .float("LINES_BELOW", margins[0][0])

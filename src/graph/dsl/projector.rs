@@ -112,7 +112,7 @@ impl<'g> Projector<'g> {
     /// Whether each detector row sees one slice, and all alike: a parallel beam whose rows line up
     /// with the slices, one row with one slice, or a [stack](Scan::stacked) of those.
     pub fn is_slicewise(&self) -> bool {
-        matches!(self.system.family, Family::Slicewise)
+        self.system.is_slicewise()
     }
 
     /// The matrix of [`adjoint`](Self::adjoint) after [`forward`](Self::forward) for any one slice

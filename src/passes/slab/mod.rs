@@ -22,7 +22,6 @@ use super::backend::{Lowered, lower};
 use super::draft::Draft;
 use super::stages::Stages;
 use super::{RESIDENT, fuse, simplify};
-use crate::geometry::Family;
 use crate::graph::{Level, Loop, Node, Op, Program, Statement, Value, loops, steps, steps_mut};
 use crate::plan::{
     Action, DeviceKind, Kernel, Kind, Layout, Plan, Slabs, Stored, Tie, TileRegion, Transfer, Whole,
@@ -97,7 +96,7 @@ impl Untied {
     /// The slabs' thicknesses to try, from the thickest down.
     pub fn thicknesses(&self, devices: usize) -> Vec<usize> {
         let crosses = steps(&self.program.body).into_iter().any(|&value| {
-            matches!(&self.program.nodes[value].op, Op::Project(own) if !matches!(own.system.family, Family::Slicewise))
+            matches!(&self.program.nodes[value].op, Op::Project(own) if !own.system.is_slicewise())
         });
         let (slices, most) =
             (self.axes.slices, if crosses { MOST_CROSSED_SLABS } else { MOST_SLABS });

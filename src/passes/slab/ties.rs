@@ -11,7 +11,6 @@ use petgraph::unionfind::UnionFind;
 use slotmap::SecondaryMap;
 
 use crate::data::{SCALAR, elements};
-use crate::geometry::Family;
 use crate::graph::{
     Access, Block, Boundary, Direction, Node, Op, Program, Statement, Value, loops, steps,
 };
@@ -81,9 +80,7 @@ pub(super) fn find(program: &mut Program, is_saved: bool) -> Result<Axes, Tie> {
     }
     let is_mixed = |&value: &Value| match &program.nodes[value].op {
         Op::Shift(shift) => cut.get(value) == Some(&shift.axis),
-        Op::Project(projection) => {
-            cut.contains_key(value) && !matches!(projection.system.family, Family::Slicewise)
-        }
+        Op::Project(projection) => cut.contains_key(value) && !projection.system.is_slicewise(),
         _ => false,
     };
     if in_loops.intersection(&in_slices).any(is_mixed) {

@@ -10,7 +10,7 @@ use petgraph::unionfind::UnionFind;
 use slotmap::SecondaryMap;
 
 use super::Slab;
-use crate::geometry::{Family, hull};
+use crate::geometry::hull;
 use crate::graph::{Direction, Value, loops, steps};
 use crate::plan::{Action, Expr, Kernel, Project};
 
@@ -157,7 +157,7 @@ impl<'a> Windows<'a> {
 
 /// Its projector, if that has rays which cross from slice to slice.
 pub(super) fn crossing(kernel: &Kernel) -> Option<&Project> {
-    kernel.projector().filter(|own| !matches!(own.projection.system.family, Family::Slicewise))
+    kernel.projector().filter(|own| !own.projection.system.is_slicewise())
 }
 
 /// One class holds a kernel's outputs with the operands that its core reads plane for plane, or

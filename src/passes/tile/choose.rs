@@ -16,7 +16,6 @@ use super::group::Group;
 use super::nest::{self, Nest, Section};
 use super::reach::Reach;
 use crate::data::elements;
-use crate::geometry::Family;
 use crate::graph::{Cuts, Direction, Projection};
 use crate::plan::{Action, Kernel, Rates, Step, Traffic, Transfer};
 
@@ -206,7 +205,7 @@ fn forward(projection: &Projection, slots: &Range<usize>, bands: &Cut) -> Vec<Ti
         };
         add(true, &slabs, longest(&slabs));
         // Its kernels need exactly their rows' slices.
-        if !matches!(system.family, Family::Slicewise) {
+        if !system.is_slicewise() {
             let of_band = |band: &Reach| {
                 Vec::from_iter((0..blocks.count()).map(|block| band.of(blocks.tile(block))))
             };

@@ -10,7 +10,6 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{Checker, Verdict, overlap};
-use crate::geometry::Family;
 use crate::graph::{Access, Boundary, Direction, Loop, Shift, Statement, Value, steps};
 use crate::plan::{Action, Core, Expr, Kernel, Plan, Step, TileRegion, Transfer, Whole, unroll};
 
@@ -304,7 +303,7 @@ fn origin_of(
         }
     }
     if let Some(project) = kernel.projector()
-        && let Family::Slicewise = project.projection.system.family
+        && project.projection.system.is_slicewise()
     {
         let axis = usize::from(project.projection.direction == Direction::Forward);
         agree(project.source, axis, held(origins, project.source)[1 - axis])?;
