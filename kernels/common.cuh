@@ -60,9 +60,14 @@ INLINE float greater(float a, float b) {
 
 INLINE float lesser(float a, float b) { return -greater(-a, -b); }
 
-// These two take one instruction, for arguments that are not subnormal.
+// These three take one instruction, for arguments that are not subnormal.
 INLINE float fast_sqrt(float x) {
     asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+INLINE float fast_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
 
@@ -81,14 +86,19 @@ INLINE float reciprocal(float x) {
 // Exact for magnitudes under 2^22.
 struct Floor {
     static constexpr int BIAS = 0x4B400000;
+    static constexpr float SHIFT = 12582912.0f;
     int index;
     float value;
 
-    INLINE explicit Floor(float x) {
-        const float shifted = __fadd_rd(x, 12582912.0f);
-        index = __float_as_int(shifted) - BIAS;
-        value = shifted - 12582912.0f;
+    INLINE explicit Floor(float x) : Floor(of_shifted(__fadd_rd(x, SHIFT))) {}
+
+    // For a caller that has added SHIFT in an instruction of its own.
+    INLINE static Floor of_shifted(float shifted) {
+        return {__float_as_int(shifted) - BIAS, shifted - SHIFT};
     }
+
+   private:
+    INLINE Floor(int index, float value) : index(index), value(value) {}
 };
 
 // Indexes shared memory by a Floor in one instruction: the bias is taken off the address once,

@@ -34,6 +34,11 @@ INLINE void land(const Fused& f, const Bundle& own, int first_slot, Landing (&la
     __syncthreads();
 }
 
+// Whether all of a patch lies between the detector's first and last row.
+INLINE bool is_within_rows(const Bounds& bounds) {
+    return bounds.first >= 0 && bounds.first + bounds.count <= ROWS;
+}
+
 // Starts to copy a slot's patch.
 INLINE void fetch_patch(const Fused& f, int slot, const Bounds& bounds, float* patch) {
     Pairs(bounds, COLUMNS).fetch(patch, f.source, index_t(slot) * COLUMNS * PITCH, PITCH);

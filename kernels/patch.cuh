@@ -17,11 +17,13 @@ struct Bundle {
     int first_a, first_b, first;  // the block's corner
     int a, b;                     // this thread's line, or the nearest that exists
 
-    INLINE Bundle() {
+    // Neighbouring blocks make neighbouring lines, or else follow each other along their lines.
+    INLINE explicit Bundle(bool follows_lines = false) {
         unsigned block = blockIdx.x;
+        const int inner = follows_lines ? take_digit(block, tiles(RESULT_LENGTH, DEPTH)) : 0;
         first_a = take_digit(block, tiles(COUNT_A, TILE_A)) * TILE_A;
         first_b = take_digit(block, tiles(COUNT_B, TILE_B)) * TILE_B;
-        first = block * DEPTH;
+        first = (inner + block) * DEPTH;
         a = min(a_of(lane_index()), COUNT_A - 1);
         b = min(b_of(lane_index()), COUNT_B - 1);
     }
@@ -37,7 +39,9 @@ struct Bundle {
 
     // Runs the epilogue. The lanes first trade elements through the patches' memory, so that eight
     // of them cover a sector of the result.
-    INLINE void finish(const Fused& f, float (&sum)[DEPTH], float (&coverage)[DEPTH]) const {
+    // `coverage` has one number for each of a line's elements, or one for all.
+    template <int COUNT>
+    INLINE void finish(const Fused& f, float (&sum)[DEPTH], float (&coverage)[COUNT]) const {
         const int lane = lane_index();
         float* own = patches + threadIdx.x / 32 * 32 * 9;
         const auto trade = [&](float* values) {
@@ -52,8 +56,13 @@ struct Bundle {
 #pragma unroll
         for (int k = 0; k < DEPTH; k += 8) {
             trade(sum + k);
-            if (COVERAGE) trade(coverage + k);
+            if (COVERAGE && COUNT > 1) trade(coverage + k % COUNT);
         }
+        float even[8];
+#pragma unroll
+        for (int k = 0; k < 8; ++k)
+            even[k] =
+                COVERAGE && COUNT == 1 ? __shfl_sync(~0u, coverage[0], 4 * k + lane / 8) : 0.0f;
         // All loads come before any store, so that they are in flight together.
 #pragma unroll
         for (int i = 0; i < 2 * DEPTH; ++i) {
@@ -64,7 +73,8 @@ struct Bundle {
                 continue;
             const int i0 = FORWARD ? b : along, i1 = FORWARD ? along : b;
             if (i < DEPTH)
-                sum[k] = f.element(i0, i1, a, sum[k], coverage[k]);
+                sum[k] =
+                    f.element(i0, i1, a, sum[k], COUNT > 1 ? coverage[k % COUNT] : even[k % 8]);
             else
                 f.store(i0, i1, a, sum[k]);
         }

@@ -2,7 +2,10 @@
 
 struct Sums {
     float values[DEPTH], coverage[DEPTH];
-    float shared_coverage;  // what all the thread's voxels have in common
+    // An upright detector's coverage by the views whose rows hold all of the block. Those near its
+    // top and bottom are left for later, so that the loop needs no registers for `coverage`.
+    float even_coverage[1];
+    bool meets_edge;
 };
 
 // The line of voxels lands between two columns.
@@ -15,16 +18,20 @@ INLINE void add_upright(Sums& sums, const Landing& landing, const float* patch, 
                 step = landing.v.z * scale;
     resample(sums.values, Blend::at(patch, column, weight), row, step);
 
-    if (!COVERAGE) return;
-    const float across = covered(column + landing.bounds.line, COLUMNS);
-    if (landing.bounds.first >= 0 && landing.bounds.first + landing.bounds.count <= ROWS) {
-        sums.shared_coverage += across;
-    } else {
+    if (is_within_rows(landing.bounds))
+        sums.even_coverage[0] += covered(column + landing.bounds.line, COLUMNS);
+    else
+        sums.meets_edge = true;
+}
+
+INLINE void add_edge_coverage(Sums& sums, const Landing& landing, float3 p) {
+    if (landing.bounds.lines == 0 || is_within_rows(landing.bounds)) return;
+    const float scale = reciprocal(dot(landing.w, p.x, p.y, 0.0f)), step = landing.v.z * scale;
+    const float across = covered(fmaf(dot(landing.u, p.x, p.y, 0.0f), scale, MID_COLUMN), COLUMNS);
+    const float row = fmaf(dot(landing.v, p.x, p.y, p.z), scale, MID_ROW);
 #pragma unroll
-        for (int k = 0; k < DEPTH; ++k)
-            sums.coverage[k] = fmaf(
-                across, covered(fmaf(k, step, row + landing.bounds.first), ROWS), sums.coverage[k]);
-    }
+    for (int k = 0; k < DEPTH; ++k)
+        sums.coverage[k] = fmaf(across, covered(fmaf(k, step, row), ROWS), sums.coverage[k]);
 }
 
 INLINE void add_general(Sums& sums, const Landing& landing, const float* patch, float3 p) {
@@ -72,7 +79,17 @@ INLINE void run(const Fused& f) {
                 add_general(sums, landing, patch, start_of(own));
         });
     }
+    if (!COVERAGE || (UPRIGHT && !sums.meets_edge))
+        return own.finish(f, sums.values, sums.even_coverage);
+    for (int first_slot = 0; UPRIGHT && first_slot < SLOTS; first_slot += BATCH) {
+        if (SLOTS > BATCH) {
+            __syncthreads();
+            land(f, own, first_slot, landings);
+        }
+#pragma unroll 1
+        for (const Landing& landing : landings) add_edge_coverage(sums, landing, start_of(own));
+    }
 #pragma unroll
-    for (int k = 0; k < DEPTH; ++k) sums.coverage[k] += sums.shared_coverage;
+    for (int k = 0; k < DEPTH; ++k) sums.coverage[k] += sums.even_coverage[0];
     own.finish(f, sums.values, sums.coverage);
 }

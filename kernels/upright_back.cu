@@ -101,7 +101,7 @@ INLINE void run(const Fused& f) {
             __syncwarp();
             if (BATCH > 1) fetch(min(index + 1, BATCH - 1));
             if (landing.first <= landing.last) {
-                const SharedArray<float> line(shared.window - landing.first);
+                const SharedArray<float> line(shared.window - landing.first / 2);
                 const float row = fmaf(lane, landing.step, landing.row);
 #pragma unroll
                 for (int k = 0; k < DEPTH; ++k) {

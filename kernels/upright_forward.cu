@@ -54,7 +54,7 @@ INLINE void integrate(float (&sum)[DEPTH], const float* volume, const View& view
         const int first = Floor(lowest).index & ~3;
         Share<NZ> share;
         share.place(volume, first, Floor(highest).index);
-        const SharedArray<float> line(shared.window - first);
+        const SharedArray<float> line(shared.window - first / 2);
         __syncwarp();
 
         share.fetch(shared.lines[0]);
@@ -76,14 +76,18 @@ INLINE void run(const Fused& f) {
     __shared__ Workspace shared[WARPS];
     const int lane = lane_index(), warp = warp_index(), part = warp / TILE_COLUMNS;
     unsigned block = blockIdx.x;
-    // The blocks that run together cover the whole width of a few views, and so find each other's
-    // planes in L2.
-    const int slot_in_group = take_digit(block, GROUP);
+    // The blocks that run together take a few views, and find each other's planes in L2. In a whole
+    // turn, a column's rays pass near those of the mirrored column in the opposite view.
+    const int place_in_group = take_digit(block, GROUP),
+              tile = take_digit(block, tiles(COLUMNS, TILE_COLUMNS));
+    const int place = take_digit(block, tiles(SLOTS, GROUP)) * GROUP + place_in_group;
+    const bool is_opposite = WHOLE_TURN && place % 2 == 1;
+    const int slot = !WHOLE_TURN ? place : place / 2 + (is_opposite ? tiles(SLOTS, 2) : 0);
     const int column =
-        take_digit(block, tiles(COLUMNS, TILE_COLUMNS)) * TILE_COLUMNS + warp % TILE_COLUMNS;
-    const int slot = take_digit(block, tiles(SLOTS, GROUP)) * GROUP + slot_in_group;
+        (is_opposite ? tiles(COLUMNS, TILE_COLUMNS) - 1 - tile : tile) * TILE_COLUMNS +
+        warp % TILE_COLUMNS;
     const int first_row = block * TILE_ROWS;
-    if (SLOTS % GROUP != 0 && slot >= SLOTS) return;
+    if (SLOTS % GROUP != 0 && place >= SLOTS) return;
 
     float sum[DEPTH] = {};
     if (column < COLUMNS && f.view(slot) >= 0) {

@@ -1,6 +1,9 @@
 // Bilinear interpolation in two stages, for a warp whose samples all lie between the same two
 // lines of the source. The warp blends the lines once, with aligned 16-byte loads, into a window
 // in shared memory; each lane then interpolates along the window.
+//
+// The window holds its even cells and then its odd ones. A sample takes one of each, so 32 lanes
+// read from different banks even if they are more than a cell apart.
 
 constexpr int WARPS = THREADS / 32, PASSES = tiles(WINDOW, 128);
 
@@ -55,15 +58,18 @@ struct Share {
                 return padding ? 0.0f : fmaf(high_weight, b, low_weight * a);
             };
             const float4 a = low[pass], b = high[pass];
-            const float4 blended = {mix(a.x, b.x, 0), mix(a.y, b.y, 1), mix(a.z, b.z, 2),
-                                    mix(a.w, b.w, 3)};
-            if (wanted[pass]) reinterpret_cast<float4*>(window)[lane_index() + 32 * pass] = blended;
+            if (!wanted[pass]) continue;
+            float2* even = reinterpret_cast<float2*>(window) + lane_index() + 32 * pass;
+            even[0] = {mix(a.x, b.x, 0), mix(a.z, b.z, 2)};
+            even[WINDOW / 4] = {mix(a.y, b.y, 1), mix(a.w, b.w, 3)};
         }
     }
 };
 
-INLINE float resample(const SharedArray<float>& line, float position) {
-    const Floor cell(position);
-    const float* pair = line.at(cell);
-    return fmaf(position - cell.value, pair[1] - pair[0], pair[0]);
+// `pairs` starts where the source's cell 0 would be.
+INLINE float resample(const SharedArray<float>& pairs, float position) {
+    const Floor below = Floor::of_shifted(__fmaf_rd(position, 0.5f, Floor::SHIFT)),
+                nearest = Floor::of_shifted(__fmaf_rn(position, 0.5f, Floor::SHIFT));
+    const float even = *pairs.at(nearest), odd = pairs.at(below)[WINDOW / 2];
+    return fmaf(fabsf(fmaf(-2.0f, nearest.value, position)), odd - even, even);
 }

@@ -57,7 +57,7 @@ pub use error::{Cause, Error, Result};
 pub use geometry::{Angle, Beam, Detector, Grid, Orbit, Scan, SubsetOrder, conventions};
 pub use gpu_array::{GpuArray, Pool, Stream};
 pub use graph::{
-    Boundary, Carried, Cholesky, CustomKernel, Eigen, Graph, Iteration, Lu, Matrix, Operand,
+    Boundary, Carried, Cholesky, CustomKernel, Eigen, Graph, Iteration, Lu, Matrix, Model, Operand,
     OrderedSubsets, Precision, Projector, Tensor,
 };
 pub use job::{Event, Inputs, Job, Machine, OptionHelp, Purpose, Recipe, Summary};

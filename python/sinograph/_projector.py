@@ -22,30 +22,50 @@ from ._tensor import CURRENT, Tensor, Value, count, current
 Order = Literal["spread", "sequential", "random"]
 Filter = Literal["ram-lak", "shepp-logan", "cosine", "hamming", "hann"]
 
+MODELS = {("direct", "never"): "direct", ("fourier", "never"): "fourier", ("direct", "always"): "resampled"}
+
 
 class Projector:
-    """The linear map from a grid's volumes to a scan's line integrals, by Joseph's method.
+    """The linear map from a grid's volumes to a scan's line integrals.
 
     `A(x)` or `A @ x` projects, and `A.T(y)` is its exact adjoint. With PyTorch both have gradients.
     The grid is the scan's default one unless it is given. The options choose the device for calls
     outside `jit`, and are that function's. By default an array on a GPU stays there, and one on the
     host takes any GPU.
 
+    The `direct` projector is Joseph's method. `projector="fourier"` is many times faster for a large
+    parallel-beam scan. `resample="always"` works on an upright detector in place of a rolled or
+    tilted one, which is two to three times as fast.
+
     Axes before the last three are a batch. A 2D problem has one slice and one detector row, so a
     batch of images is (batch, 1, y, x). That is one launch, whose problems share their weights. One
     image or sinogram may also have just two axes.
     """
 
-    def __init__(self, scan: Scan, grid: Grid | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        scan: Scan,
+        grid: Grid | None = None,
+        *,
+        projector: Literal["direct", "fourier"] = "direct",
+        resample: Literal["never", "always"] = "never",
+        **options: Any,
+    ) -> None:
         if not isinstance(scan, Scan) or not isinstance(grid, Grid | None):
             raise TypeError(f"a projector needs a Scan and maybe a Grid, not {scan!r} and {grid!r}")
+        if (projector, resample) not in MODELS:
+            raise ValueError(
+                "the projector must be direct or fourier, and resample never or, for the direct one, "
+                f"always; not {projector!r} and {resample!r}"
+            )
+        self._model = MODELS[projector, resample]
         self._scan, self._grid = scan, grid or scan.default_grid()
         self._options, self._range = _options.to_json(options), scan.shape
-        self._key = (scan._digest, self._grid._triples, self._options)
+        self._key = (scan._digest, self._grid._triples, self._model, self._options)
         # In the body of `fold`, the projector of that loop's subset.
         self._subset: Value | None = None
         _native.Recipe("machine", self._options, None)
-        _native.Graph().record("projector", scan._native, self._grid._triples)
+        _native.Graph().record("projector", scan._native, self._grid._triples, self._model)
 
     @property
     def scan(self) -> Scan:
@@ -95,12 +115,12 @@ class Projector:
         return _frameworks.without_gradient(self._apply("fbp", projections, filter, bool(pad)), [projections])
 
     def row_sums(self) -> Array:
-        """Each ray's length within the volume: the projection of ones."""
-        return self(np.ones(self.domain, np.float32) if CURRENT.get() is None else ones(self.domain))
+        """Each ray's length within the volume: the direct projection of ones."""
+        return self._apply("row_sums", ones_of(self.domain))
 
     def column_sums(self) -> Array:
-        """How many views see each voxel: `back` of ones."""
-        return self.back(np.ones(self.range, np.float32) if CURRENT.get() is None else ones(self.range))
+        """How many views see each voxel: the direct `back` of ones."""
+        return self._apply("column_sums", ones_of(self.range))
 
     def select(self, per_view: Array) -> Tensor:
         """Under `jit`: this subset's views of a tensor that has a plane for each view of the scan."""
@@ -136,7 +156,7 @@ class Projector:
         """One value for equal projectors, so that the compiler can share their work."""
         trace = current()
         if self._subset is None and self._key not in trace.projectors:
-            ((number, _),) = trace.record("projector", self._scan._native, self._grid._triples)
+            ((number, _),) = trace.record("projector", self._scan._native, self._grid._triples, self._model)
             trace.projectors[self._key] = Value(trace, number)
         return self._subset or trace.projectors[self._key]
 
@@ -154,7 +174,7 @@ class Projector:
             raise RuntimeError("a subset's projector works only in the body of its `fold`")
         sides = [("volume", self.domain, SLICES), ("projections", self._range, ROWS)]
         (role, source, source_axis), (_, target, target_axis) = (
-            sides if operation == "forward" else sides[::-1]
+            sides if operation in ("forward", "row_sums") else sides[::-1]
         )
         home = _frameworks.home_of(array)
         array = home.convert(array)
@@ -169,6 +189,10 @@ class Projector:
             result_shape=without(target, target_axis) if is_flat else None,
         )
         return result
+
+
+def ones_of(shape: Shape) -> Array:
+    return np.ones(shape, np.float32) if CURRENT.get() is None else ones(shape)
 
 
 def without(shape: Shape, axis: int) -> Shape:

@@ -11,8 +11,8 @@ from ._tensor import Handle, Tensor, Trace, Value, padded
 
 SLICES, ROWS = 0, 1
 
-PROJECTIONS = {"forward": (SLICES, ROWS)} | dict.fromkeys(
-    ("adjoint", "back", "weighted_back", "fbp"), (ROWS, SLICES)
+PROJECTIONS = dict.fromkeys(("forward", "row_sums"), (SLICES, ROWS)) | dict.fromkeys(
+    ("adjoint", "back", "weighted_back", "fbp", "column_sums"), (ROWS, SLICES)
 )
 ALONG_AN_AXIS = {
     "shift",
@@ -105,12 +105,12 @@ class Stacking(Trace):
 
     def divided(self, projector: Value) -> Value:
         if projector._number in self.geometries and projector._number not in self.stacks:
-            scan, (shape, *rest) = self.geometries[projector._number]
+            scan, (shape, *rest), model = self.geometries[projector._number]
             if (shape[SLICES], scan.shape()[ROWS]) != (1, 1):
                 refuse()
             grid = (resized(shape, SLICES, self.problems), *rest)
             self.stacks[projector._number] = Value(
-                self, super().record("projector", scan.stacked(self.problems), grid)[0][0]
+                self, super().record("projector", scan.stacked(self.problems), grid, model)[0][0]
             )
         return self.stacks.get(projector._number, projector)
 

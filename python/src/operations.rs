@@ -5,7 +5,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use sinograph::algorithms::Fbp;
-use sinograph::{Boundary, Precision};
+use sinograph::{Boundary, Model, Precision};
 
 use crate::custom::Kernel;
 use crate::errors::Raise;
@@ -109,12 +109,19 @@ pub fn record<'g>(
         "projector" => {
             let (scan, grid) =
                 (arguments.get_item(0)?.cast_into::<Scan>()?, geometry::grid(at!(1))?);
-            return Ok(vec![Item::Projector(g.projector(&scan.get().scan, &grid))]);
+            let (name, models) = (text(2)?, [Model::Direct, Model::Fourier, Model::Resampled]);
+            let model = models.into_iter().find(|model| model.name() == name);
+            let model = model.ok_or_else(|| unknown("projector", &name))?;
+            let projector = g.projector(&scan.get().scan, &grid).with_model(model).raise()?;
+            return Ok(vec![Item::Projector(projector)]);
         }
         "forward" => at!(0 as Projector).forward(t(1)?),
         "adjoint" => at!(0 as Projector).adjoint(t(1)?),
         "back" => at!(0 as Projector).back(t(1)?),
         "weighted_back" => at!(0 as Projector).weighted_back(t(1)?),
+        // A second argument only tells a batch's trace on which axis the problems lie.
+        "row_sums" => at!(0 as Projector).row_sums(),
+        "column_sums" => at!(0 as Projector).column_sums(),
         "select" => at!(0 as Projector).select(t(1)?),
         "fbp" => {
             let fbp = Fbp::default().filter(text(2)?.parse().raise()?).pad(at!(3));

@@ -23,6 +23,36 @@ def test_the_adjoint_is_exact(cone):
     assert (cone.T.domain, cone.T.range, cone.T.T) == (cone.range, cone.domain, cone)
 
 
+@pytest.mark.parametrize(
+    ("roll", "model", "kernel"),
+    [(0, {"projector": "fourier"}, "# fourier"), (1, {"resample": "always"}, "resample(")],
+)
+def test_the_other_models_agree_with_the_direct_one(roll, model, kernel, put):
+    scan = sg.Scan.parallel(detector=(12, 48), angles_deg=range(0, 180, 3), roll_deg=roll)
+    direct, A = sg.Projector(scan), sg.Projector(scan, **model)
+    z, y, x = np.meshgrid(*[np.arange(n) - (n - 1) / 2 for n in A.domain], indexing="ij")
+    volume = np.exp(-((x - 3) ** 2 + y**2 + 4 * z**2) / 40).astype(np.float32)
+    integrals = direct(volume)
+    assert A != direct and kernel in str(sg.jit(A).plan(volume))
+    assert error(A(put(volume)), integrals) < 0.005
+    assert error(A.fbp(put(integrals)), direct.fbp(integrals)) < 0.005
+    assert error(sg.reconstruct(integrals, scan, **model), A.fbp(integrals)) < 1e-5
+    assert error(A.row_sums(), direct.row_sums()) == 0
+    x = noise(A.domain)
+    assert np.vdot(x, A.T(A(x))) == pytest.approx(np.vdot(A(x), A(x)), rel=1e-5)
+
+
+def test_the_fourier_projector_takes_a_batch_of_slices_and_refuses_a_cone(cone):
+    A = sg.Projector(sg.Scan.parallel(detector=(1, 20), angles_deg=range(0, 180, 9)), projector="fourier")
+    batch = noise((5, *A.domain))
+    assert error(A(batch), np.array([A(one) for one in batch])) < 1e-5
+    assert str(sg.jit(A).plan(batch)).count("# fourier") == 1
+    with pytest.raises(ValueError, match="needs a parallel beam"):
+        sg.Projector(cone.scan, projector="fourier")
+    with pytest.raises(ValueError, match="direct or fourier"):
+        sg.Projector(cone.scan, projector="quick")
+
+
 def test_the_callers_kind_comes_back_on_its_device(cone, put):
     x = put(noise(cone.domain))
     for operation, given in [(cone, x), (cone.T, cone(x)), (cone.fbp, cone(x)), (cone.back, cone(x))]:

@@ -100,6 +100,10 @@ impl Algorithm {
         self
     }
 
+    pub(super) fn needs_direct_projector(self) -> Self {
+        self.refuses("projector=fourier").refuses("resample=always")
+    }
+
     pub(super) fn also_named(self, alias: &'static str) -> Self {
         Self { alias: Some(alias), ..self }
     }

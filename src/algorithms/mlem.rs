@@ -4,7 +4,7 @@ use super::options::{self, ALLOW_NEGATIVE, SUBSET_SIZE};
 use super::problem::solver;
 use super::{Algorithm, Problem};
 use crate::error::require;
-use crate::{Result, SubsetOrder, Tensor};
+use crate::{Model, Result, SubsetOrder, Tensor};
 
 /// MLEM and OSEM, which take the line integrals as Poisson data; negative ones count as zero.
 ///
@@ -40,6 +40,10 @@ impl Mlem {
         require!(
             problem.limits()[0] >= 0.0,
             "MLEM and OSEM cannot give negative values; raise the lower bound to 0"
+        );
+        require!(
+            problem.projector().model() == Model::Direct,
+            "MLEM and OSEM need weights that are never negative; use the direct projector"
         );
         let (a, b) = (problem.projector(), problem.line_integrals().max(0.0));
         let sensitivity =
@@ -78,5 +82,5 @@ fn algorithm(name: &'static str, help: &'static str, iterations: usize) -> Algor
         let solver = Mlem::new(task.iterations()?).order(options::order(task)?);
         Ok(Box::new(task.optional(&SUBSET_SIZE).into_iter().fold(solver, Mlem::subset_size)))
     });
-    algorithm.without(&ALLOW_NEGATIVE).refuses("start=zeros")
+    algorithm.without(&ALLOW_NEGATIVE).refuses("start=zeros").needs_direct_projector()
 }

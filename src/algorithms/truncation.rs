@@ -22,7 +22,8 @@ pub fn subtract_outside<'g>(a: &Projector<'g>, line_integrals: Tensor<'g>) -> Re
         zero_outside_field(a, object).map(|object| a.forward(object))
     };
     // As a difference of two projections, the outside fits the region whatever their voxels.
-    let all = a.graph().projector(a.scan(), &surroundings(a.scan(), a.grid())?);
+    let all =
+        a.graph().projector(a.scan(), &surroundings(a.scan(), a.grid())?).with_model(a.model())?;
     let outside = projected(&all)? - projected(a)?;
     // What is left on rays that miss the region would mislead a solver's norms.
     Ok(a.row_sums().choose(line_integrals - outside, 0.0))

@@ -52,7 +52,7 @@ pub fn warn(warning: &str) {
 }
 
 /// Turns the library's "the option `white_level=5`" into "--white-level 5".
-fn with_flags(message: &str) -> String {
+pub fn with_flags(message: &str) -> String {
     let mut pieces = message.split("the option `");
     let first = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(first, |text, piece| {

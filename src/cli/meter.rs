@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::{Countdown, Event, Job, Report};
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::cli::console::{note, warn};
+use crate::cli::console::{note, warn, with_flags};
 use crate::cli::signals;
 
 const TICKS: u64 = 10_000;
@@ -50,7 +50,7 @@ impl Meter {
         let print =
             |write: &dyn Fn()| running.map_or_else(write, |running| running.bar.suspend(write));
         match event {
-            Event::Note(text) => print(&|| note(text)),
+            Event::Note(text) => print(&|| note(with_flags(text))),
             Event::Warning(text) => print(&|| warn(text)),
             Event::Started { plan, saves, .. } => {
                 if !self.omits_plan {

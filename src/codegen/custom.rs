@@ -21,6 +21,7 @@ pub(super) fn code(own: &CustomKernel, kernel: &Kernel, operands: &[Value]) -> C
             blocks: own.grid(kernel.domain),
             threads: own.threads(),
             shared: 0,
+            round: 0,
         }],
     }
 }

@@ -62,6 +62,6 @@ pub(super) fn code(kernel: &Kernel, dense: &Dense) -> Code {
     Code {
         source,
         arguments: [first].into_iter().chain(arrays).collect(),
-        entries: vec![Entry { name, blocks, threads, shared: 0 }],
+        entries: vec![Entry { name, blocks, threads, shared: 0, round: 0 }],
     }
 }

@@ -36,7 +36,8 @@ impl<'a> Fused<'a> {
                 named.extend(operands.map(|(name, &operand)| (name, operand, false)));
             }
             Core::Project(project) => {
-                named.extend([("source", project.source, false), ("views", project.views, false)])
+                named.extend([("source", project.source, false), ("views", project.views, false)]);
+                named.extend(project.workspace.map(|workspace| ("workspace", workspace, true)))
             }
         }
         let pointers = named.into_iter().map(|(name, value, written)| Pointer {
@@ -85,7 +86,8 @@ impl<'a> Fused<'a> {
     }
 
     /// The parameters and body of a kernel that calls a template's function.
-    pub fn entry_point(&self, function: &str) -> String {
+    pub fn entry_point(&self, function: &str, has_rounds: bool) -> String {
+        let (declared, round) = if has_rounds { (", int round", ", round") } else { ("", "") };
         let parameter = |pointer: &Pointer| {
             format!(",\n    {} __restrict__ {}", self.kind(pointer), pointer.name)
         };
@@ -97,21 +99,21 @@ impl<'a> Fused<'a> {
             moves.chain(self.pointers.iter().map(|pointer| pointer.name.clone())).join(", ");
         // A kernel is in one loop, so all its checks count on the same trips.
         let body = match self.kernel.outputs.iter().find_map(|output| output.check) {
-            None => format!("{function}(Fused{{counters, trip, {names}}});"),
+            None => format!("{function}(Fused{{counters, trip, {names}}}{round});"),
             Some(Check { trip, .. }) => {
                 parameters += ",\n    float* alarm";
                 let is_due =
                     trip.map(|[depth, trip]| format!(" && {} == {trip}", self.counter(depth)));
                 format!(
                     "float nan_check = 0;\n    \
-                     {function}(Fused{{counters, trip, {names}, nan_check}});\n    \
+                     {function}(Fused{{counters, trip, {names}, nan_check}}{round});\n    \
                      if (nan_check != nan_check{}) *alarm = nan_check;",
                     is_due.unwrap_or_default()
                 )
             }
         };
         format!(
-            "(\n    const int* __restrict__ counters, int trip{parameters}) {{\n    {body}\n}}\n"
+            "(\n    const int* __restrict__ counters, int trip{declared}{parameters}) {{\n    {body}\n}}\n"
         )
     }
 
@@ -231,6 +233,19 @@ impl fmt::Display for Fused<'_> {
                     .as_ref()
                     .map_or("slot".into(), |subset| self.view(subset, "slot"));
                 writeln!(f, "\n    INLINE int view(int slot) const {{ return {view}; }}")?;
+                if let Some(((result, _), subset)) = project.ahead.zip(project.subset.as_ref()) {
+                    let (next, table) =
+                        (self.counter(subset.depth) + " + 1", self.pointer(subset.table));
+                    let (trips, pixel) =
+                        (subset.subsets.count(), self.element(result, indices(&Site::new())));
+                    writeln!(
+                        f,
+                        "\n    INLINE int view_ahead() const {{ \
+                         return {next} < {trips} ? int({table}[{next}]) : -1; }}\n\
+                         \n    INLINE void store_ahead(int i1, int i2, float value) const {{ \
+                         {pixel} = value; }}"
+                    )?;
+                }
             }
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! Sizes for the templates that sort, take medians and gather.
+//! Sizes for the templates that sort, take medians, gather and resample.
 
 use super::{Instance, kernel_file};
 use crate::data::elements;
@@ -6,6 +6,7 @@ use crate::graph::{LineRoutine, Lines, Value};
 use crate::plan::{Kernel, Plan};
 
 const THREADS: usize = 256;
+const LINES: &str = kernel_file!("lines.cuh");
 
 /// So many keys with their indices fit in any card's shared memory.
 const LONGEST_SEGMENT: usize = 4096;
@@ -13,12 +14,13 @@ const LONGEST_SEGMENT: usize = 4096;
 /// A median's thread takes this many elements, after it has filled its window.
 const STRETCH: usize = 32;
 
+/// A resampling thread makes this many neighbouring elements.
+const RUN: usize = 8;
+
 pub(super) fn instance(plan: &Plan, kernel: &Kernel, lines: Lines, operands: &[Value]) -> Instance {
     let (source, count) = (plan.layout(operands[0]), elements(kernel.domain));
     let length = source.shape[lines.axis];
-    let new = |file, threads, blocks| {
-        Instance::new(&[kernel_file!("lines.cuh"), file], threads, 1, blocks)
-    };
+    let new = |file, threads, blocks| Instance::new(&[LINES, file], threads, 1, blocks);
     let strides = |instance: Instance, name: &str, operand: Value| {
         let strides = plan.layout(operand).strides().into_iter().enumerate();
         strides.fold(instance, |instance, (axis, stride)| {
@@ -43,6 +45,19 @@ pub(super) fn instance(plan: &Plan, kernel: &Kernel, lines: Lines, operands: &[V
             "POSITIONS",
             operands[1],
         ),
+        LineRoutine::Resample { transposed } => {
+            let [planes, rows, columns] = kernel.domain;
+            let threads = planes * rows * columns.div_ceil(RUN);
+            let instance = Instance::new(
+                &[LINES, kernel_file!("resample_rows.cu")],
+                THREADS,
+                5,
+                threads.div_ceil(THREADS),
+            );
+            strides(instance, "POSITIONS", operands[1])
+                .int("RUN", RUN)
+                .flag("TRANSPOSED", transposed)
+        }
     };
     strides(instance, "SOURCE", operands[0])
         .per_axis("EXTENT", kernel.domain)

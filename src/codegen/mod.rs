@@ -47,17 +47,21 @@ pub(crate) enum Argument {
     Trip,
     Array(Value),
     Int(i32),
+    /// The entry's `round`.
+    Round,
     /// The tile's number in one of the kernel's `moves`.
     Move(usize),
 }
 
 /// Its sizes are along CUDA's `(z, y, x)`.
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub name: String,
     pub blocks: Shape,
     pub threads: Shape,
     /// The bytes of its `extern __shared__` array.
     pub shared: usize,
+    pub round: i32,
 }
 
 /// A template with its tile sizes chosen.
@@ -65,6 +69,8 @@ struct Instance {
     files: Vec<&'static str>,
     constants: String,
     launches: Vec<Launch>,
+    /// If the launches are repeated, how often. Their functions then take the round's number.
+    rounds: Option<usize>,
 }
 
 /// One of a template's functions.
@@ -82,7 +88,8 @@ struct Launch {
 impl Instance {
     fn new(files: &[&'static str], threads: usize, resident: usize, blocks: usize) -> Self {
         let launches = vec![Launch { function: "run", blocks, threads, shared: 0, resident }];
-        Self { files: files.into(), constants: String::new(), launches }.int("THREADS", threads)
+        Self { files: files.into(), constants: String::new(), launches, rounds: None }
+            .int("THREADS", threads)
     }
 
     fn shared(mut self, bytes: usize) -> Self {
@@ -159,11 +166,9 @@ fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
     let instance = match &kernel.core {
         Core::Map => templates::map(plan, kernel),
         &Core::Reduce { shape, parts, .. } => templates::reduce(plan, kernel, shape, parts),
-        Core::Project(project) => {
-            projectors::choose(project, kernel.uses_coverage(), plan.target.shared_bytes)
-        }
+        Core::Project(project) => projectors::choose(plan, project, kernel.uses_coverage()),
         Core::Primitive(call) => match &call.primitive {
-            Primitive::Filter(_) => templates::filter(kernel),
+            Primitive::Filter(_) => templates::filter(plan, kernel),
             &Primitive::Lines(own) => lines::instance(plan, kernel, own, &call.operands),
             Primitive::Custom(own) => return custom::code(own, kernel, &call.operands),
         },
@@ -190,16 +195,26 @@ fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
         let bounds = format!("__launch_bounds__({threads}, {resident})");
         source += &format!(
             "\nextern \"C\" __global__ void {bounds} {name}{}",
-            fused.entry_point(function)
+            fused.entry_point(function, instance.rounds.is_some())
         );
-        entries.push(Entry { name, blocks: [1, 1, blocks], threads: [1, 1, threads], shared });
+        entries.push(Entry {
+            name,
+            blocks: [1, 1, blocks],
+            threads: [1, 1, threads],
+            shared,
+            round: 0,
+        });
     }
+    let rounds = 0..instance.rounds.unwrap_or(1) as i32;
+    let entries =
+        rounds.flat_map(|round| entries.iter().map(move |own| Entry { round, ..own.clone() }));
     let arguments = [Argument::Counters, Argument::Trip]
         .into_iter()
+        .chain(instance.rounds.map(|_| Argument::Round))
         .chain((0..kernel.moves.len()).map(Argument::Move))
         .chain(fused.arguments().map(Argument::Array))
         .chain(kernel.checks().take(1).map(|_| Argument::Alarm));
-    Code { source, arguments: arguments.collect(), entries }
+    Code { source, arguments: arguments.collect(), entries: entries.collect() }
 }
 
 /// An exact C++ expression for a number.

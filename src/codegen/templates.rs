@@ -60,10 +60,27 @@ pub(super) fn reduce(plan: &Plan, kernel: &Kernel, shape: Shape, parts: usize) -
         .ints(["TOTALS", "MAXIMA"], [totals.len(), totals.iter().enumerate().map(is_maximum).sum()])
 }
 
-pub(super) fn filter(kernel: &Kernel) -> Instance {
+pub(super) fn filter(plan: &Plan, kernel: &Kernel) -> Instance {
     let [planes, rows, columns] = kernel.domain;
     let segment = spectra::segment(columns);
-    let blocks = planes * rows.div_ceil(2) * columns.div_ceil(segment);
-    Instance::new(&[kernel_file!("filter.cu")], (segment / 4).clamp(32, THREADS), 1, blocks)
-        .ints(["ROWS", "COLUMNS", "SEGMENT"], [rows, columns, segment])
+    // A thread takes 16 points. Several pairs of rows make longer runs if the rows are fastest.
+    let suits = |&pairs: &usize| {
+        pairs * segment / 8 <= 512
+            && pairs <= rows.div_ceil(2)
+            && fft_bytes(2 * segment, pairs) <= plan.target.most_shared_bytes
+    };
+    let pairs = [4, 2].into_iter().find(suits).unwrap_or(1);
+    let (threads, blocks) = (
+        (pairs * segment / 8).max(32),
+        planes * rows.div_ceil(2 * pairs) * columns.div_ceil(segment),
+    );
+    let resident = if columns > segment { 1 } else { (1024 / threads).min(8) };
+    Instance::new(&[kernel_file!("fft.cuh"), kernel_file!("filter.cu")], threads, resident, blocks)
+        .shared(fft_bytes(2 * segment, pairs))
+        .ints(["ROWS", "COLUMNS", "SEGMENT", "PAIRS"], [rows, columns, segment, pairs])
+}
+
+/// The shared memory of `fft.cuh` for so many complex signals, with its padding.
+pub(super) fn fft_bytes(length: usize, signals: usize) -> usize {
+    (length + 20) * signals * size_of::<[f32; 2]>()
 }

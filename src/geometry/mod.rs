@@ -6,7 +6,9 @@
 mod angle;
 pub mod conventions;
 mod field;
+pub(crate) mod fourier;
 mod grid;
+mod level;
 mod orbit;
 mod parts;
 mod scan;
@@ -14,9 +16,12 @@ mod shadows;
 mod slabs;
 mod subsets;
 mod system;
+mod upright;
 
 pub use angle::Angle;
+pub(crate) use fourier::Fourier;
 pub use grid::Grid;
+pub(crate) use level::Heights;
 pub use orbit::{Detector, Orbit};
 pub(crate) use scan::View;
 pub use scan::{Beam, Scan};
@@ -24,6 +29,7 @@ pub(crate) use slabs::hull;
 pub use subsets::SubsetOrder;
 pub(crate) use subsets::Subsets;
 pub(crate) use system::{Family, LoweredView, Spacing, System, TIE};
+pub(crate) use upright::{CUBIC_REACH, Lean, Upright, cubic};
 
 use crate::error::{Result, require};
 

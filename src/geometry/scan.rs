@@ -190,6 +190,15 @@ impl Scan {
         Self { rows, vectors: self.vectors[..views].into(), orbit: None, whole: None, ..*self }
     }
 
+    /// The same seen from above, with so many level rows about z = 0.
+    pub(super) fn leveled(&self, rows: usize, height_mm: f64) -> Self {
+        let level = |&[a, b, _, c, d, _, e, f, ..]: &[f64; 12]| {
+            [a, b, 0.0, c, d, 0.0, e, f, 0.0, 0.0, 0.0, height_mm]
+        };
+        let vectors = self.vectors.iter().map(level).collect();
+        Self { rows, vectors, orbit: None, whole: None, is_stack: false, ..*self }
+    }
+
     /// Notes that these are some of the rows of another scan.
     pub(crate) fn among(&self, whole: Scan) -> Self {
         Self { whole: Some(Arc::new(whole)), ..self.clone() }

@@ -126,7 +126,7 @@ impl System {
         }
         // Only the sizes of the scan and of the grid are the tile's.
         let grid = Grid::new([slices, ny, nx], self.grid.voxel_mm()).expect("part of a valid grid");
-        Self { scan: self.scan.part(views, rows), grid, views: moved, family: self.family }
+        Self { scan: self.scan.part(views, rows), grid, views: moved, ..*self }
     }
 }
 

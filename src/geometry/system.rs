@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use glam::{DMat3, DVec3, DVec4};
 
 use super::scan::View;
-use super::{Beam, Grid, Scan, middle};
+use super::{Beam, Fourier, Grid, Scan, middle};
 use crate::error::{Result, require};
 
 /// A ray is driven along x rather than y, or z rather than either, only if it leads by this
@@ -12,7 +12,7 @@ use crate::error::{Result, require};
 pub(crate) const TIE: f32 = 1.0 + 1.0 / 1024.0;
 
 /// A shift of this many voxels or pixels is lost in `f32` rounding.
-const NEGLIGIBLE: f64 = 1e-5;
+pub(super) const NEGLIGIBLE: f64 = 1e-5;
 
 /// One view in voxel units, `(x, y, z)`, counted from the middle of the volume and of the
 /// detector. `struct View` in `kernels/rays.cuh` has the same layout.
@@ -33,7 +33,7 @@ pub(crate) struct LoweredView {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Family {
     General,
-    /// Detector columns run along z and rows across it, and no ray is driven along z.
+    /// Detector columns run along z, and no ray is driven along z.
     Upright(Spacing),
     /// Upright, and row `i` sees slice `i` alone: an aligned parallel beam, or a 2D problem.
     Slicewise,
@@ -49,12 +49,14 @@ pub(crate) struct Spacing {
 }
 
 /// A projector's geometry.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct System {
     pub scan: Scan,
     pub grid: Grid,
     pub views: Vec<LoweredView>,
     pub family: Family,
+    /// With none, the direct model.
+    pub fourier: Option<Fourier>,
 }
 
 impl System {
@@ -72,13 +74,12 @@ impl System {
         for number in counts.map(|count| count as f64).chain(lengths) {
             hasher.update(&(number as f32 + 0.0).to_le_bytes());
         }
+        hasher.update(if self.fourier.is_some() { b"fourier" } else { b"" });
         hasher.finalize()
     }
 
     pub fn new(scan: &Scan, grid: &Grid) -> Result<Self> {
-        let mut system =
-            Self { scan: scan.clone(), grid: *grid, views: Vec::new(), family: Family::General };
-        system.views = system.views_in_voxels().map(|view| lower(view, scan.beam())).collect();
+        let mut system = Self::lowered(scan.clone(), *grid);
         if scan.is_stack() {
             let ([_, problems, _], [slices, ..]) = (scan.shape(), grid.shape());
             require!(
@@ -101,6 +102,13 @@ impl System {
         }
         system.family = system.classify();
         Ok(system)
+    }
+
+    /// It is neither checked nor classified.
+    pub fn lowered(scan: Scan, grid: Grid) -> Self {
+        let (beam, family) = (scan.beam(), Family::General);
+        let system = Self { scan, grid, views: Vec::new(), family, fourier: None };
+        Self { views: system.views_in_voxels().map(|view| lower(view, beam)).collect(), ..system }
     }
 
     /// One detector row with one slice is a 2D problem, whatever their heights. So is each row of a
@@ -175,10 +183,10 @@ impl System {
     fn upright_spacing(&self) -> Option<Spacing> {
         let mut most = Spacing::default();
         for view in &self.views {
-            let [_, column, row] = view.point;
+            let [.., row] = view.point;
             // Kernels visit a few planes beyond the volume, which must still face the source.
             let (nearest, farthest) = self.depths(view, DVec3::splat(4.0));
-            if column[2] != 0.0 || row[..2] != [0.0; 2] || nearest <= 0.0 {
+            if row[..2] != [0.0; 2] || nearest <= 0.0 {
                 return None;
             }
             let rise = f64::from(view.v[2]).abs();
@@ -197,7 +205,8 @@ impl System {
             direction.x.abs().max(direction.y.abs())
         };
         let weakest = (0..columns).map(driving).fold(f64::INFINITY, f64::min);
-        (central.z.abs() + middle(rows) * per_row.z.abs()) / weakest * f64::from(TIE)
+        let rise = middle(rows) * per_row.z.abs() + middle(columns) * per_column.z.abs();
+        (central.z.abs() + rise) / weakest * f64::from(TIE)
     }
 }
 

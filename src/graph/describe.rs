@@ -6,7 +6,8 @@
 use std::fmt;
 
 use super::{
-    Arithmetic, Direction, Entries, Factorization, Op, Primitive, Routine, Shift, spectra,
+    Arithmetic, Direction, Entries, Factorization, LineRoutine, Lines, Op, Primitive, Routine,
+    Shift, spectra,
 };
 use crate::data::{Element, Order, SCALAR, Shape, elements};
 
@@ -141,21 +142,14 @@ impl Op {
                 ..pointwise(Fusion::TakesPrologue)
             },
             Op::Project(projection) => {
-                let (forward, views) =
-                    (projection.direction == Direction::Forward, projection.range()[0] as f64);
+                let forward = projection.direction == Direction::Forward;
                 Description {
                     fusion: Fusion::TakesEpilogue,
                     access: [[Computed, if forward { Whole } else { Computed }, Whole]; 3],
                     // A band of rows needs only the slab that its rays cross.
                     cuts: if forward { Cuts::Both } else { Cuts::Planes },
-                    layouts: Layouts::Native(projection.direction.orders()),
-                    cost: match projection.direction {
-                        Direction::Forward => {
-                            projection.system.grid.counts().truncate().max_element()
-                        }
-                        Direction::Back | Direction::WeightedBack => views,
-                        Direction::Adjoint => 2.0 * views,
-                    },
+                    layouts: Layouts::Native(projection.orders()),
+                    cost: projection.cost(),
                     in_place: false,
                     keeps_zero: true,
                 }
@@ -168,6 +162,18 @@ impl Op {
                 cuts: Cuts::Planes,
                 layouts: Layouts::Independent,
                 cost: 16.0,
+                in_place: false,
+                keeps_zero: true,
+            },
+            // It stands next to a projector, and so takes that one's order.
+            Op::Primitive(Primitive::Lines(
+                lines @ Lines { routine: LineRoutine::Resample { .. }, .. },
+            )) => Description {
+                fusion: Fusion::Alone("a resampling of the rows makes or reads it"),
+                access: [[Along(0), Along(1), Whole]; 3],
+                cuts: Cuts::Planes,
+                layouts: Layouts::Native([Order::RowsFastest; 2]),
+                cost: lines.cost(),
                 in_place: false,
                 keeps_zero: true,
             },

@@ -23,6 +23,10 @@ pub(crate) enum LineRoutine {
     Median(usize),
     /// The first operand, interpolated at the positions that the second holds.
     Gather,
+    /// Rows, interpolated by a [cubic](crate::geometry::cubic) with zeros beyond their ends. The
+    /// second operand has `[shift, stretch]` for each, and element `i` is taken at `i + shift +
+    /// stretch * i`. If it is `transposed`, the first operand's element `i` is spread from there.
+    Resample { transposed: bool },
 }
 
 impl Lines {
@@ -32,6 +36,8 @@ impl Lines {
             LineRoutine::Ranks => "ranks",
             LineRoutine::Median(_) => "median",
             LineRoutine::Gather => "gather",
+            LineRoutine::Resample { transposed: false } => "resample",
+            LineRoutine::Resample { transposed: true } => "spread",
         }
     }
 
@@ -40,7 +46,7 @@ impl Lines {
         match self.routine {
             LineRoutine::Sort | LineRoutine::Ranks => 120.0,
             LineRoutine::Median(width) => 16.0 + width as f64,
-            LineRoutine::Gather => 16.0,
+            LineRoutine::Gather | LineRoutine::Resample { .. } => 16.0,
         }
     }
 
@@ -56,6 +62,10 @@ impl Lines {
             (LineRoutine::Gather, &[source, positions]) => (0..3).all(|axis| {
                 spreads(positions, axis) && (axis == self.axis || spreads(source, axis))
             }),
+            (LineRoutine::Resample { .. }, &[source, lines]) => {
+                (self.axis, &source[..2], &lines[1..]) == (2, &shape[..2], &[shape[1], 2][..])
+                    && spreads(lines, 0)
+            }
             _ => false,
         }
     }

@@ -15,6 +15,7 @@ mod print;
 mod reference;
 mod shift;
 pub(crate) mod spectra;
+pub(crate) mod stencil;
 mod verify;
 mod watch;
 
@@ -24,8 +25,8 @@ pub use dense::Precision;
 pub(crate) use dense::{Entries, Factorization, Routine};
 pub(crate) use describe::{Access, Cuts, Description, Fusion, Layouts};
 pub use dsl::{
-    Carried, Cholesky, Eigen, Graph, Iteration, Lu, Matrix, Operand, OrderedSubsets, Projector,
-    Tensor,
+    Carried, Cholesky, Eigen, Graph, Iteration, Lu, Matrix, Model, Operand, OrderedSubsets,
+    Projector, Tensor,
 };
 pub(crate) use ir::{Node, Program, Value};
 pub(crate) use lines::{LineRoutine, Lines};

@@ -67,6 +67,32 @@ impl Projection {
             _ => (self.range(), self.system.grid.shape()),
         }
     }
+
+    /// The axis orders of its operand and its result.
+    pub fn orders(&self) -> [Order; 2] {
+        match self.direction {
+            _ if self.system.fourier.is_some() => [Order::RowMajor; 2],
+            Direction::Forward => [Order::ZFastest, Order::RowsFastest],
+            _ => [Order::RowsFastest, Order::ZFastest],
+        }
+    }
+
+    /// The time for one element of its result, counted in a backprojection's voxel updates.
+    pub fn cost(&self) -> f64 {
+        /// That of a cell of a slice's spectrum, or of a sample of a view's.
+        const PER_FREQUENCY: f64 = 20.0;
+        let ([views, _, columns], [_, ny, nx]) = (self.range(), self.system.grid.shape());
+        match (self.system.fourier, self.direction) {
+            (Some(fourier), direction) => {
+                let frequencies = fourier.cells[0] * fourier.cells[1] + views * fourier.samples();
+                let slice = if direction == Direction::Forward { views * columns } else { ny * nx };
+                PER_FREQUENCY * frequencies as f64 / slice as f64
+            }
+            (None, Direction::Forward) => ny.max(nx) as f64,
+            (None, Direction::Back | Direction::WeightedBack) => views as f64,
+            (None, Direction::Adjoint) => 2.0 * views as f64,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -88,16 +114,6 @@ impl Direction {
             Direction::Adjoint => "adjoint",
             Direction::Back => "back",
             Direction::WeightedBack => "weighted_back",
-        }
-    }
-
-    /// The axis orders of the projector's source and result.
-    pub fn orders(self) -> [Order; 2] {
-        match self {
-            Direction::Forward => [Order::ZFastest, Order::RowsFastest],
-            Direction::Adjoint | Direction::Back | Direction::WeightedBack => {
-                [Order::RowsFastest, Order::ZFastest]
-            }
         }
     }
 }

@@ -12,13 +12,15 @@ pub enum Boundary {
     Wrap,
 }
 
-/// Element `i` of the result is element `i * step + by` of the operand, whose axis has `extent`.
-/// The result's may be longer or shorter. Under `Boundary::Wrap` no index is over one turn outside.
+/// Element `i` of the result is element `i * step / per + by`, rounded down, of the operand, whose
+/// axis has `extent`. The result's may be longer or shorter. Under `Boundary::Wrap` no index is
+/// over one turn outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Shift {
     pub axis: usize,
     pub extent: usize,
     pub step: usize,
+    pub per: usize,
     pub by: isize,
     pub boundary: Boundary,
     /// In a kernel over tiles: which of its `moves` is added to `by`.
@@ -27,22 +29,29 @@ pub(crate) struct Shift {
 
 impl Shift {
     pub fn new(axis: usize, extent: usize, by: isize, boundary: Boundary) -> Self {
-        Self { axis, extent, step: 1, by, boundary, moved: None }
+        Self { axis, extent, step: 1, per: 1, by, boundary, moved: None }
     }
 
     /// Such as `*2`, for the text of an index.
     pub fn times(&self) -> String {
-        if self.step == 1 { String::new() } else { format!("*{}", self.step) }
+        match (self.step, self.per) {
+            (1, 1) => String::new(),
+            (step, 1) => format!("*{step}"),
+            (step, per) => format!("*{step}/{per}"),
+        }
     }
 
     /// Whether `index` is taken from within the axis.
     pub fn is_inside(&self, index: usize) -> bool {
-        (index * self.step).checked_add_signed(self.by).is_some_and(|from| from < self.extent)
+        (index * self.step / self.per)
+            .checked_add_signed(self.by)
+            .is_some_and(|from| from < self.extent)
     }
 
     /// Where `index` is taken from. Under `Boundary::Zero`, an index that is safe to read.
     pub fn source(&self, index: usize) -> usize {
-        let (from, extent) = ((index * self.step) as isize + self.by, self.extent as isize);
+        let (from, extent) =
+            ((index * self.step / self.per) as isize + self.by, self.extent as isize);
         match self.boundary {
             Boundary::Wrap => from.rem_euclid(extent) as usize,
             Boundary::Zero | Boundary::Clamp => from.clamp(0, extent - 1) as usize,

@@ -1,6 +1,6 @@
 //! The table with which the GPU's filter kernel convolves rows of any length.
 
-use std::f64::consts::PI;
+use std::f64::consts::TAU;
 
 use realfft::RealFftPlanner;
 use realfft::num_complex::Complex64;
@@ -11,25 +11,21 @@ pub(crate) fn segment(columns: usize) -> usize {
     columns.next_power_of_two().clamp(32, 2048)
 }
 
-/// Complex numbers in runs of one transform's size: the twiddles, then for each distance between
-/// two segments the spectrum of the taps that join them, bit-reversed and divided by the size.
+/// Complex numbers in runs of one transform's size: the roots of one, then for each distance
+/// between two segments the spectrum of the taps that join them, divided by the size.
 pub(crate) fn table(taps: &[f32]) -> Vec<f32> {
     let columns = taps.len().div_ceil(2);
     let segment = segment(columns);
     let size = 2 * segment;
-    let twiddle = |index: usize| {
-        let half = 1 << index.max(1).ilog2();
-        Complex64::cis(-PI * (index % half) as f64 / half as f64)
-    };
-    let mut table: Vec<Complex64> = (0..size).map(twiddle).collect();
+    let root = |power: usize| Complex64::cis(-TAU * power as f64 / size as f64);
+    let mut table: Vec<Complex64> = (0..size).map(root).collect();
 
     let segments = columns.div_ceil(segment) as isize;
     for distance in 1 - segments..segments {
         let spectrum = spectrum(taps, distance * segment as isize, size);
-        table.extend((0..size).map(|index| {
-            let bin = index.reverse_bits() >> (usize::BITS - size.ilog2());
-            if bin <= segment { spectrum[bin] } else { spectrum[size - bin].conj() }
-        }));
+        let at =
+            |bin: usize| if bin <= segment { spectrum[bin] } else { spectrum[size - bin].conj() };
+        table.extend((0..size).map(at));
     }
     table.iter().flat_map(|number| [number.re as f32, number.im as f32]).collect()
 }

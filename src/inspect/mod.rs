@@ -151,7 +151,9 @@ fn exchanged_bytes(plan: &Plan, step: &Step) -> u64 {
 
 /// A projector's family of kernels.
 fn family(step: &Step) -> Option<&'static str> {
-    Some(match step.action.kernel()?.projector()?.projection.system.family {
+    let system = &step.action.kernel()?.projector()?.projection.system;
+    Some(match system.family {
+        _ if system.fourier.is_some() => "fourier",
         Family::General => "general",
         Family::Upright(_) => "upright",
         Family::Slicewise => "slicewise",

@@ -7,17 +7,18 @@ use std::path::Path;
 
 use super::inputs::Inputs;
 use super::setup::{Pixels, Rays, Setup};
-use super::{Context, volume};
+use super::{Context, model, volume};
 use crate::algorithms::options::{MASK, STARTS_FROM_FBP};
 use crate::algorithms::{
     Arrays, Fbp, Kind, Made, Meaning, Weighting, bin, subtract_outside, surroundings,
     zero_outside_field,
 };
 use crate::error::{Error, Result};
+use crate::geometry::CUBIC_REACH;
 use crate::io::{Images, ScanFile};
 use crate::settings::values::{self, Span};
 use crate::settings::{Declared, Given, Role, Setting, declare};
-use crate::{Beam, Graph, Grid, Shape, Source};
+use crate::{Beam, Graph, Grid, Model, Plan, Shape, Source};
 
 const SLICES: Setting<Span> = Setting::new(
     "slices",
@@ -52,6 +53,7 @@ pub(super) struct Reconstruction {
     /// The graph's outputs, the volume first.
     pub outputs: Vec<(&'static str, Meaning)>,
     pub weighting: Option<Weighting>,
+    pub model: Model,
 }
 
 impl Reconstruction {
@@ -68,10 +70,12 @@ impl Reconstruction {
         if given.has(&OUTSIDE) {
             check_outside(&setup, algorithm.kind)?;
         }
+        let model = model::choose(&given, Some(algorithm.kind), &setup.scan, &setup.grid)?;
         let [wanted, solved] =
-            slices(&mut setup, &given, algorithm.kind).map_err(Error::blame_options)?;
+            slices(&mut setup, &given, algorithm.kind, model).map_err(Error::blame_options)?;
         let (graph, mut inputs) = (Graph::new(), Inputs::default());
-        let a = graph.projector(&setup.scan, &setup.grid.sliced(solved.clone())?);
+        let a =
+            graph.projector(&setup.scan, &setup.grid.sliced(solved.clone())?).with_model(model)?;
         let runs_fbp = algorithm.kind == Kind::Analytic
             || given.has(&OUTSIDE)
             || STARTS_FROM_FBP.iter().any(|start| given.holds(start));
@@ -126,7 +130,19 @@ impl Reconstruction {
         let outputs = [(VOLUME, Meaning::Array { complaint })].into_iter().chain(others).collect();
         let grid = setup.grid.sliced(wanted)?;
         inputs.buffers = inputs.buffers.writing(grid.shape());
-        Ok(Self { setup, graph, inputs, grid, outputs, weighting })
+        Ok(Self { setup, graph, inputs, grid, outputs, weighting, model })
+    }
+
+    /// Says if the detector is resampled, and if another projector would pay. Returns the latter.
+    pub fn advise(&self, context: &Context<'_>, plan: &Plan) -> Result<Option<String>> {
+        if self.model == Model::Resampled {
+            context
+                .events
+                .note("the detector is rolled or tilted, and is resampled onto an upright one");
+        }
+        let options = (context.recipe.algorithm()?, &context.recipe.given);
+        let advice = model::advice(plan, options, (self.model, &self.setup.scan, &self.grid));
+        Ok(advice.inspect(|advice| context.events.note(advice)))
     }
 }
 
@@ -147,7 +163,7 @@ fn check_outside(setup: &Setup, kind: Kind) -> Result<()> {
 
 /// The slices that are written, and those that are reconstructed: a solver must account for all
 /// that their rays pass through.
-fn slices(setup: &mut Setup, given: &Given, kind: Kind) -> Result<[Range<usize>; 2]> {
+fn slices(setup: &mut Setup, given: &Given, kind: Kind, model: Model) -> Result<[Range<usize>; 2]> {
     // A direct method pairs rows with slices, so it must not be given others.
     let has_spare_rows = kind == Kind::Direct
         && setup.scan.beam() == Beam::Parallel
@@ -163,6 +179,9 @@ fn slices(setup: &mut Setup, given: &Given, kind: Kind) -> Result<[Range<usize>;
         setup.grid = surroundings(&whole, &grid.sliced(wanted.clone())?)?;
         setup.look_at(Span::ALL)?;
         setup.grid = grid;
+    } else if (kind, model) == (Kind::Analytic, Model::Resampled) {
+        // A tilted detector's rows are interpolated from their neighbours.
+        setup.look_around(slices, CUBIC_REACH)?;
     } else {
         setup.look_at(slices)?;
     }

@@ -13,6 +13,7 @@ mod graph;
 mod host;
 mod inputs;
 mod machine;
+mod model;
 mod notes;
 mod outputs;
 mod preprocess;
@@ -124,7 +125,9 @@ impl<'a> Job<'a> {
         let (file, mut context) = self.begin(Purpose::Plan)?;
         let reconstruction = Reconstruction::new(file, &mut context, Pixels::Unread, false)?;
         outputs::protect(&context, &reconstruction.setup.file, &reconstruction.inputs, &[])?;
-        machine::plan(&context, &reconstruction.graph, reconstruction.inputs.buffers)
+        let plan = machine::plan(&context, &reconstruction.graph, reconstruction.inputs.buffers)?;
+        reconstruction.advise(&context, &plan)?;
+        Ok(plan)
     }
 
     /// What was understood of the scan, as a JSON object.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::outputs::{self, OVERWRITE};
-use super::{Event, Inputs, Job, Machine, Purpose, center, notes, volume};
+use super::{Event, Inputs, Job, Machine, Purpose, center, model, notes, volume};
 use crate::error::{Error, Result};
 use crate::io::{Images, OutputFile};
 use crate::{Graph, Source};
@@ -26,7 +26,8 @@ impl Job<'_> {
         center::check_given(given)?;
         let (graph, grid, mut inputs) =
             (Graph::new(), volume::grid(&file, file.scan(), given)?, Inputs::default());
-        let a = graph.projector(file.scan(), &grid);
+        let model = model::choose(given, None, file.scan(), &grid)?;
+        let a = graph.projector(file.scan(), &grid).with_model(model)?;
         let (shape, remedy) = match is_adjoint {
             true => (a.range(), "its axes must be (view, row, column)"),
             false => (a.domain(), "give its shape under [volume] or with the option `shape`"),

@@ -97,6 +97,7 @@ impl Job<'_> {
         let held = destinations.values().filter(|own| matches!(own.place, Place::Memory(_)));
         let buffers = job.inputs.buffers.holding(held.count(), job.grid.shape());
         let mut loaded = machine.load_for(context, &job.graph, buffers)?;
+        let advice = job.advise(context, loaded.plan())?;
         let floats = loaded.plan().peak_device_bytes().div_ceil(4) as usize;
         let workspace = pool.map(|pool| pool.allocate([1, 1, floats])).transpose()?;
         let compiled = context.began.elapsed();
@@ -144,6 +145,8 @@ impl Job<'_> {
             center_error: margins.center,
             roll_error_deg: margins.roll,
             weighting: job.weighting,
+            model: job.model,
+            advice,
             figures,
             mended_pixels: scalars.get(MENDED).map_or(0, |count| count[[0; 3]] as u64),
             last_iteration: run.last_iteration,

@@ -64,6 +64,11 @@ impl Setup {
 
     /// Keeps only the rows that see some slices, and returns those.
     pub fn look_at(&mut self, slices: Span) -> Result<Range<usize>> {
+        self.look_around(slices, 0)
+    }
+
+    /// The same with so many more rows on either side.
+    pub fn look_around(&mut self, slices: Span, margin: usize) -> Result<Range<usize>> {
         let ([views, count, columns], slices) =
             (self.scan.shape(), Span::within(Some(slices), self.grid.shape()[0]));
         let widened =
@@ -78,6 +83,7 @@ impl Setup {
             // One row with one slice would be taken for a 2D problem.
             rows = widened(&rows, 1);
         }
+        let rows = widened(&rows, margin);
         let read = widened(&rows, self.cleaning.reach(&self.scan)?);
         self.scan = self.scan.cropped(0..views, rows.clone(), 0..columns)?;
         (self.rows, self.crop) =

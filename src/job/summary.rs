@@ -8,7 +8,7 @@ use ndarray::Array3;
 use serde_json::{Value, json};
 
 use crate::algorithms::Weighting;
-use crate::{Grid, Plan, Profile, Report};
+use crate::{Grid, Model, Plan, Profile, Report};
 
 /// What a [`Job`](crate::Job)'s reconstruction did and found.
 #[derive(Clone, Debug)]
@@ -34,6 +34,10 @@ pub struct Summary {
     pub roll_error_deg: Option<f64>,
     /// FBP's weights, if it ran.
     pub weighting: Option<Weighting>,
+    /// The projector's.
+    pub model: Model,
+    /// An option that would make the run much faster, in a sentence.
+    pub advice: Option<String>,
     /// What the algorithm took from the data: `regularization`, `noise`, `rank`, or what one of
     /// your own reports.
     pub figures: BTreeMap<String, f32>,
@@ -73,6 +77,8 @@ impl Summary {
             "device": self.device,
             "algorithm": self.algorithm,
             "weights": self.weighting.map(|weighting| weighting.to_string()),
+            "projector": self.model.name(),
+            "advice": self.advice,
             "regularization": self.figures.get("regularization"),
             "noise": self.figures.get("noise"),
             "rank": self.figures.get("rank").map(|&rank| rank as u64),

@@ -4,6 +4,7 @@ use std::fmt;
 
 use slotmap::{SecondaryMap, SlotMap};
 
+use super::rotate::Rotation;
 use crate::data::{Element, Shape, elements};
 use crate::graph::{Block, Statement, Value, check_scopes};
 use crate::plan::{Action, Core, Kernel, Layout, Stored};
@@ -17,6 +18,8 @@ pub(super) struct Draft {
     pub layouts: SlotMap<Value, Layout>,
     /// The graph's value that each array holds, if `fuse` made it for one.
     pub sources: SecondaryMap<Value, Value>,
+    /// With none, no loop is rotated.
+    pub rotation: Option<Rotation>,
 }
 
 impl Draft {

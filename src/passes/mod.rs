@@ -22,7 +22,9 @@ mod options;
 mod origins;
 mod place;
 mod residency;
+mod rotate;
 mod schedule;
+mod separate;
 mod siblings;
 mod simplify;
 mod slab;
@@ -40,14 +42,16 @@ use crate::graph::{Graph, Node, Program};
 use crate::plan::{DeviceKind, Kernel, Layout, Plan, Target, Tie, total};
 use assemble::Assembler;
 use draft::Draft;
+use rotate::Rotation;
 use slab::{Overlap, Untied};
 use stages::{Pass, Stages};
 
 const MOST_DEVICES: usize = 64;
 
 /// For arrays that all fit.
-const RESIDENT: [Pass; 4] = [
+const RESIDENT: [Pass; 5] = [
     ("siblings", siblings::run),
+    ("rotate", rotate::run),
     ("layout", layout::run),
     ("schedule", schedule::run),
     ("carries", carries::run),
@@ -69,7 +73,7 @@ const MOST_REPEATED_WORK: f64 = 3.0;
 
 /// Compiles a graph for a target. Fails with the graph's first mistake, or if no plan fits.
 ///
-/// To fit one device's memory it gives up streams first, then hoisting, and then works slab by slab
+/// To fit one device's memory it gives up streams first, then rotating and hoisting, and then works slab by slab
 /// or in tiles. On several devices it always does, and so it does for a scan's large files if that
 /// saves time.
 pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Plan> {
@@ -152,10 +156,13 @@ impl<'a> Compiler<'a> {
     fn resident(&mut self) -> (Plan, Option<Plan>) {
         let (options, budget) = (self.options, self.budgets[0]);
         let is_allowed = options.distribution(self.budgets.len()).is_none();
-        let frugal =
-            (is_allowed && options.runs("hoist")).then(|| options.clone().disable_pass("hoist"));
+        let mut tries = vec![options.clone()];
+        for pass in ["rotate", "hoist"].into_iter().filter(|pass| is_allowed && options.runs(pass))
+        {
+            tries.push(tries[tries.len() - 1].clone().disable_pass(pass));
+        }
         let mut first = None;
-        for mut stages in [options.clone()].into_iter().chain(frugal).map(Stages::new) {
+        for mut stages in tries.into_iter().map(Stages::new) {
             let draft = self.draft(self.program.clone(), &RESIDENT, &mut stages);
             let serial = self.whole(draft.clone(), 1);
             let serial_bytes = serial.peak_device_bytes();
@@ -268,7 +275,11 @@ impl<'a> Compiler<'a> {
         let (program, merge) = (rewritten(program, stages), stages.options.runs("fuse"));
         let draft = fuse::run(&program, merge, self.target.kind(), Default::default());
         stages.show("fuse", &draft);
-        stages.run(draft, passes)
+        let rotation = Rotation {
+            least_voxels: self.options.rotate_from,
+            shared_bytes: self.target.most_shared_bytes,
+        };
+        stages.run(Draft { rotation: Some(rotation), ..draft }, passes)
     }
 
     /// A draft with all its arrays in one arena.
@@ -292,6 +303,10 @@ impl<'a> Compiler<'a> {
 
 fn rewritten(mut program: Program, stages: &mut Stages) -> Program {
     stages.keep("graph", &program);
+    if !stages.options.runs("separate") {
+        separate::run_for_fourier(&mut program);
+    }
+    stages.rewrite(&mut program, "separate", separate::run);
     stages.rewrite(&mut program, "simplify", simplify::run);
     stages.rewrite(&mut program, "hoist", hoist::run);
     stages.rewrite(&mut program, "simplify", simplify::run);

@@ -17,6 +17,7 @@ pub struct Options {
     disabled: Vec<String>,
     column_block: Option<usize>,
     pub(super) checkpoints: bool,
+    pub(super) rotate_from: usize,
 }
 
 impl Default for Options {
@@ -27,6 +28,7 @@ impl Default for Options {
             disabled: Vec::new(),
             column_block: None,
             checkpoints: true,
+            rotate_from: 1 << 25,
         }
     }
 }
@@ -43,6 +45,8 @@ impl Options {
         "cache-projections",
         "cache-volumes",
         "slab",
+        "separate",
+        "rotate",
     ];
 
     /// Allows up to this many streams, from 1, the default, to 32. The result keeps its bits.
@@ -51,7 +55,7 @@ impl Options {
     }
 
     /// Switches off one of the [optional passes](Self::OPTIONAL_PASSES). The plan gets slower or
-    /// larger and computes the same. `siblings` goes off with `fuse`.
+    /// larger and computes the same. `siblings` and `rotate` go off with `fuse`.
     pub fn disable_pass(mut self, name: &str) -> Self {
         self.disabled.push(name.into());
         self
@@ -76,6 +80,12 @@ impl Options {
         Self { checkpoints, ..self }
     }
 
+    /// The pass `rotate` takes volumes of at least this many voxels; by default 2^25, or about 320^3.
+    /// On smaller ones its extra launch takes longer than the pass over memory that it saves.
+    pub fn rotate_from(self, rotate_from: usize) -> Self {
+        Self { rotate_from, ..self }
+    }
+
     pub(super) fn caches(&self, kind: Kind) -> bool {
         self.runs(&format!("cache-{}", kind.name()))
     }
@@ -89,7 +99,8 @@ impl Options {
     }
 
     pub(super) fn runs(&self, pass: &str) -> bool {
-        !self.disabled.iter().any(|name| name == pass || name == "fuse" && pass == "siblings")
+        let fuses = matches!(pass, "siblings" | "rotate");
+        !self.disabled.iter().any(|name| name == pass || name == "fuse" && fuses)
     }
 
     pub(super) fn validate(&self) -> Result<()> {

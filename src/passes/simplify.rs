@@ -113,7 +113,7 @@ impl Simplifier<'_> {
             (Op::Map(Copy) | Op::Reduce(..), &[a]) => a,
             (Op::Map(Add | Sub), &[a, b]) | (Op::Map(Add), &[b, a]) if is(b, 0.0) => a,
             (Op::Map(Mul | Div | DivOrZero), &[a, b]) | (Op::Map(Mul), &[b, a]) if is(b, 1.0) => a,
-            (Op::Shift(shift), &[a]) if shift.by == 0 => a,
+            (Op::Shift(shift), &[a]) if shift.by == 0 && shift.step == shift.per => a,
             (Op::Map(Min | Max), &[a, b]) if a == b => a,
             (Op::Map(Neg), &[a]) if self.nodes[a].op == Op::Map(Neg) => self.nodes[a].operands[0],
             (Op::Map(Choose), &[test, a, b]) => {

@@ -85,6 +85,12 @@ impl Rates {
     pub fn projector(&self, project: &Project, slices: usize, mut result: Shape, each: f64) -> f64 {
         use Direction::{Adjoint, Forward};
         let (family, direction) = (&project.projection.system.family, project.projection.direction);
+        if project.projection.system.fourier.is_some() {
+            // A GPU's threads are side by side in 32 slices, and most of their work is the same.
+            let idle = if self.is_gpu { 4.0 } else { 1.0 };
+            let filled = 1.0 + idle / slices as f64;
+            return elements(result) as f64 * each * filled / self.updates;
+        }
         let speed = match (family, direction) {
             (Family::Slicewise, Forward) => 1.15,
             (Family::Slicewise, Adjoint) => 2.6,

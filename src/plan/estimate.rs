@@ -1,12 +1,14 @@
 //! How long a whole plan takes, by the cost model.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::HumanDuration;
 
-use super::{DeviceKind, Kernel, Plan, Rates, Step, Target, Tie, total};
+use super::{Core, DeviceKind, Kernel, Plan, Project, Rates, Step, Target, Tie, total};
 use crate::data::{Bytes, elements};
-use crate::graph::{Statement, loops};
+use crate::geometry::System;
+use crate::graph::{Shared, Statement, loops};
 
 /// A plan is hopeless if its copies take this many times as long as its kernels, and at least this
 /// many seconds.
@@ -51,6 +53,18 @@ impl Plan {
         let once = |kernel: &Kernel| rates.kernel(kernel, 1.0, |value| self.layout(value)).seconds;
         let kernels = total(block, once) + within;
         Estimate { kernels: kernels / devices, bus: bus / devices, scratch }
+    }
+
+    /// The seconds of all its kernels, if their projectors' systems were changed so.
+    pub(crate) fn kernel_seconds(&self, change: impl Fn(&System) -> System) -> f64 {
+        let once = |kernel: &Kernel| {
+            let mut kernel = kernel.clone();
+            if let Core::Project(Project { projection, .. }) = &mut kernel.core {
+                projection.system = Shared(Arc::new(change(&projection.system)));
+            }
+            Rates::of(&self.target).kernel(&kernel, 1.0, |value| self.layout(value)).seconds
+        };
+        total(&self.body, once)
     }
 
     /// A warning, if most of a long run would go on copies.

@@ -58,7 +58,8 @@ fn formula(kernel: &Kernel, name: Namer<'_>) -> String {
             (None, _) => format!("{result} = {element}"),
         }
     };
-    let equations = kernel.outputs.iter().map(equation).collect::<Vec<_>>().join("; ");
+    let ahead = kernel.ahead().map(|ahead| formula(&ahead, name).replacen("](", " + 1](", 1));
+    let equations = Vec::from_iter(kernel.outputs.iter().map(equation).chain(ahead)).join("; ");
     let clauses = [(" where ", named), ("; NaN check of ", kernel.checks().map(name).collect())];
     let clauses = clauses.into_iter().filter(|(_, list)| !list.is_empty());
     clauses.fold(equations, |text, (words, list)| text + words + &list.join(", "))

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::Dense;
+use super::{Bricks, Dense};
 use crate::data::{Shape, elements};
 use crate::geometry::Subsets;
 use crate::graph::{
-    Arithmetic, Description, Fusion, Op, Origin, Primitive, Projection, Reduction, Shared, Shift,
-    Value,
+    Arithmetic, Description, Direction, Fusion, Op, Origin, Primitive, Projection, Reduction,
+    Shared, Shift, Value,
 };
 
 /// So many elementwise operations take as long as one update of a voxel by a view.
@@ -118,6 +118,11 @@ pub(crate) struct Project {
     /// The table of `LoweredView`s.
     pub views: Value,
     pub subset: Option<Subset>,
+    /// In a rotated loop, a second result: the next subset's forward projection of the output. The
+    /// last trip has no next subset, and makes zeros.
+    pub ahead: Option<(Value, Bricks)>,
+    /// For that, or for the Fourier model's spectra.
+    pub workspace: Option<Value>,
 }
 
 /// The subset that an enclosing loop has reached.
@@ -221,6 +226,23 @@ impl Kernel {
         Self::new(shape, vec![Expr::Load(from, Site::new())], Core::Map, outputs)
     }
 
+    /// A projector with no epilogue.
+    pub fn projection(project: Project, result: Value) -> Self {
+        let (outputs, (_, shape)) =
+            (vec![Output::new(result, 0, Stored::Leaves)], project.projection.shapes());
+        Self::new(shape, vec![Expr::Projected], Core::Project(project), outputs)
+    }
+
+    /// Its projection [ahead](Project::ahead) as a kernel of its own, for the next trip.
+    pub fn ahead(&self) -> Option<Self> {
+        let own = self.projector()?;
+        let (result, _) = own.ahead?;
+        let projection = Projection { direction: Direction::Forward, ..own.projection.clone() };
+        let source = self.outputs[0].value;
+        let project = Project { projection, source, ahead: None, workspace: None, ..own.clone() };
+        Some(Self::projection(project, result))
+    }
+
     /// The kernel with one tile's moves added to its shifts.
     pub fn at(&self, tile: usize) -> Cow<'_, Self> {
         let mut kernel = Cow::Borrowed(self);
@@ -233,7 +255,10 @@ impl Kernel {
     }
 
     pub fn results(&self) -> impl Iterator<Item = Value> + '_ {
-        self.outputs.iter().map(|output| output.value)
+        self.outputs
+            .iter()
+            .map(|output| output.value)
+            .chain(self.projector().and_then(|own| Some(own.ahead?.0)))
     }
 
     /// The reduced outputs, and those that have the domain's shape.
@@ -301,6 +326,7 @@ impl Kernel {
     pub fn scratch(&self) -> &[Value] {
         match &self.core {
             Core::Reduce { partials, .. } => partials.as_slice(),
+            Core::Project(project) => project.workspace.as_slice(),
             Core::Dense(dense) => &dense.workspaces,
             _ => &[],
         }
@@ -356,5 +382,6 @@ impl Kernel {
         let devices = self.dense().map_or(1, Dense::devices) as f64;
         let elementwise = self.exprs.len() as f64 / OPERATIONS_PER_UPDATE;
         elements(self.domain) as f64 * (elementwise + devices * self.describe().cost)
+            + self.ahead().map_or(0.0, |ahead| ahead.work())
     }
 }

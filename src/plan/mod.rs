@@ -1,6 +1,7 @@
 //! A compiled schedule as plain data: which kernels run in which order, and where each array
 //! lives. Nothing here knows how a plan is made or run.
 
+mod bricks;
 mod check;
 mod conveyor;
 mod cost;
@@ -18,6 +19,7 @@ mod workspace;
 
 use slotmap::SecondaryMap;
 
+pub(crate) use bricks::Bricks;
 pub(crate) use conveyor::Pages;
 pub(crate) use cost::{Cost, Rates};
 pub(crate) use dense::{BlockCyclic, Dense};

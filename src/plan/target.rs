@@ -40,6 +40,8 @@ pub struct Target {
     pub(crate) speed: f64,
     /// The shared memory that a block of threads may take. Cards before sm_70 have only 48 KiB.
     pub(crate) shared_bytes: usize,
+    /// The same for the Fourier transforms and the bricks, which gain from all that a card has.
+    pub(crate) most_shared_bytes: usize,
 }
 
 impl Target {
@@ -53,6 +55,7 @@ impl Target {
             slopes: None,
             speed,
             shared_bytes: 64 << 10,
+            most_shared_bytes: 64 << 10,
         }
     }
 

@@ -1,4 +1,5 @@
-//! The memory that the libraries want beside a dense step's arrays.
+//! The memory that a step wants beside its arrays: for a library's dense routine, or for the Fourier
+//! projector's spectra.
 //!
 //! A plan is made without a GPU, so it has bounds for NVIDIA's libraries. They are a little above
 //! what those of CUDA 13 ask for, and are checked when the plan is loaded.
@@ -10,10 +11,36 @@ use faer::traits::ComplexField;
 
 use super::{BlockCyclic, Dense, DeviceKind};
 use crate::data::Shape;
-use crate::graph::{Factorization, Precision, Routine};
+use crate::graph::{Factorization, Precision, Projection, Routine};
 
 /// faer's workspace grows with its threads.
 pub(crate) const MOST_FAER_THREADS: usize = 64;
+
+impl DeviceKind {
+    /// The Fourier projector takes this many slices at a time, which share their weights.
+    pub(crate) fn slices_at_once(self) -> usize {
+        match self {
+            DeviceKind::Cpu => 8,
+            DeviceKind::Cuda => 64,
+        }
+    }
+}
+
+impl Projection {
+    /// For the Fourier model, with a plane for each of up to so many slices. Two slices are the real
+    /// and the imaginary part of one transform.
+    ///
+    /// It has two parts, each with the slices fastest. The first holds the slices' spectra, and on
+    /// the CPU later the result. The second holds the views' spectra, or the slices transformed along
+    /// x alone. Last come two floats for each view.
+    pub fn workspace(&self, slices_at_once: usize) -> Option<Shape> {
+        let (fourier, [nz, ny, _]) = (self.system.fourier?, self.system.grid.shape());
+        let ([width, height], [slots, _, columns]) = (fourier.cells, self.range());
+        let first = (height * width).max(slots * columns);
+        let all = first + (slots * fourier.samples()).max(ny * width) + slots;
+        Some([nz.next_power_of_two().clamp(2, slices_at_once), all.div_ceil(width), width])
+    }
+}
 
 impl Dense {
     /// The shape of its workspace on each device, if it has one.

@@ -181,8 +181,10 @@ impl Device {
         target.slopes = self.gpus.first().and_then(slopes::recall);
         target.speed =
             self.gpus.first().map_or(Ok(rayon::current_num_threads() as f64), cuda::Gpu::speed)?;
-        for gpu in &self.gpus {
-            target.shared_bytes = target.shared_bytes.min(gpu.shared_bytes()?);
+        let shared = self.gpus.iter().map(cuda::Gpu::shared_bytes).collect::<Result<Vec<_>>>()?;
+        if let Some(least) = shared.into_iter().min() {
+            (target.shared_bytes, target.most_shared_bytes) =
+                (target.shared_bytes.min(least), least);
         }
         Ok(target)
     }

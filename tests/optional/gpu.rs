@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use sinograph::algorithms::{Fbp, Problem, Sart};
 use sinograph::ndarray::{Array3, ArrayView3, ArrayViewMut3};
 use sinograph::{
-    Angle, Bindings, Detector, Device, DeviceKind, Graph, Grid, Options, Region, Scan, Shape, Sink,
-    Source, compile,
+    Angle, Bindings, Detector, Device, DeviceKind, Graph, Grid, Model, Options, Region, Scan,
+    Shape, Sink, Source, compile,
 };
 
 use crate::support::geometries::*;
@@ -69,6 +69,31 @@ pub fn cpu_and_gpu_agree_on_large_scans() {
         &Scan::parallel(Detector::new(128, 1024, [1.0; 2]), angles()).unwrap(),
         &cubes([128, 1024, 1024], 1.0),
     );
+}
+
+/// Several chunks of slices with the last one ragged, lines of several stages, and long slides.
+pub fn cpu_and_gpu_agree_on_large_scans_by_the_other_models() {
+    let leaning = rolled(&pitched(&cone([12, 300, 411]), 1.0), 1.0);
+    let cases = [
+        (parallel([333, 75, 701]), cubes([75, 650, 555], 1.0), Model::Fourier),
+        (parallel([90, 3, 2560]), cubes([3, 2560, 2048], 1.0), Model::Fourier),
+        (leaning, cubes([256, 290, 280], 1.0), Model::Resampled),
+    ];
+    for (scan, grid, model) in cases {
+        let g = Graph::new();
+        let a = g.projector(&scan, &grid).with_model(model).unwrap();
+        let (x, y) = (g.input("x", a.domain()), g.input("y", a.range()));
+        g.output("forward", a.forward(x));
+        g.output("adjoint", a.adjoint(y));
+        add_fbp("", &a, y);
+        let inputs = [("x", &noise(grid.shape(), 1)), ("y", &noise(scan.shape(), 2))];
+        let [found, again, truth] = [device(), device(), Device::cpu()]
+            .map(|device| run_on(&device, &g, &Options::default(), &inputs));
+        assert!(found == again, "{model:?}: a second run gave other bits");
+        for (output, truth) in truth {
+            assert_close(&found[&output], &truth, 1e-4, &format!("{model:?}: {output}"));
+        }
+    }
 }
 
 /// The patch kernels rely on bounds that small scans never come near.

@@ -38,6 +38,7 @@ fn main() {
     trials.extend(trials!(gpu:
         cpu_and_gpu_agree_on_every_geometry,
         cpu_and_gpu_agree_on_large_scans,
+        cpu_and_gpu_agree_on_large_scans_by_the_other_models,
         cpu_and_gpu_agree_on_random_scans_of_many_tiles,
         a_marker_past_two_and_four_billion_elements_lands_on_its_pixel,
         a_device_out_of_range_is_explained,

@@ -35,13 +35,16 @@ pub fn the_walnut_matches_its_reference_slice() {
 }
 
 pub fn the_tooth_matches_its_reference_slice() {
-    let mut found =
-        result_of("tooth", "reconstruct tooth.h5 --center 296 --shape 2,440,440 --slices 0:1");
-    // The reference is zero outside its circle.
-    found.zip_mut_with(&read(scans().join("tooth/reference-slice.npy")), |own, &other| {
-        *own *= f32::from(other != 0.0)
-    });
-    assert_matches(&found, "tooth");
+    for projector in ["direct", "fourier"] {
+        let part = "--center 296 --shape 2,440,440 --slices 0:1";
+        let mut found =
+            result_of("tooth", &format!("reconstruct tooth.h5 {part} --projector {projector}"));
+        // The reference is zero outside its circle.
+        found.zip_mut_with(&read(scans().join("tooth/reference-slice.npy")), |own, &other| {
+            *own *= f32::from(other != 0.0)
+        });
+        assert_matches(&found, "tooth");
+    }
 }
 
 /// On voxels ten pixels wide, for a small matrix.

@@ -6,10 +6,10 @@ use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
 use rayon::prelude::*;
 use sinograph::algorithms::{AsdPocs, Metric, Problem, Sart, correct};
 use sinograph::{
-    Boundary, Device, DeviceKind, Graph, Job, Options, Precision, Recipe, Target, compile,
+    Boundary, Device, DeviceKind, Graph, Job, Model, Options, Precision, Recipe, Target, compile,
 };
 
-use crate::support::geometries::{all, cone, cubes, parallel};
+use crate::support::geometries::{all, cone, cubes, parallel, rolled};
 use crate::support::{add_fbp, half_turn_folder, noise, plan_of, save_counts};
 
 pub fn is_available() -> bool {
@@ -32,6 +32,19 @@ pub fn every_kind_of_kernel_compiles() {
         add_fbp(name, &a, b);
         sources.extend(plan_of(&g).cuda_sources());
     }
+    let others = [
+        (parallel([40, 70, 2048]), cubes([70, 2048, 2800], 1.0), Model::Fourier),
+        (parallel([5, 1, 19]), cubes([1, 15, 17], 1.0), Model::Fourier),
+        (rolled(&cone([9, 512, 1500]), 1.0), cubes([512, 400, 400], 1.0), Model::Resampled),
+    ];
+    for (scan, grid, model) in others {
+        let g = Graph::new();
+        let a = g.projector(&scan, &grid).with_model(model).unwrap();
+        let b = g.input("b", a.range());
+        g.output("sart", Sart::new(2).solve(&Problem::new(&a, b)).unwrap() + a.adjoint(b));
+        sources.extend(plan_of(&g).cuda_sources());
+    }
+    assert!(sources.iter().any(|source| source.contains("add_shadows")));
     let g = Graph::new();
     let x = g.input("x", [9, 70, 5000]);
     let corrected = correct(x, x.abs().exp(), g.scalar(f32::NEG_INFINITY));
@@ -114,8 +127,15 @@ pub fn every_kind_of_kernel_compiles() {
             options: vec!["--std=c++17".into()],
             ..Default::default()
         };
-        if let Err(error) = compile_ptx_with_opts(source, options) {
-            panic!("{architecture}: {error}\n{source}");
-        }
+        let ptx = compile_ptx_with_opts(source, options)
+            .unwrap_or_else(|error| panic!("{architecture}: {error}\n{source}"));
+        // NVRTC 13.0 can take a small negative offset for one just under 2^32 floats.
+        let (ptx, wrong) = (ptx.to_src(), (4 << 32) - (1 << 28)..4_u64 << 32);
+        let sums = ptx.lines().filter(|line| line.contains("add.s64") || line.contains(".global"));
+        let mut numbers = sums
+            .flat_map(|line| line.split(|own: char| !own.is_ascii_digit()))
+            .flat_map(str::parse::<u64>);
+        let is_small = source.starts_with("typedef int");
+        assert!(!(is_small && numbers.any(|number| wrong.contains(&number))), "{source}");
     });
 }

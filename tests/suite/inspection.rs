@@ -76,13 +76,14 @@ fn a_dump_has_each_pass_and_kernel_and_replaces_only_its_own_files() {
     assert!(!dump(Options::default().disable_pass("fuse")).contains("siblings"));
     assert_eq!(
         dump(Options::default()),
-        "pass-0-graph.txt pass-1-simplify.txt pass-2-hoist.txt pass-3-simplify.txt \
-         pass-4-fuse.txt pass-5-siblings.txt pass-6-layout.txt pass-7-schedule.txt \
-         pass-8-carries.txt pass-notes.txt plan.dot plan.html plan.json plan.txt"
+        "pass-0-graph.txt pass-1-separate.txt pass-10-carries.txt pass-2-simplify.txt \
+         pass-3-hoist.txt pass-4-simplify.txt pass-5-fuse.txt pass-6-siblings.txt \
+         pass-7-rotate.txt pass-8-layout.txt pass-9-schedule.txt pass-notes.txt plan.dot \
+         plan.html plan.json plan.txt"
     );
     crate::snapshot(
         "dump_carries",
-        fs::read_to_string(folder.path().join("pass-8-carries.txt")).unwrap(),
+        fs::read_to_string(folder.path().join("pass-10-carries.txt")).unwrap(),
     );
 }
 

@@ -35,7 +35,8 @@ fn the_shipped_algorithms_have_these_kernels_and_schedules() {
     };
     // The kernels outside loops, in an iteration and in a subset's step.
     let algorithms = [
-        ("fbp", analytic(parallel([64; 3])), [4, 0, 0]),
+        // One of its kernels picks the rows that see the slices.
+        ("fbp", analytic(parallel([64; 3])), [5, 0, 0]),
         ("fdk", analytic(cone([64; 3])), [4, 0, 0]),
         ("sirt", solver(Sart::sirt(10)), [8, 2, 0]),
         ("sart", solver(Sart::new(10)), [6, 0, 2]),

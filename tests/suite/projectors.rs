@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use sinograph::algorithms::Fbp;
 use sinograph::ndarray::{Array3, Axis, s};
-use sinograph::{Angle, Detector, Graph, Grid, Options, Scan};
+use sinograph::{Angle, Detector, Graph, Grid, Model, Options, Scan};
 
 use crate::support::geometries::*;
 use crate::support::phantom::{Blobs, on_rays};
@@ -12,9 +12,9 @@ use crate::support::{
 };
 
 /// Every projector, over all views and over uneven subsets, on noise.
-fn check(name: &str, scan: &Scan, grid: &Grid) {
+pub fn check_model(name: &str, scan: &Scan, grid: &Grid, model: Model) {
     let g = Graph::new();
-    let a = g.projector(scan, grid);
+    let a = g.projector(scan, grid).with_model(model).unwrap();
     let (x, y) = (g.input("x", a.domain()), g.input("y", a.range()));
     g.output("forward", a.forward(x));
     g.output("adjoint", a.adjoint(y));
@@ -32,6 +32,18 @@ fn check(name: &str, scan: &Scan, grid: &Grid) {
     for (output, truth) in evaluate(&g, &inputs) {
         assert_close(&found[&output], &truth, 5e-5, &format!("{name}: {output}"));
     }
+}
+
+fn check(name: &str, scan: &Scan, grid: &Grid) {
+    check_model(name, scan, grid, Model::Direct)
+}
+
+pub fn check_adjoint(name: &str, scan: &Scan, grid: &Grid, model: Model) {
+    let x = noise(grid.shape(), 3);
+    let y = apply(scan, grid, &x, &|a, x| a.with_model(model).unwrap().forward(x));
+    let back = apply(scan, grid, &y, &|a, y| a.with_model(model).unwrap().adjoint(y));
+    let gap = 1.0 - dot(&x, &back) / dot(&y, &y);
+    assert!(gap.abs() < 1e-5, "{name}: {gap}");
 }
 
 #[test]
@@ -97,12 +109,7 @@ proptest! {
 
 #[test]
 fn the_adjoint_is_the_transpose_on_every_geometry() {
-    for (name, scan, grid) in all() {
-        let x = noise(grid.shape(), 3);
-        let y = apply(&scan, &grid, &x, &|a, x| a.forward(x));
-        let gap = 1.0 - dot(&x, &apply(&scan, &grid, &y, &|a, y| a.adjoint(y))) / dot(&y, &y);
-        assert!(gap.abs() < 1e-5, "{name}: {gap}");
-    }
+    all().iter().for_each(|(name, scan, grid)| check_adjoint(name, scan, grid, Model::Direct));
 }
 
 #[test]

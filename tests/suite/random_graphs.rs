@@ -6,9 +6,11 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use rayon::prelude::*;
 use sinograph::ndarray::Array3;
-use sinograph::{Bindings, Boundary, DeviceKind, Graph, Options, Projector, Tensor, compile};
+use sinograph::{
+    Bindings, Boundary, DeviceKind, Graph, Model, Options, Projector, Tensor, compile,
+};
 
-use crate::support::geometries::{cone, cubes};
+use crate::support::geometries::{cone, cubes, parallel, pitched, rolled};
 use crate::support::{Outputs, budgets, device, evaluate, noise, run};
 
 /// Volumes and projections have this one shape, so that their layouts collide.
@@ -30,7 +32,7 @@ enum Recipe {
 fn recipes() -> impl Strategy<Value = Vec<Recipe>> {
     let operands = || [0..8usize, 0..8usize, 0..8usize];
     let step =
-        (0..24u8, operands()).prop_map(|(operation, operands)| Recipe::Apply(operation, operands));
+        (0..26u8, operands()).prop_map(|(operation, operands)| Recipe::Apply(operation, operands));
     let nested = step.prop_recursive(3, 24, 5, move |inner| {
         (0..4usize, any::<bool>(), operands(), prop::collection::vec(inner, 0..6), operands())
             .prop_map(|(trips, over_subsets, initial, body, next)| Recipe::Loop {
@@ -107,6 +109,17 @@ fn build<'g>(
                     23 => {
                         let axis = operands[2] % 3;
                         0.5 * x.gather(axis, g.indices(axis, shape[axis]) * 0.7 + 0.5 * y)
+                    }
+                    24 | 25 => {
+                        let (scan, model) = match operation {
+                            24 => (parallel(shape), Model::Fourier),
+                            _ => (rolled(&pitched(a.scan(), 2.0), 3.0), Model::Resampled),
+                        };
+                        // Its slices may fall between the rows.
+                        let grid = a.grid().centered_at([0.4 * (operands[2] % 2) as f64, 0.0, 0.0]);
+                        let other = g.projector(&scan, &grid.unwrap()).with_model(model).unwrap();
+                        let project = [Projector::forward, Projector::adjoint, Projector::back];
+                        0.2 / columns as f32 * project[operands[1] % 3](&other, whole(x))
                     }
                     _ => (s.select(whole(x)) * 0.1 * s.row_sums()).sum_along(0) / planes as f32,
                 });
@@ -205,13 +218,11 @@ fn random_graph(shape: [usize; 3], recipes: &[Recipe]) -> Graph {
     })
 }
 
-/// Every combination of the optional passes that a plan without tiles has.
+/// Every combination of the optional passes that a plan of these graphs without tiles has.
 fn settings() -> Vec<Options> {
-    let passes = Vec::from_iter(
-        Options::OPTIONAL_PASSES
-            .iter()
-            .filter(|&&name| !name.starts_with("cache") && name != "slab"),
-    );
+    let passes = Vec::from_iter(Options::OPTIONAL_PASSES.iter().filter(|&&name| {
+        !name.starts_with("cache") && !["slab", "separate", "rotate"].contains(&name)
+    }));
     let setting = |bits: usize| {
         let disabled = passes.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);
         disabled.fold(Options::default(), |options, (_, name)| options.disable_pass(name))

@@ -59,6 +59,19 @@ pub fn rolled(scan: &Scan, degrees: f64) -> Scan {
     })
 }
 
+/// Lets the detector's rows slope, and keeps its columns upright.
+pub fn sheared(scan: &Scan) -> Scan {
+    altered(scan, |_, [source, detector, column, row]| [source, detector, column + 0.05 * row, row])
+}
+
+/// Turns the detector about its rows.
+pub fn pitched(scan: &Scan, degrees: f64) -> Scan {
+    altered(scan, |_, [source, detector, column, row]| {
+        let pitch = DMat3::from_axis_angle(column.normalize(), degrees.to_radians());
+        [source, detector, column, pitch * row]
+    })
+}
+
 /// Turns each view about an axis of its own.
 pub fn scattered(scan: &Scan, seed: u64) -> Scan {
     let mut random = fastrand::Rng::with_seed(seed);
@@ -120,6 +133,8 @@ pub fn all() -> Vec<(&'static str, Scan, Grid)> {
         ("cone, small voxels", cone([5, 10, 9]), cubes([45, 30, 33], 0.25)),
         ("cone, steep", wide, cubes([20, 12, 12], 1.0)),
         ("cone, flipped", flipped, grid),
+        ("cone, sheared", sheared(&arc(90.0, 35)), cubes([37, 18, 20], 1.0)),
+        ("cone, sheared, far views", sheared(&scan), grid),
         ("helix", helix(&scan, 60.0), cubes([70, 15, 17], 1.0)),
         ("rolled", rolled(&scan, 1.0), grid),
         ("laminography", laminography(&scan, 55.0), grid),
@@ -136,5 +151,46 @@ pub fn all() -> Vec<(&'static str, Scan, Grid)> {
         ("parallel, shifted", Scan::parallel(shifted, half_turn(8)).unwrap(), uneven),
         ("parallel, sloping", sloping, grid),
         ("parallel, laminography", laminography(&parallel([9, 14, 19]), 60.0), grid),
+    ]
+}
+
+/// Small parallel beams with level rays and rows, which the Fourier projector takes.
+pub fn level() -> Vec<(&'static str, Scan, Grid)> {
+    let (scan, grid) = (parallel([7, 5, 19]), cubes([5, 15, 17], 1.0));
+    let voxels = |shape, mm| Grid::new(shape, mm).unwrap();
+    let flipped = altered(&scan, |_, [ray, detector, column, row]| [ray, detector, -column, -row]);
+    let jittered = altered(&scan, |view, [ray, detector, column, row]| {
+        [
+            ray,
+            detector + (view as f64).sin() * column,
+            (1.0 + 0.05 * view as f64) * column + 0.2 * ray,
+            row,
+        ]
+    });
+    let angles = [-720.0, 90.0, 90.0, 45.0, 180.0, 270.0, 333.3, 135.0].map(Angle::degrees);
+    let offset =
+        Scan::parallel(Detector::new(2, 12, [1.0; 2]).center_column(-1.3), angles).unwrap();
+    vec![
+        ("usual", scan.clone(), grid),
+        ("one slice", parallel([5, 1, 8]), cubes([1, 6, 4], 1.0)),
+        ("one voxel", parallel([1, 1, 1]), cubes([1, 1, 1], 1.0)),
+        ("a stack", parallel([5, 1, 8]).stacked(3).unwrap(), cubes([3, 7, 6], 1.0)),
+        ("many slices", parallel([4, 75, 7]), cubes([75, 5, 6], 1.0)),
+        ("many views", parallel([301, 2, 9]), cubes([2, 7, 8], 1.0)),
+        ("wide", parallel([3, 2, 70]), cubes([2, 61, 75], 1.0)),
+        ("any angles", offset, cubes([2, 21, 20], 1.0)),
+        ("jittered", jittered, grid),
+        (
+            "a region",
+            parallel([6, 2, 90]),
+            cubes([2, 9, 7], 1.0).centered_at([0.0, 20.0, -9.5]).unwrap(),
+        ),
+        ("large voxels", parallel([7, 3, 60]), voxels([3, 9, 11], [1.0, 4.2, 4.2])),
+        ("oblong voxels", scan.clone(), voxels([5, 30, 7], [1.0, 0.45, 2.3])),
+        ("between rows", parallel([7, 4, 19]), cubes([1, 15, 17], 1.0)),
+        ("fewer slices", scan.clone(), cubes([3, 15, 17], 1.0)),
+        ("thick slices", parallel([7, 14, 19]), voxels([4, 9, 8], [3.17, 1.0, 1.0])),
+        ("thin slices", scan.clone(), voxels([17, 9, 8], [0.4, 1.0, 1.0])),
+        ("flipped", flipped, cubes([4, 15, 17], 1.0).centered_at([0.7, 0.0, 0.0]).unwrap()),
     ]
 }

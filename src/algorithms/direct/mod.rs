@@ -13,7 +13,7 @@ pub use tsvd::{Truncated, Tsvd};
 
 use super::{check_not_negative, check_shape};
 use crate::error::require;
-use crate::{Matrix, Precision, Projector, Result, Tensor};
+use crate::{Matrix, Model, Precision, Projector, Result, Tensor};
 
 /// `Ax = b`, for every slice.
 #[derive(Clone, Debug)]
@@ -26,6 +26,10 @@ impl<'g> Slices<'g> {
     fn new(a: &Projector<'g>, b: Tensor<'g>, regularization: Option<f32>) -> Result<Self> {
         check_shape("the projections", b, a.range())?;
         check_not_negative("the regularization", regularization.unwrap_or(0.0))?;
+        require!(
+            a.model() == Model::Direct,
+            "a direct method factors the direct projector's matrix; use that projector, or CGLS"
+        );
         let (rows, slices) = (a.range()[1], a.domain()[0]);
         require!(
             a.is_slicewise(),

@@ -123,5 +123,9 @@ pub(in crate::algorithms) fn algorithm() -> Algorithm {
         }
         Ok(solution.volume)
     });
-    algorithm.takes(&REGULARIZATION.default("auto")).takes(&UNCERTAINTY).takes(&NOISE)
+    algorithm
+        .needs_direct_projector()
+        .takes(&REGULARIZATION.default("auto"))
+        .takes(&UNCERTAINTY)
+        .takes(&NOISE)
 }

@@ -70,5 +70,5 @@ pub(in crate::algorithms) fn algorithm() -> Algorithm {
         }
         Ok(solution.volume)
     });
-    algorithm.takes(&REGULARIZATION.default("auto"))
+    algorithm.needs_direct_projector().takes(&REGULARIZATION.default("auto"))
 }

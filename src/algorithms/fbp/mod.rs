@@ -76,7 +76,7 @@ impl Fbp {
 
         let fade = if self.pad { columns.div_ceil(2) } else { 0 };
         let margins = redundancy.margins.map(|margin| margin.max(fade));
-        let wide = g.projector(&widened(a.scan(), margins)?, a.grid());
+        let wide = g.projector(&widened(a.scan(), margins)?, a.grid()).with_model(a.model())?;
         let rows = match self.pad {
             true => continued(line_integrals, margins, fade),
             false => line_integrals.pad(2, margins, Boundary::Zero),

@@ -1,5 +1,7 @@
 //! Picks a projector's template and its tile sizes. The figures were tuned on an H100.
 
+mod bricks;
+mod fourier;
 mod patches;
 mod slicewise;
 mod upright;
@@ -8,7 +10,7 @@ use super::{Instance, kernel_file};
 use crate::data::Order;
 use crate::geometry::{Beam, Family, System, TIE};
 use crate::graph::Direction;
-use crate::plan::{Layout, Project};
+use crate::plan::{Layout, Plan, Project};
 
 const THREADS: usize = 256;
 const RAYS: &str = kernel_file!("rays.cuh");
@@ -28,7 +30,8 @@ struct Sizes {
 }
 
 /// `coverage` says whether the epilogue wants the backprojection of ones.
-pub(super) fn choose(project: &Project, coverage: bool, shared_bytes: usize) -> Instance {
+pub(super) fn choose(plan: &Plan, project: &Project, coverage: bool) -> Instance {
+    let shared_bytes = plan.target.shared_bytes;
     let (system, direction) = (&*project.projection.system, project.projection.direction);
     let sizes =
         Sizes { range: project.projection.range(), domain: system.grid.shape(), shared_bytes };
@@ -39,12 +42,16 @@ pub(super) fn choose(project: &Project, coverage: bool, shared_bytes: usize) -> 
         _ => patches::gather(sizes, system, direction, coverage),
     };
     let tuned = match system.family {
+        _ if system.fourier.is_some() => Some(fourier::instance(plan, project)),
+        Family::Upright(spacing) if project.ahead.is_some() => {
+            project.ahead.map(|(_, bricks)| bricks::instance(sizes, bricks, spacing))
+        }
         Family::Slicewise if forward => Some(slicewise::forward(sizes)),
         Family::Slicewise => Some(slicewise::gather(sizes, system, direction)),
         _ if sizes.range[1].min(sizes.domain[0]) < SHORTEST_LINE => None,
         Family::General if forward => None,
         Family::Upright(spacing) if forward => {
-            patches().or_else(|| upright::forward(sizes, spacing))
+            patches().or_else(|| upright::forward(sizes, system, spacing))
         }
         Family::Upright(spacing) if direction != Direction::Adjoint => {
             many.then(patches).flatten().or_else(|| upright::back(sizes, spacing))

@@ -5,9 +5,9 @@ use crate::codegen::{Instance, kernel_file};
 use crate::geometry::{Family, LoweredView, Spacing, System};
 use crate::graph::Direction;
 
-const PATCH: &str = kernel_file!("patch.cuh");
-const LANDING: &str = kernel_file!("landing.cuh");
-const RESAMPLE: &str = kernel_file!("resample.cuh");
+pub(super) const PATCH: &str = kernel_file!("patch.cuh");
+pub(super) const LANDING: &str = kernel_file!("landing.cuh");
+pub(super) const RESAMPLE: &str = kernel_file!("resample.cuh");
 
 /// The bytes of shared memory that a kernel needs beside its patches and their tables.
 const OTHER_SHARED: usize = 4096;
@@ -16,20 +16,20 @@ const HAIR: f64 = 0.25;
 
 /// A block's lines on its two axes, and the elements of each.
 #[derive(Clone, Copy)]
-struct Bundle {
-    a: usize,
-    b: usize,
-    depth: usize,
+pub(super) struct Bundle {
+    pub a: usize,
+    pub b: usize,
+    pub depth: usize,
     /// Two if the next is fetched while one is used.
-    patches: usize,
+    pub patches: usize,
     /// The floats of shared memory that the kernel keeps for each line of a patch, besides those.
-    tables: usize,
+    pub tables: usize,
 }
 
 /// What a kernel reads below and above its positions, across the source's lines and along them.
 type Margins = [[f64; 2]; 2];
 
-const RESAMPLING: Margins = [[0.0, 1.0], [2.0, 2.0]];
+pub(super) const RESAMPLING: Margins = [[0.0, 1.0], [2.0, 2.0]];
 
 impl Bundle {
     /// The depths to try, from the deepest that a line holds. A depth of 64 is about a sixteenth
@@ -50,31 +50,41 @@ impl Bundle {
         extents: [f64; 2],
         margins: Margins,
     ) -> Option<Instance> {
-        let margins = margins.map(|sides| sides.map(|margin| margin + HAIR));
-        let [lines, cells] = [0, 1].map(|axis| {
-            (extents[axis] + margins[axis][0] + margins[axis][1]).min(1e6) as usize + 2
-        });
-        // One more for the alignment. Twice an odd pitch puts 16 lines on different banks.
-        let pitch = (cells + 1 + 2).next_multiple_of(4) - 2;
+        let [lines, pitch] = Self::patch(extents, margins);
         let largest = (sizes.shared_bytes - OTHER_SHARED) / 2 / size_of::<f32>();
         (lines * (pitch + self.tables / 2) <= largest && pitch <= 2 * THREADS).then(|| {
             // The epilogue needs nine floats a thread.
             let shared = 4 * (self.patches * lines * pitch).max(9 * THREADS);
-            Instance::new(files, THREADS, resident, blocks)
-                .shared(shared)
-                .ints(["TILE_A", "TILE_B", "DEPTH"], [self.a, self.b, self.depth])
-                .ints(["PATCH_LINES", "PATCH_PITCH"], [lines, pitch])
-                .float("LINES_BELOW", margins[0][0])
-                .float("LINES_ABOVE", margins[0][1])
-                .float("CELLS_BELOW", margins[1][0])
-                .float("CELLS_ABOVE", margins[1][1])
+            let instance = Instance::new(files, THREADS, resident, blocks).shared(shared);
+            self.described(instance, extents, margins)
         })
+    }
+
+    /// A patch's lines, and their pitch.
+    pub fn patch(extents: [f64; 2], margins: Margins) -> [usize; 2] {
+        let [lines, cells] = [0, 1].map(|axis| {
+            let [below, above] = margins[axis].map(|margin| margin + HAIR);
+            (extents[axis] + below + above).min(1e6) as usize + 2
+        });
+        // One more for the alignment. Twice an odd pitch puts 16 lines on different banks.
+        [lines, (cells + 1 + 2).next_multiple_of(4) - 2]
+    }
+
+    /// Adds the constants of `patch.cuh`.
+    pub fn described(self, instance: Instance, extents: [f64; 2], margins: Margins) -> Instance {
+        instance
+            .ints(["TILE_A", "TILE_B", "DEPTH"], [self.a, self.b, self.depth])
+            .ints(["PATCH_LINES", "PATCH_PITCH"], Self::patch(extents, margins))
+            .float("LINES_BELOW", margins[0][0] + HAIR)
+            .float("LINES_ABOVE", margins[0][1] + HAIR)
+            .float("CELLS_BELOW", margins[1][0] + HAIR)
+            .float("CELLS_ABOVE", margins[1][1] + HAIR)
     }
 }
 
 /// Tells the kernel how far apart a thread's successive samples can lie along a patch's lines. That
 /// picks the fast paths which are compiled; any spacing gives the right result.
-fn with_steps(instance: Instance, longest: f64, longest_inverse: f64) -> Instance {
+pub(super) fn with_steps(instance: Instance, longest: f64, longest_inverse: f64) -> Instance {
     instance.float("SHORTEST_STEP", longest_inverse.recip()).float("LONGEST_STEP", longest)
 }
 
@@ -120,8 +130,8 @@ pub(super) fn gather(
         }
     };
     Bundle::depths(deepest, sizes.domain[0]).find_map(|depth| {
-        // A thread keeps its sums, and their coverage, in registers.
-        let resident = if depth * (1 + usize::from(coverage)) > 32 { 2 } else { 4 };
+        // A thread keeps its sums in registers, and a leaning detector's coverage too.
+        let resident = if depth * (1 + usize::from(coverage && !upright)) > 32 { 2 } else { 4 };
         let growth = f64::from(adjoint);
         let overhang = [
             growth,

@@ -1,8 +1,10 @@
 //! The window kernels, in which a warp takes one line. They serve few or scattered views.
 
+use glam::Vec4;
+
 use super::{RAYS, Sizes, THREADS, blocks};
 use crate::codegen::{Instance, kernel_file};
-use crate::geometry::Spacing;
+use crate::geometry::{Spacing, System};
 
 const WARPS: usize = THREADS / 32;
 const WINDOW: &str = kernel_file!("window.cuh");
@@ -39,19 +41,24 @@ impl Line {
     }
 }
 
-pub(super) fn forward(sizes: Sizes, spacing: Spacing) -> Option<Instance> {
+pub(super) fn forward(sizes: Sizes, system: &System, spacing: Spacing) -> Option<Instance> {
     /// About as many as a large GPU runs at once.
     const ENOUGH_WARPS: usize = 4096;
     let line = Line::fit(sizes.range[1], 8, spacing.voxels_per_row, 32.0 * spacing.slope)?;
     let warps = blocks(sizes.range, [1, 32 * line.depth, 1]);
     let parts = ENOUGH_WARPS.div_ceil(warps).next_power_of_two().min(WARPS);
+    let heading =
+        |view: usize| system.views.get(view).map_or(Vec4::ZERO, |own| own.direction[0].into());
+    let is_whole_turn = heading(0).dot(heading(system.views.len() / 2)) < -0.9;
     // The order of the views matters only if they cannot all run at once.
-    let group = sizes.range[0].min(if warps > ENOUGH_WARPS { 2 } else { usize::MAX });
+    let together = if is_whole_turn { 4 } else { 2 };
+    let group = sizes.range[0].min(if warps > ENOUGH_WARPS { together } else { usize::MAX });
     let blocks = group * blocks(sizes.range, [group, 32 * line.depth, WARPS / parts]);
-    let resident = if line.is_short() && parts == 1 { 3 } else { 2 };
+    let resident = if line.is_short() && parts == 1 { 4 } else { 2 };
     Some(
         line.instance(&[RAYS, WINDOW, kernel_file!("upright_forward.cu")], resident, blocks)
-            .ints(["PARTS", "GROUP"], [parts, group]),
+            .ints(["PARTS", "GROUP"], [parts, group])
+            .flag("WHOLE_TURN", is_whole_turn),
     )
 }
 

@@ -7,8 +7,10 @@ mod iterate;
 mod lines;
 mod loops;
 mod matrix;
+mod model;
 mod operators;
 mod projector;
+mod resampled;
 mod tensor;
 
 use std::cell::RefCell;
@@ -22,6 +24,7 @@ pub use factors::{Cholesky, Eigen, Lu};
 pub use iterate::Iteration;
 pub use loops::Carried;
 pub use matrix::Matrix;
+pub use model::Model;
 pub use projector::{OrderedSubsets, Projector};
 pub use tensor::{Operand, Tensor};
 

@@ -2,18 +2,23 @@
 
 use std::sync::Arc;
 
-use super::{Carried, Graph, Matrix, Tensor};
+use super::resampled::Resampling;
+use super::{Carried, Graph, Matrix, Model, Tensor};
 use crate::data::Shape;
-use crate::geometry::{Family, Grid, Scan, SubsetOrder, Subsets, System};
+use crate::geometry::{Grid, Scan, SubsetOrder, Subsets, System, Upright};
 use crate::graph::{Direction, Op, Precision, Projection, Routine, Shared};
 
 /// The linear map from a grid's volumes to a scan's projections, or to one subset's.
 #[derive(Clone, Debug)]
 pub struct Projector<'g> {
-    graph: &'g Graph,
-    system: Shared<System>,
+    pub(super) graph: &'g Graph,
+    /// The direct model's.
+    pub(super) system: Shared<System>,
+    /// The chosen model's.
+    pub(super) used: Shared<System>,
+    pub(super) upright: Option<Arc<Upright>>,
     /// The subsets, and the counter of the loop over them.
-    subset: Option<(Shared<Subsets>, Tensor<'g>)>,
+    pub(super) subset: Option<(Shared<Subsets>, Tensor<'g>)>,
 }
 
 /// A scan's views, divided by [`Projector::subsets_of`].
@@ -29,19 +34,11 @@ impl Graph {
     /// The projector between `grid` and `scan`.
     #[track_caller]
     pub fn projector(&self, scan: &Scan, grid: &Grid) -> Projector<'_> {
-        let system = match System::new(scan, grid) {
-            Ok(system) => system,
-            Err(error) => {
-                self.builder.borrow_mut().mistake.get_or_insert(error);
-                System {
-                    scan: scan.clone(),
-                    grid: *grid,
-                    views: Vec::new(),
-                    family: Family::General,
-                }
-            }
-        };
-        Projector { graph: self, system: Shared(Arc::new(system)), subset: None }
+        let system = Shared(Arc::new(System::new(scan, grid).unwrap_or_else(|error| {
+            self.builder.borrow_mut().mistake.get_or_insert(error);
+            System::lowered(scan.clone(), *grid)
+        })));
+        Projector { graph: self, used: system.clone(), system, upright: None, subset: None }
     }
 }
 
@@ -70,10 +67,10 @@ impl<'g> Projector<'g> {
     /// is a view short ends with an empty view, which [`forward`](Self::forward) and
     /// [`select`](Self::select) fill with zeros and the backprojections ignore.
     pub fn range(&self) -> Shape {
-        self.projection(Direction::Forward).range()
+        self.projection(&self.system, Direction::Forward).range()
     }
 
-    /// The line integrals of a volume, by Joseph's method.
+    /// The line integrals of a volume. The direct model is Joseph's method.
     #[track_caller]
     pub fn forward(&self, volume: Tensor<'g>) -> Tensor<'g> {
         self.apply(Direction::Forward, volume)
@@ -97,16 +94,20 @@ impl<'g> Projector<'g> {
         self.apply(Direction::WeightedBack, projections)
     }
 
-    /// Each ray's length within the volume: [`forward`](Self::forward) of ones.
+    /// Each ray's length within the volume: the direct model's [`forward`](Self::forward) of ones.
+    /// Another's would ring, and so give lengths below zero.
     #[track_caller]
     pub fn row_sums(&self) -> Tensor<'g> {
-        self.forward(self.graph.full(self.domain(), 1.0))
+        self.project(&self.system, Direction::Forward, self.graph.full(self.domain(), 1.0))
     }
 
-    /// How many views see each voxel: [`back`](Self::back) of ones.
+    /// How many views see each voxel: the direct model's [`back`](Self::back) of ones. The
+    /// resampled model counts the views of its upright detector, which is a little larger.
     #[track_caller]
     pub fn column_sums(&self) -> Tensor<'g> {
-        self.back(self.graph.full(self.range(), 1.0))
+        let system = if self.upright.is_some() { &self.used } else { &self.system };
+        let ones = self.graph.full(self.projection(system, Direction::Back).range(), 1.0);
+        self.project(system, Direction::Back, ones)
     }
 
     /// Whether each detector row sees one slice, and all alike: a parallel beam whose rows line up
@@ -122,6 +123,8 @@ impl<'g> Projector<'g> {
     pub fn normal_matrix(&self, precision: Precision) -> Matrix<'g> {
         if self.subset.is_some() {
             let _ = self.graph.mistake("a subset has no `normal_matrix`; use all views".into());
+        } else if self.model() != Model::Direct {
+            let _ = self.graph.mistake("only the direct model has a `normal_matrix`".into());
         } else if !self.is_slicewise() {
             let message = "`normal_matrix` needs a parallel beam whose rows line up with the \
                            slices, or one row and one slice";
@@ -161,22 +164,39 @@ impl<'g> Projector<'g> {
         OrderedSubsets { whole: self.clone(), size: size.max(1), order: SubsetOrder::Spread }
     }
 
-    fn projection(&self, direction: Direction) -> Projection {
+    fn projection(&self, system: &Shared<System>, direction: Direction) -> Projection {
         let subsets = self.subset.as_ref().map(|(subsets, _)| subsets.clone());
-        Projection { direction, system: self.system.clone(), subsets }
+        Projection { direction, system: system.clone(), subsets }
     }
 
     #[track_caller]
     fn apply(&self, direction: Direction, operand: Tensor<'g>) -> Tensor<'g> {
-        let projection = self.projection(direction);
-        let (from, to) = projection.shapes();
+        let (from, _) = self.projection(&self.system, direction).shapes();
         if operand.shape() != from {
             let (name, given) = (direction.name(), operand.shape());
             return self.graph.mistake(format!("`{name}` needs the shape {from:?}, not {given:?}"));
         }
-        let mut operands = vec![operand];
+        let Some(upright) = &self.upright else {
+            return self.project(&self.used, direction, operand);
+        };
+        let resampling = Resampling { real: self, upright, direction };
+        match direction {
+            Direction::Forward => resampling.apply(self.project(&self.used, direction, operand)),
+            _ => self.project(&self.used, direction, resampling.apply(operand)),
+        }
+    }
+
+    #[track_caller]
+    fn project(
+        &self,
+        system: &Shared<System>,
+        direction: Direction,
+        from: Tensor<'g>,
+    ) -> Tensor<'g> {
+        let (projection, mut operands) = (self.projection(system, direction), vec![from]);
         operands.extend(self.subset.as_ref().map(|&(_, counter)| counter));
-        self.graph.define(Op::Project(projection), &operands, to)
+        let (_, shape) = projection.shapes();
+        self.graph.define(Op::Project(projection), &operands, shape)
     }
 }
 

@@ -3,6 +3,7 @@
 use ndarray::Array3;
 
 use crate::data::Shape;
+use crate::geometry::cubic;
 use crate::graph::{LineRoutine, Lines};
 
 pub(super) fn apply(lines: Lines, operands: &[&Array3<f64>], shape: Shape) -> Array3<f64> {
@@ -29,6 +30,15 @@ pub(super) fn apply(lines: Lines, operands: &[&Array3<f64>], shape: Shape) -> Ar
                 let first = own + 2 * extent * width - width / 2;
                 let window = sorted(mirrored.skip(first % (2 * extent)).take(width).collect());
                 if at(window[width - 1]).is_nan() { f64::NAN } else { at(window[width / 2]) }
+            }
+            LineRoutine::Resample { transposed } => {
+                let [shift, stretch] =
+                    [0, 1].map(|which| element(operands[1], [index[0], index[1], which]));
+                let term = |other: usize| {
+                    let [moved, fixed] = if transposed { [other, own] } else { [own, other] };
+                    at(other) * cubic(shift + (1.0 + stretch) * moved as f64 - fixed as f64)
+                };
+                (0..extent).map(term).sum()
             }
             LineRoutine::Gather => {
                 let position = element(operands[1], index).clamp(0.0, (extent - 1) as f64);

@@ -2,6 +2,7 @@
 //! It shares no arithmetic with the runtimes, so tests can hold them against it.
 
 mod dense;
+mod fourier;
 mod lines;
 mod projectors;
 
@@ -118,7 +119,7 @@ impl Evaluator<'_> {
                 },
             ),
             Op::Shift(shift) => tabulate(&|mut index| {
-                let from = (index[shift.axis] * shift.step) as isize + shift.by;
+                let from = (index[shift.axis] * shift.step / shift.per) as isize + shift.by;
                 let extent = shift.extent as isize;
                 index[shift.axis] = match shift.boundary {
                     _ if (0..extent).contains(&from) => from,
@@ -163,7 +164,10 @@ impl Evaluator<'_> {
                         .map_or(Some(slot), |subsets| subsets.view(trip(), slot))
                 };
                 let views: Vec<usize> = (0..projection.range()[0]).filter_map(view).collect();
-                projectors::project(projection, &views, operand(0))
+                match &projection.system.fourier {
+                    Some(sizes) => fourier::project(projection, sizes, &views, operand(0)),
+                    None => projectors::project(projection, &views, operand(0)),
+                }
             }
             Op::Dense(routine, _) => {
                 let operands: Vec<_> = (0..node.operands.len()).map(operand).collect();

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use super::ALGORITHM;
 use crate::algorithms::Algorithm;
-use crate::job::{checkpoints, cleaning, crop, graph, machine, outputs, scan, sweep};
+use crate::job::{checkpoints, cleaning, crop, graph, machine, model, outputs, scan, sweep};
 use crate::settings::{About, Declared, declare};
 
 /// What is done with a recipe. Each takes its own choice of the options, and refuses the others.
@@ -63,6 +63,7 @@ static GROUPS: LazyLock<Vec<Group>> = LazyLock::new(|| {
         group("Part of the scan", &[Reconstruct, Plan, Preprocess, Sweep], crop::options()),
         group("Part of the scan", &[Reconstruct, Plan], graph::options()),
         group("Cleaning", &[Reconstruct, Plan, Preprocess, Sweep], cleaning::options()),
+        group("Projector", &[Reconstruct, Plan, Project], model::options()),
         group(CHECKPOINTS, &[Reconstruct], checkpoints::options()),
         group(
             "Device",

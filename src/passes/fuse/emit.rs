@@ -287,6 +287,9 @@ impl Emitter<'_> {
                     .subsets
                     .as_ref()
                     .map(|subsets| self.subset(subsets, node.operands[1])),
+                ahead: None,
+                workspace: (projection.workspace(self.kind.slices_at_once()))
+                    .map(|shape| self.new_array(shape, Element::F32)),
             }),
             Op::Primitive(primitive) => Core::Primitive(Call {
                 primitive: primitive.clone(),

@@ -206,7 +206,8 @@ impl Grouper<'_> {
 /// Whether `ones` backprojects ones through the same views as the backprojection `core`.
 fn is_coverage_of(program: &Program, ones: Value, core: Value) -> bool {
     let (ones, core) = (&program.nodes[ones], &program.nodes[core]);
-    matches!(&ones.op, Op::Project(projection) if projection.direction == Direction::Back)
+    matches!(&ones.op, Op::Project(projection) 
+        if projection.direction == Direction::Back && projection.system.fourier.is_none())
         && ones.op == core.op
         && ones.operands[1..] == core.operands[1..]
         && program.nodes[ones.operands[0]].constant() == Some(1.0)

@@ -58,7 +58,7 @@ pub(super) fn run(
     // A projector whose views move no longer reads the table of the whole.
     let read: HashSet<Value> = body.iter().flat_map(reads).collect();
     body.retain(|statement| !matches!(statement, Statement::Step(Action::Fetch(fetch)) if !read.contains(&fetch.tile)));
-    Draft { body, layouts: cutter.layouts, sources: slab.draft.sources.clone() }
+    Draft { body, layouts: cutter.layouts, sources: slab.draft.sources.clone(), ..Draft::default() }
 }
 
 struct Cutter<'a> {
@@ -223,6 +223,10 @@ impl Cutter<'_> {
         let origins = [slices, rows].map(|window| distances(window.origins.into_iter(), 1));
         project.projection.system =
             Shared(Arc::new(whole.tiled(sizes, &all, origins.each_ref().map(|own| &own[..]))));
+        if let Some(workspace) = project.workspace {
+            let shape = &mut self.layouts[workspace].shape;
+            *shape = project.projection.workspace(shape[0]).expect("the whole has one");
+        }
         if !is_crossing {
             return Vec::new();
         }

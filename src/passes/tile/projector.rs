@@ -21,7 +21,7 @@ impl Builder<'_> {
         let Some(whole) = self.group.projector() else { return [None; 2] };
         let (kernel, source) = (self.group.members[0].kernel(), self.source(whole));
         let layout = Layout {
-            order: whole.projection.direction.orders()[1],
+            order: whole.projection.orders()[1],
             ..Layout::row_major(self.tiling.shape(kernel.domain)).holding(whole.origin)
         };
         let project = self.system(whole, source, layout);
@@ -49,7 +49,7 @@ impl Builder<'_> {
         let transfer = Transfer::new(array, fetched, Layout { shape, ..layout }, regions.clone());
         self.push(section, Action::Fetch(transfer));
 
-        let ordered = self.tile(Layout { order: direction.orders()[0], ..layout });
+        let ordered = self.tile(Layout { order: whole.projection.orders()[0], ..layout });
         let mut copy = Kernel::copy(fetched, ordered, part, Stored::Reordered);
         // Masks the cells that were not fetched. The projector may still read them, with a weight
         // of zero or on behalf of another part.
@@ -113,7 +113,9 @@ impl Builder<'_> {
         });
         let projection =
             Projection { direction: *direction, system: Shared(Arc::new(own)), subsets: None };
-        Project { projection, origin: whole.origin, source, views, subset }
+        let shape = whole.workspace.and_then(|own| projection.workspace(self.arrays.shape(own)[0]));
+        let workspace = shape.map(|shape| self.tile(Layout::row_major(shape)));
+        Project { projection, origin: whole.origin, source, views, subset, ahead: None, workspace }
     }
 
     /// Fetches from the table that has a plane for each subset and a row for each slot.

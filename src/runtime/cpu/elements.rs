@@ -7,8 +7,9 @@ use multiversion::multiversion;
 use ndarray::{ArrayView3, ArrayViewMut3, ShapeBuilder};
 
 use crate::data::{Element, Shape, elements};
+use crate::geometry::LoweredView;
 use crate::graph::{Arithmetic, Value};
-use crate::plan::{Expr, Kernel, Layout, Output, Plan, Site, Step, Subset};
+use crate::plan::{Expr, Kernel, Layout, Output, Plan, Project, Site, Step, Subset};
 
 thread_local! {
     /// Registers that are kept for the next tile. If they were freed, a large kernel's would go
@@ -98,11 +99,13 @@ impl<'a> Operands<'a> {
             .find_map(|&(first, piece)| piece.get(start.checked_sub(first)?..)?.get(..span))
     }
 
-    /// The arrays that a primitive reads from memory.
-    pub fn row_major(&self, values: &[Value]) -> Vec<ArrayView3<'a, f32>> {
+    /// The arrays that a core reads from memory.
+    pub fn arrays(&self, values: &[Value]) -> Vec<ArrayView3<'a, f32>> {
         let whole = |&value: &Value| {
             let floats = self.floats(value).expect("it is not an output");
-            ArrayView3::from_shape(self.plan.layout(value).shape, floats).expect("it is row-major")
+            let layout = self.plan.layout(value);
+            ArrayView3::from_shape(layout.shape.strides(layout.strides()), floats)
+                .expect("a layout fits its span")
         };
         values.iter().map(whole).collect()
     }
@@ -112,8 +115,17 @@ impl<'a> Operands<'a> {
         let (table, slots) =
             (self.floats(subset.table).expect("tables are not updated"), subset.subsets.slots());
         let trip = if subset.subsets.count() == 1 { 0 } else { self.counters[subset.depth] };
-        let view = table[trip * slots + if slots == 1 { 0 } else { slot }];
+        // A rotated loop's last trip looks ahead to no subset.
+        let view = *table.get(trip * slots + if slots == 1 { 0 } else { slot })?;
         (view >= 0.0).then_some(view as usize)
+    }
+
+    /// Those of a projector's slots that have one.
+    pub fn views(&self, project: &Project) -> Vec<&'a LoweredView> {
+        let all: &[LoweredView] =
+            bytemuck::cast_slice(self.floats(project.views).expect("tables are not updated"));
+        let view = |slot| project.subset.as_ref().map_or(Some(slot), |own| self.view(own, slot));
+        (0..project.projection.range()[0]).filter_map(view).map(|view| &all[view]).collect()
     }
 
     /// The outputs' expressions over a tile. The other registers are left empty.
@@ -266,7 +278,7 @@ fn copied(numbers: &[f32]) -> Vec<f32> {
     register
 }
 
-fn flatten(tile: ArrayView3<'_, f32>) -> Vec<f32> {
+pub(super) fn flatten(tile: ArrayView3<'_, f32>) -> Vec<f32> {
     let mut register = spare(tile.len());
     ArrayViewMut3::from_shape(tile.dim(), &mut register).expect("sized for the tile").assign(&tile);
     register

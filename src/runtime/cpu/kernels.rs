@@ -6,9 +6,9 @@ use ndarray::{Array3, ArrayView1, ArrayView3, ArrayViewMut3, Axis, Zip, concaten
 use realfft::RealFftPlanner;
 use realfft::num_complex::Complex32;
 
-use super::elements::{Given, Operands, Tile};
+use super::elements::{Given, Operands, Tile, flatten};
 use super::projector::Projector;
-use super::{custom, lines};
+use super::{custom, fourier, lines};
 use crate::data::{Order, Shape, elements};
 use crate::graph::{Primitive, Reduction, spectra};
 use crate::plan::{Check, Core, Kernel, Project};
@@ -22,6 +22,7 @@ type Compute<'a> = dyn Fn(Tile, &[ArrayViewMut3<'_, f32>]) -> Vec<Vec<f32>> + Sy
 /// Takes the share of a kernel that has just been finished.
 type Report<'a> = &'a (dyn Fn(f64) + Sync);
 
+/// The Fourier projector's workspace follows its result among the `outputs`.
 pub(super) fn run(
     kernel: &Kernel,
     operands: &Operands<'_>,
@@ -46,12 +47,12 @@ pub(super) fn run(
             ),
             &Primitive::Lines(own) => {
                 let result = outputs.into_iter().next().expect("it has one");
-                lines::run(own, &operands.row_major(&call.operands), result);
+                lines::run(own, &operands.arrays(&call.operands), result);
                 progress(1.0);
             }
             Primitive::Custom(own) => {
                 let result = outputs.into_iter().next().expect("it has one");
-                custom::run(own, &operands.row_major(&call.operands), result);
+                custom::run(own, &operands.arrays(&call.operands), result);
                 progress(1.0);
             }
         },
@@ -66,8 +67,11 @@ pub(super) fn run(
         &Core::Reduce { shape, .. } => {
             sweep(outputs, operands.plan.walking_order(kernel), false, shape, elementwise)
         }
+        Core::Project(projector) if projector.projection.system.fourier.is_some() => {
+            by_chunks(kernel, projector, operands, outputs, progress)
+        }
         Core::Project(projector) => {
-            let [_, order] = projector.projection.direction.orders();
+            let [_, order] = projector.projection.orders();
             sweep(outputs, order, true, kernel.domain, &project(kernel, projector, operands));
         }
     }
@@ -101,6 +105,35 @@ fn project(
         let mut coverage = vec![0.0; if kernel.uses_coverage() { projected.len() } else { 0 }];
         projector.apply(tile, &mut projected, &mut coverage);
         operands.evaluate(kernel, tile, Given { old, projected: &projected, coverage: &coverage })
+    }
+}
+
+/// The Fourier projector makes a few slices at a time in its workspace, and the epilogue follows.
+fn by_chunks(
+    kernel: &Kernel,
+    project: &Project,
+    operands: &Operands<'_>,
+    outputs: Views<'_>,
+    progress: Report<'_>,
+) {
+    let [mut result, workspace] = outputs.try_into().expect("a result and a workspace");
+    let mut projector = fourier::Projector::new(project, operands, workspace);
+    let (axis, lanes) = (projector.slice_axis(), projector.lanes());
+    for (index, chunk) in result.axis_chunks_iter_mut(axis, lanes).enumerate() {
+        let mut whole = Tile { axes: [0, 1, 2], origin: [0; 3], shape: chunk.dim().into() };
+        whole.origin[axis.0] = index * lanes;
+        let made = projector.apply(index * lanes);
+        let compute: &Compute<'_> = &|tile, old| {
+            let own = made.slice_each_axis(|own| {
+                let first = tile.origin[own.axis.0] - whole.origin[own.axis.0];
+                (first..first + tile.shape[own.axis.0]).into()
+            });
+            let projected = &flatten(own);
+            operands.evaluate(kernel, tile, Given { old, projected, coverage: &[] })
+        };
+        let done = AtomicUsize::new(0);
+        Sweep { kernel, whole_lines: true, kept: [true; 3], compute, progress, done }
+            .split(whole, vec![chunk]);
     }
 }
 

@@ -1,8 +1,10 @@
-//! Sorts, medians and gathers, with the lines shared among all cores.
+//! Sorts, medians, gathers and resamplings, with the lines shared among all cores.
 
 use multiversion::multiversion;
 use ndarray::{ArrayView1, ArrayView3, ArrayViewMut1, ArrayViewMut3, Axis, Zip};
 
+use crate::geometry::{CUBIC_REACH, cubic};
+use crate::graph::stencil::near;
 use crate::graph::{LineRoutine, Lines};
 
 /// The key of every NaN.
@@ -14,6 +16,10 @@ pub(super) fn run(
     mut result: ArrayViewMut3<'_, f32>,
 ) {
     let (axis, mut shape) = (Axis(lines.axis), result.raw_dim());
+    shape[lines.axis] = operands[operands.len() - 1].len_of(axis);
+    if lines.routine == LineRoutine::Gather {
+        shape = result.raw_dim();
+    }
     let last = operands[operands.len() - 1].broadcast(shape).expect("verified shapes");
     shape[lines.axis] = operands[0].len_of(axis);
     let first = operands[0].broadcast(shape).expect("verified shapes");
@@ -33,6 +39,9 @@ pub(super) fn run(
                 .for_each(|(key, rank)| result[key as u32 as usize] = rank as f32);
         }
         LineRoutine::Median(width) => median(line, width, result),
+        LineRoutine::Resample { transposed } => {
+            resample(line, [0, 1].map(|which| positions[which].into()), transposed, result)
+        }
         LineRoutine::Gather => {
             result.zip_mut_with(&positions, |result, &at| *result = interpolated(line, at))
         }
@@ -73,6 +82,24 @@ fn median(line: ArrayView1<'_, f32>, width: usize, mut result: ArrayViewMut1<'_,
             *own = low.max(high.min(new));
         }
     }
+}
+
+fn resample(
+    line: ArrayView1<'_, f32>,
+    [shift, stretch]: [f64; 2],
+    transposed: bool,
+    mut result: ArrayViewMut1<'_, f32>,
+) {
+    let (line, mut sums) = (line.to_vec(), vec![0.0; result.len()]);
+    let [moved, fixed] =
+        if transposed { [line.len(), sums.len()] } else { [sums.len(), line.len()] };
+    for index in 0..moved {
+        for (cell, distance) in near(shift + (1.0 + stretch) * index as f64, CUBIC_REACH, fixed) {
+            let [to, from] = if transposed { [cell, index] } else { [index, cell] };
+            sums[to] += cubic(distance) as f32 * line[from];
+        }
+    }
+    result.assign(&ArrayView1::from(&sums));
 }
 
 fn interpolated(line: ArrayView1<'_, f32>, position: f32) -> f32 {

@@ -5,6 +5,7 @@
 mod custom;
 mod dense;
 mod elements;
+mod fourier;
 mod kernels;
 mod lines;
 mod projector;
@@ -17,7 +18,7 @@ use std::time::{Duration, Instant};
 use super::{Backend, Mode, Page, PageMaker, Progress, Runs, Span};
 use crate::error::{Error, Result};
 use crate::memory;
-use crate::plan::{ALARM, Action, Address, Plan, Space, Step};
+use crate::plan::{ALARM, Action, Address, Kernel, Plan, Space, Step};
 use elements::Operands;
 
 /// Floats that are aligned for matrices of `f64`.
@@ -99,6 +100,27 @@ impl Cpu {
         })
     }
 
+    /// Makes a kernel's outputs, but not its projection ahead.
+    fn run(
+        &mut self,
+        plan: &Plan,
+        (step, tile): (&Step, usize),
+        kernel: &Kernel,
+        report: &(dyn Fn(f64) + Sync),
+    ) {
+        let fourier = kernel.projector().filter(|own| own.projection.system.fourier.is_some());
+        let outputs = kernel.outputs.iter().map(|output| output.value);
+        let written = outputs.chain(fourier.and_then(|own| own.workspace));
+        let arena = &mut self.arenas[step.device];
+        let (operands, mut results) =
+            Operands::around(plan, (step, tile), arena, written, &self.counters);
+        let views = results.iter_mut().map(|own| own.view_mut()).collect();
+        kernels::run(kernel, &operands, views, report);
+        if !kernels::passes_check(kernel, &results, tile, &self.counters) {
+            self.arenas[step.device][ALARM as usize / 4] = f32::NAN;
+        }
+    }
+
     /// An arena's number, and some floats in it.
     fn locate(&self, at: Address, length: usize) -> (usize, Range<usize>) {
         let arena =
@@ -139,23 +161,16 @@ impl Backend for Cpu {
             return Ok(());
         }
         let kernel = step.kernel().at(tile);
-        let (operands, mut results) = Operands::around(
-            plan,
-            (step, tile),
-            &mut self.arenas[step.device],
-            kernel.results(),
-            &self.counters,
-        );
-        let report = |share: f64| progress.add(share * progress.of(step));
-        kernels::run(
-            &kernel,
-            &operands,
-            results.iter_mut().map(|own| own.view_mut()).collect(),
-            &report,
-        );
-        if !kernels::passes_check(&kernel, &results, tile, &self.counters) {
-            self.arenas[step.device][ALARM as usize / 4] = f32::NAN;
-        }
+        let Some(ahead) = kernel.ahead() else {
+            self.run(plan, (step, tile), &kernel, &|share| progress.add(share * progress.of(step)));
+            return Ok(());
+        };
+        let report = |share: f64| progress.add(0.5 * share * progress.of(step));
+        self.run(plan, (step, tile), &kernel, &report);
+        let depth = ahead.projector().and_then(|own| own.subset.as_ref()).expect("in a loop").depth;
+        self.counters[depth] += 1;
+        self.run(plan, (step, tile), &ahead, &report);
+        self.counters[depth] -= 1;
         Ok(())
     }
 

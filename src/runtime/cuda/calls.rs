@@ -41,7 +41,7 @@ pub(super) fn compile(
             )?,
         );
     }
-    let parameter = |step: usize, argument: Argument| match argument {
+    let parameter = |step: usize, argument: Argument, round: i32| match argument {
         Argument::Counters => Parameter::Offset(COUNTERS),
         Argument::Alarm => Parameter::Offset(ALARM),
         Argument::Trip => Parameter::Trip,
@@ -55,6 +55,7 @@ pub(super) fn compile(
             }
         }
         Argument::Int(number) => Parameter::Int(number),
+        Argument::Round => Parameter::Int(round),
         Argument::Move(index) => Parameter::Moves(steps[step].kernel().moves[index].clone()),
     };
     let xyz = |[z, y, x]: Shape| [x, y, z].map(|count| count as u32);
@@ -87,7 +88,7 @@ pub(super) fn compile(
                 parameters: code
                     .arguments
                     .iter()
-                    .map(|&argument| parameter(*step, argument))
+                    .map(|&argument| parameter(*step, argument, entry.round))
                     .collect(),
             });
         }

@@ -4,8 +4,8 @@
 use crate::algorithms::Problem;
 use crate::ndarray::{Array3, ArrayView3, Axis, Zip, s};
 use crate::{
-    Bindings, Device, Graph, Grid, Machine, Options, Projector, Purpose, Recipe, Result, Scan,
-    Tensor, Timings, compile,
+    Bindings, Device, Graph, Grid, Machine, Model, Options, Projector, Purpose, Recipe, Result,
+    Scan, Tensor, Timings, compile,
 };
 
 use super::Workload;
@@ -31,6 +31,7 @@ pub enum Clock {
 
 pub struct Bench<'a> {
     workload: &'a Workload,
+    model: Model,
     machine: Machine,
     /// The same, but it does not cut what fits into slabs.
     resident: Machine,
@@ -39,7 +40,7 @@ pub struct Bench<'a> {
 }
 
 impl<'a> Bench<'a> {
-    pub fn new(workload: &'a Workload, recipe: Recipe) -> Outcome<Self> {
+    pub fn new(workload: &'a Workload, model: Model, recipe: Recipe) -> Outcome<Self> {
         let (machine, whole) =
             (Machine::open(&recipe)?, Recipe::new().with("disable_pass", "slab")?);
         let resident = Machine::open(&recipe.over(whole, Purpose::Machine))?;
@@ -56,6 +57,7 @@ impl<'a> Bench<'a> {
         }
         let bench = Self {
             workload,
+            model,
             machine,
             resident,
             volume: workload.phantom(),
@@ -70,7 +72,10 @@ impl<'a> Bench<'a> {
         let [count, rows, columns] = scan.shape();
         let views = [0, count / 8, count / 3, count - 1];
         let few = scan.cropped(views, 0..rows, 0..columns)?;
-        check(found.select(Axis(0), &views).view(), &on_cpu(FORWARD, &few, grid, &self.volume)?)?;
+        check(
+            found.select(Axis(0), &views).view(),
+            &on_cpu(FORWARD, (&few, grid, self.model), &self.volume)?,
+        )?;
         Ok(median(runs))
     }
 
@@ -79,6 +84,15 @@ impl<'a> Bench<'a> {
         let (found, runs) = self.time(operation, &self.projections, RUNS, clock)?;
         let Workload { scan, grid, .. } = self.workload;
         let ([nz, ny, nx], voxel_mm) = (grid.shape(), grid.voxel_mm());
+        if self.model == Model::Fourier {
+            // Its rounding depends on the slices' size, so the CPU makes two whole ones.
+            let (slices, [views, _, columns]) = (nz / 2 - 1..nz / 2 + 1, scan.shape());
+            let (few, thin) =
+                (scan.cropped(0..views, slices.clone(), 0..columns)?, grid.sliced(slices.clone())?);
+            let rows = self.projections.slice(s![.., slices.clone(), ..]).to_owned();
+            let truth = on_cpu(operation, (&few, &thin, self.model), &rows)?;
+            return check(found.slice(s![slices, .., ..]), &truth).map(|()| median(runs));
+        }
         let y = ny / 3;
         let plane = Grid::new([nz, 1, nx], voxel_mm)?.centered_at([
             0.0,
@@ -87,7 +101,7 @@ impl<'a> Bench<'a> {
         ])?;
         check(
             found.slice(s![.., y..=y, ..]),
-            &on_cpu(operation, scan, &plane, &self.projections)?,
+            &on_cpu(operation, (scan, &plane, self.model), &self.projections)?,
         )?;
         Ok(median(runs))
     }
@@ -128,7 +142,8 @@ impl<'a> Bench<'a> {
         runs: usize,
         clock: Clock,
     ) -> Outcome<(Array3<f32>, Vec<f64>)> {
-        let (g, mut output) = graph(operation, &self.workload.scan, &self.workload.grid, input)?;
+        let (g, mut output) =
+            graph(operation, (&self.workload.scan, &self.workload.grid, self.model), input)?;
         let resident = (clock == Clock::Device).then(|| self.resident.load(&g).ok()).flatten();
         let resident = resident.filter(|loaded| !loaded.plan().is_tiled());
         // Tiles pass through the host all the time, so they have no time on the device alone.
@@ -148,12 +163,12 @@ impl<'a> Bench<'a> {
 /// A graph from "in" to "out", and an array for that.
 fn graph(
     operation: Operation<'_>,
-    scan: &Scan,
-    grid: &Grid,
+    (scan, grid, model): (&Scan, &Grid, Model),
     input: &Array3<f32>,
 ) -> Result<(Graph, Array3<f32>)> {
     let g = Graph::new();
-    let result = operation(&g.projector(scan, grid), g.input("in", input.dim().into()))?;
+    let result =
+        operation(&g.projector(scan, grid).with_model(model)?, g.input("in", input.dim().into()))?;
     g.output("out", result);
     let output = Array3::zeros(result.shape());
     Ok((g, output))
@@ -161,11 +176,10 @@ fn graph(
 
 fn on_cpu(
     operation: Operation<'_>,
-    scan: &Scan,
-    grid: &Grid,
+    system: (&Scan, &Grid, Model),
     input: &Array3<f32>,
 ) -> Result<Array3<f32>> {
-    let ((g, mut output), cpu) = (graph(operation, scan, grid, input)?, Device::cpu());
+    let ((g, mut output), cpu) = (graph(operation, system, input)?, Device::cpu());
     let mut loaded = cpu.load(&compile(&g, &cpu.target()?, &Options::default())?)?;
     loaded.run_with(Bindings::new().input("in", input).output("out", &mut output))?;
     Ok(output)

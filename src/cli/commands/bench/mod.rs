@@ -6,8 +6,8 @@
 mod jobs;
 mod workload;
 
-use crate::Purpose;
 use crate::algorithms::{AsdPocs, Fbp, Krylov, Sart};
+use crate::{Model, Purpose};
 use clap::Args;
 use serde_json::json;
 
@@ -25,6 +25,12 @@ pub struct Arguments {
     #[arg(long, value_name = "JOB,..", value_delimiter = ',')]
     #[arg(value_parser = ["fp", "bp", "fdk", "sirt", "cgls", "ossart", "sart", "asdpocs", "adjoint"])]
     only: Vec<String>,
+    /// The projector's model; fourier takes a parallel beam
+    #[arg(long, value_name = "NAME", value_parser = ["direct", "fourier"], default_value = "direct")]
+    projector: String,
+    /// Work on an upright detector in place of a rolled one
+    #[arg(long, value_name = "NAME", value_parser = ["always", "never"], conflicts_with = "projector")]
+    resample: Option<String>,
     #[command(flatten)]
     options: Options<Self>,
 }
@@ -59,8 +65,13 @@ const JOBS: [(&str, Job); 11] = [
     ("adjoint gap", |bench| bench.adjoint_gap()),
 ];
 
-pub fn run(Arguments { workload, only, options }: Arguments) -> Outcome {
-    let bench = Bench::new(&workload, options.recipe()?)?;
+pub fn run(Arguments { workload, only, projector, resample, options }: Arguments) -> Outcome {
+    let (model, peer) = match (projector.as_str(), resample.as_deref()) {
+        ("fourier", _) => (Model::Fourier, "sinograph-fourier"),
+        (_, Some("always")) => (Model::Resampled, "sinograph-resampled"),
+        _ => (Model::Direct, "sinograph"),
+    };
+    let bench = Bench::new(&workload, model, options.recipe()?)?;
     let updates =
         workload.grid.shape().iter().product::<usize>() as f64 * workload.scan.shape()[0] as f64;
     for (name, job) in JOBS {
@@ -76,7 +87,7 @@ pub fn run(Arguments { workload, only, options }: Arguments) -> Outcome {
             Failure::Failed(message) => Failure::Failed(format!("{name}: {message}")),
             other => other,
         })?;
-        let mut row = json!({"peer": "sinograph", "workload": workload.name, "job": name});
+        let mut row = json!({"peer": peer, "workload": workload.name, "job": name});
         match kind {
             "adjoint" => {
                 row["value"] = format!("{value:.2e}").parse::<f64>().unwrap_or(value).into()

@@ -38,19 +38,15 @@ pub(super) struct Projector<'a> {
 
 impl<'a> Projector<'a> {
     pub fn new(project: &Project, operands: &Operands<'a>) -> Self {
-        let gathered = |value| operands.floats(value).expect("gathered arrays are not updated");
-        let all: &[LoweredView] = bytemuck::cast_slice(gathered(project.views));
         let (system, direction) = (&project.projection.system, project.projection.direction);
-        let [slots, rows, columns] = project.projection.range();
-        let view =
-            |slot| project.subset.as_ref().map_or(Some(slot), |subset| operands.view(subset, slot));
+        let [_, rows, columns] = project.projection.range();
         let [first, second, third] = operands.plan.layout(project.source).strides();
         let [nz, ny, nx] = system.grid.shape();
         Self {
             direction,
             family: system.family,
-            views: (0..slots).filter_map(view).map(|view| &all[view]).collect(),
-            source: gathered(project.source),
+            views: operands.views(project),
+            source: operands.floats(project.source).expect("gathered arrays are not updated"),
             strides: if direction == Direction::Forward {
                 [third, second, first]
             } else {
