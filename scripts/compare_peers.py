@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Time Sinograph, ASTRA and LEAP on one machine, and print a Markdown table.
+"""Time Sinograph, ASTRA, LEAP and ToMoBAR on one machine, and print a Markdown table.
 
     compare_peers.py [--chart CHART.png] [WORKLOAD ...]
 
-It needs `sinograph` in PATH, astra-toolbox and matplotlib, and for the GPU's workloads leapct and
-PyTorch. The workload `tooth` runs on one core of the CPU. Each figure also goes to standard error.
+It needs `sinograph` in PATH, astra-toolbox and matplotlib, and for the GPU's workloads leapct,
+tomobar, CuPy and PyTorch. The workload `tooth` runs on one core of the CPU. Each figure also goes to
+standard error.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +33,14 @@ WORKLOADS = {
     "cone-256": ("sart", ["ASTRA", "LEAP"]),
     "cone-1024": ("fp,fdk", ["ASTRA", "LEAP"]),
     "par-1024": ("fp,bp,sirt", ["ASTRA", "LEAP"]),
+    "par-2048": ("fp,bp,fdk", ["ASTRA", "ToMoBAR"]),
     "cone-512-rolled": ("fp,bp,fdk,sirt,cgls,ossart,sart", ["ASTRA"]),
     **{f"cone-512-{variant}": ("fp,bp", []) for variant in VARIANTS},
     "tooth": ("fp,bp", ["ASTRA"]),
 }
+# Some are timed again with another model of the projector, beside the same times of the peers.
+MODELS = {"par-2048": "--projector fourier", "cone-512-rolled": "--resample always"}
+PEERS = ["ASTRA", "LEAP", "ToMoBAR"]
 
 Jobs = dict[str, Callable[[], float]]
 
@@ -138,16 +144,15 @@ def astra_jobs(w: Workload) -> Jobs:
 
         return seconds(sweep, 1)
 
+    analytic: Jobs = {"fdk device": lambda: fdk(on_host=False), "fdk host": lambda: fdk(on_host=True)}
     return {
         "fp device": lambda: seconds(lambda: forward(whole, x, out=y)),
         "bp device": lambda: seconds(lambda: back(whole, y, out=out)),
-        "fdk device": lambda: fdk(on_host=False),
-        "fdk host": lambda: fdk(on_host=True),
         "sirt iteration": lambda: per_iteration(built_in("SIRT3D_CUDA", on_host=True), 8),
         "cgls iteration": lambda: per_iteration(built_in("CGLS3D_CUDA", on_host=True), 8),
         "ossart iteration": lambda: ordered_subsets(SUBSET),
         "sart iteration": lambda: ordered_subsets(1),
-    }
+    } | (analytic if w.cone else {})
 
 
 def astra_cpu_jobs() -> Jobs:
@@ -211,28 +216,46 @@ def leap_jobs(w: Workload) -> Jobs:
     }
 
 
+def tomobar_jobs(w: Workload) -> Jobs:
+    """Its Fourier FBP. The set-up that it would repeat in each call is cached."""
+    import cupy
+    from tomobar import methodsDIR_CuPy as methods
+
+    methods.calc_filter, methods.load_cuda_module = (
+        cache(methods.calc_filter),
+        cache(methods.load_cuda_module),
+    )
+    tools = methods.RecToolsDIRCuPy(
+        w.n, 0, w.slices, 0.0, w.angles, w.n, projector="fourier", device_projector=0
+    )
+    y, fastest = cupy.asarray(w.phantom()), {"min_mem_usage_filter": False, "min_mem_usage_ifft2": False}
+    return {"fdk device": lambda: seconds(lambda: tools.FOURIER_INV(y, filter_type="ramp", **fastest))}
+
+
+def bench(workload: str, options: str = "") -> list[dict[str, Any]]:
+    device, threads = ("cpu", {"RAYON_NUM_THREADS": "1"}) if workload == "tooth" else ("cuda", {})
+    command = f"sinograph bench {workload} --only {WORKLOADS[workload][0]} --device {device} {options}"
+    lines = subprocess.run(command.split(), env=os.environ | threads, check=True, stdout=subprocess.PIPE)
+    return [json.loads(line) | {"options": options} for line in lines.stdout.splitlines()]
+
+
 def measure(workload: str) -> list[dict[str, Any]]:
     """The lines of `sinograph bench`, each with the peers' times in ms."""
-    only, peers = WORKLOADS[workload]
-    device, threads = ("cpu", {"RAYON_NUM_THREADS": "1"}) if workload == "tooth" else ("cuda", {})
-    command = ["sinograph", "bench", workload, "--only", only, "--device", device]
-    lines = subprocess.run(command, env=os.environ | threads, check=True, stdout=subprocess.PIPE).stdout
-    rows = [json.loads(line) for line in lines.splitlines()]
-    for peer in peers:
-        jobs = (
-            astra_cpu_jobs()
-            if device == "cpu"
-            else {"ASTRA": astra_jobs, "LEAP": leap_jobs}[peer](Workload(workload))
-        )
-        for row in rows:
-            if row["job"] in jobs:
-                row[peer] = 1e3 * jobs[row["job"]]()
+    rows = bench(workload) + (bench(workload, MODELS[workload]) if workload in MODELS else [])
+    makers = dict(zip(PEERS, [astra_jobs, leap_jobs, tomobar_jobs], strict=True))
+    for peer in WORKLOADS[workload][1]:
+        jobs = astra_cpu_jobs() if workload == "tooth" else makers[peer](Workload(workload))
+        for name, job in jobs.items():
+            if own := [row for row in rows if row["job"] == name]:
+                ms = 1e3 * job()
+                for row in own:
+                    row[peer] = ms
     print(*map(json.dumps, rows), sep="\n", file=sys.stderr)
     return rows
 
 
 def speedup(row: dict[str, Any]) -> float | None:
-    times = [row[peer] for peer in ("ASTRA", "LEAP") if peer in row]
+    times = [row[peer] for peer in PEERS if peer in row]
     return min(times) / row["ms"] if times else None
 
 
@@ -240,10 +263,12 @@ def print_table(rows: list[dict[str, Any]]) -> None:
     def cell(number: float | None) -> str:
         return "" if not number else f"{number:,.0f}" if number >= 100 else f"{number:.1f}"
 
-    print("| workload | job | Sinograph | ASTRA | LEAP | times the faster peer | GUPS |\n" + "|---" * 7 + "|")
+    print(f"| workload | job | Sinograph | {' | '.join(PEERS)} | times the fastest peer | GUPS |")
+    print("|---" * 8 + "|")
     for row in rows:
-        numbers = [row["ms"], row.get("ASTRA"), row.get("LEAP"), speedup(row), row.get("gups")]
-        print(f"| {row['workload']} | `{row['job']}` | {' | '.join(map(cell, numbers))} |")
+        numbers = [row["ms"], *map(row.get, PEERS), speedup(row), row.get("gups")]
+        workload = f"{row['workload']} {row['options']}".strip()
+        print(f"| {workload} | `{row['job']}` | {' | '.join(map(cell, numbers))} |")
 
 
 def draw(rows: list[dict[str, Any]], path: Path) -> None:

@@ -37,6 +37,7 @@ SUBSETS = "--center 1030.4 --rows 448:576 --algorithm os-sart"
 JOBS = {
     "folder": ("beamline", "volume/", CLEANED),
     "12GiB": ("beamline", "volume/", f"{CLEANED} --memory-budget 12GiB"),
+    "fourier": ("beamline", "volume/", f"{CLEANED} --projector fourier"),
     "h5": ("beamline", "volume.h5", CLEANED),
     "tif": ("beamline", "volume.tif", CLEANED),
     "npy": ("beamline", "volume.npy", CLEANED),
@@ -47,6 +48,7 @@ JOBS = {
     "os-sart": ("beamline", "volume/", f"{SUBSETS} --disable-pass slab"),
     "os-sart-2GiB": ("beamline", "volume/", f"{SUBSETS} --memory-budget 2GiB"),
     "lab": ("lab", "volume/", ""),
+    "lab-exact": ("lab", "volume/", "--resample never"),
     "lab-24GiB": ("lab", "volume/", "--memory-budget 24GiB"),
 }
 
