@@ -229,7 +229,12 @@ def tomobar_jobs(w: Workload) -> Jobs:
         w.n, 0, w.slices, 0.0, w.angles, w.n, projector="fourier", device_projector=0
     )
     y, fastest = cupy.asarray(w.phantom()), {"min_mem_usage_filter": False, "min_mem_usage_ifft2": False}
-    return {"fdk device": lambda: seconds(lambda: tools.FOURIER_INV(y, filter_type="ramp", **fastest))}
+
+    def fbp() -> None:
+        tools.FOURIER_INV(y, filter_type="ramp", **fastest)
+
+    fbp()  # It compiles its kernels for seconds, which would pass for its time.
+    return {"fdk device": lambda: seconds(fbp)}
 
 
 def bench(workload: str, options: str = "") -> list[dict[str, Any]]:
