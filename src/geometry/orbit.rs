@@ -2,7 +2,7 @@
 
 use glam::DVec3;
 
-use super::{Angle, LONGEST_AXIS, check_length, middle};
+use super::{Angle, LONGEST_AXIS, View, check_length, middle};
 use crate::error::{Result, require};
 
 /// The flat detector of a circular scan.
@@ -114,8 +114,7 @@ impl Orbit {
             let detector = -detector_distance * outward
                 + (middle(columns) - center_column) * column
                 + (middle(rows) - center_row) * row;
-            let vectors = [source_distance * outward, detector, column, row];
-            std::array::from_fn(|index| vectors[index / 3][index % 3])
+            View { source: source_distance * outward, detector, column, row }.numbers()
         };
         Ok(self.angles.iter().map(view).collect())
     }

@@ -48,6 +48,11 @@ impl View {
         Self { source, detector, column, row }
     }
 
+    pub(super) fn numbers(self) -> [f64; 12] {
+        let vectors = [self.source, self.detector, self.column, self.row];
+        std::array::from_fn(|index| vectors[index / 3][index % 3])
+    }
+
     /// The direction of the ray through the detector's center.
     pub fn ray(&self, beam: Beam) -> DVec3 {
         match beam {

@@ -136,8 +136,7 @@ impl Upright {
                 + (pivot[0] - middle(rows)) * view.row
                 + (middle(tall) - target[0]) * row
                 + (pivot[1] - middle(columns) + middle(wide) - target[1]) * view.column;
-            let vectors = [view.source, detector, view.column, row];
-            std::array::from_fn(|index| vectors[index / 3][index % 3])
+            View { source: view.source, detector, column: view.column, row }.numbers()
         });
         let system = Scan::from_vectors(scan.beam(), tall, wide, vectors)
             .and_then(|upright| System::new(&upright, grid))

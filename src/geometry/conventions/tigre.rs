@@ -16,7 +16,7 @@ use glam::{DMat3, DVec3};
 
 use crate::data::Shape;
 use crate::error::{Result, require};
-use crate::geometry::{Angle, Beam, Grid, LONGEST_AXIS, Scan, check_count, check_length};
+use crate::geometry::{Angle, Beam, Grid, LONGEST_AXIS, Scan, View, check_count, check_length};
 
 /// A field's values: one for all views, or a `Vec` with one for each.
 #[derive(Clone, Debug, PartialEq)]
@@ -166,8 +166,8 @@ impl Geometry {
                 Beam::Parallel => gantry.x_axis,
             };
             let detector = gantry * DVec3::new(dso - dsd, u, v) + shift;
-            let vectors = [source, detector, width * panel.y_axis, height * panel.z_axis];
-            Ok(std::array::from_fn(|index| vectors[index / 3][index % 3]))
+            let [column, row] = [width * panel.y_axis, height * panel.z_axis];
+            Ok(View { source, detector, column, row }.numbers())
         };
         let vectors = (0..views).map(view).collect::<Result<Vec<_>>>()?;
         Ok((Scan::from_vectors(self.beam, rows, columns, vectors)?, grid))

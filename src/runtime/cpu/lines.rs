@@ -16,9 +16,9 @@ pub(super) fn run(
     mut result: ArrayViewMut3<'_, f32>,
 ) {
     let (axis, mut shape) = (Axis(lines.axis), result.raw_dim());
-    shape[lines.axis] = operands[operands.len() - 1].len_of(axis);
-    if lines.routine == LineRoutine::Gather {
-        shape = result.raw_dim();
+    if let LineRoutine::Resample { .. } = lines.routine {
+        // A shift and a stretch for each line.
+        shape[lines.axis] = 2;
     }
     let last = operands[operands.len() - 1].broadcast(shape).expect("verified shapes");
     shape[lines.axis] = operands[0].len_of(axis);

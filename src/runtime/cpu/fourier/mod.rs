@@ -5,6 +5,7 @@ mod gridding;
 mod transform;
 
 use ndarray::{ArrayView3, ArrayViewMut3, Axis, Slice};
+use rustfft::FftDirection;
 
 use super::elements::Operands;
 use crate::geometry::fourier::Line;
@@ -12,11 +13,14 @@ use crate::geometry::{Fourier, LoweredView};
 use crate::graph::Direction;
 use crate::plan::{DeviceKind, Project};
 use gridding::Gridding;
-use transform::{Transform, Way};
+use transform::Transform;
 
 pub(super) struct Projector<'a> {
     is_forward: bool,
     sizes: Fourier,
+    /// Along x and y.
+    along_axes: [Transform; 2],
+    along_rows: Transform,
     /// Those of the slots that have a view.
     lines: Vec<Line>,
     /// With the slices along its last axis.
@@ -40,9 +44,13 @@ impl<'a> Projector<'a> {
         };
         let is_forward = direction == Direction::Forward;
         let source = operands.arrays(&[project.source]).remove(0);
+        let sizes = system.fourier.expect("it is this model's");
+        let way = if is_forward { FftDirection::Forward } else { FftDirection::Inverse };
         Self {
             is_forward,
-            sizes: system.fourier.expect("it is this model's"),
+            sizes,
+            along_axes: sizes.cells.map(|cells| Transform::new(cells, way)),
+            along_rows: Transform::new(sizes.period, way.opposite_direction()),
             lines: operands.views(project).into_iter().map(line).collect(),
             source: source.permuted_axes(if is_forward { [1, 2, 0] } else { [0, 2, 1] }),
             shapes: [[slots, columns], [ny, nx]],
@@ -71,10 +79,7 @@ impl<'a> Projector<'a> {
             self.workspace.split_at_mut((height * width).max(slots * columns) * lanes);
         let (cells, samples) = ([height, width, lanes], [views, sizes.samples(), lanes]);
         let gridding = Gridding { sizes, lines: &self.lines, lanes };
-        let way = |is_first| if is_first { Way::ToSpectrum } else { Way::FromSpectrum };
-        let [along_x, along_y] =
-            sizes.cells.map(|cells| Transform::new(cells, way(self.is_forward)));
-        let along_rows = Transform::new(sizes.period, way(!self.is_forward));
+        let ([along_x, along_y], along_rows) = (&self.along_axes, &self.along_rows);
         let by_columns = [1, 0, 2];
 
         if self.is_forward {

@@ -12,30 +12,25 @@ use rustfft::{Fft, FftDirection, FftPlanner};
 use crate::geometry::Fourier;
 use crate::geometry::fourier::{Line, correction};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Way {
-    ToSpectrum,
-    FromSpectrum,
-}
-
 pub(super) struct Transform {
     fft: Arc<dyn Fft<f32>>,
-    way: Way,
 }
 
 /// Where an element goes in a transform, and its factor.
 type Bin = (usize, Complex32);
 
 impl Transform {
-    pub fn new(length: usize, way: Way) -> Self {
-        let direction =
-            if way == Way::ToSpectrum { FftDirection::Forward } else { FftDirection::Inverse };
-        Self { fft: FftPlanner::new().plan_fft(length, direction), way }
+    pub fn new(length: usize, direction: FftDirection) -> Self {
+        Self { fft: FftPlanner::new().plan_fft(length, direction) }
+    }
+
+    fn makes_spectra(&self) -> bool {
+        self.fft.fft_direction() == FftDirection::Forward
     }
 
     /// Between lines of voxels and their spectra.
     pub fn voxels(&self, from: ArrayView3<'_, f32>, to: ArrayViewMut3<'_, f32>) {
-        let (length, is_analysis) = (self.fft.len(), self.way == Way::ToSpectrum);
+        let (length, is_analysis) = (self.fft.len(), self.makes_spectra());
         let count = if is_analysis { from.dim().1 } else { to.dim().1 };
         let voxels = self.centered(count, |index| correction(index / length as f64));
         let cells = Vec::from_iter((0..length).map(|bin| (bin, Complex32::ONE)));
@@ -84,8 +79,7 @@ impl Transform {
 
     /// A view's samples, from the most negative on.
     fn samples(&self, sizes: &Fourier, line: &Line) -> Vec<Bin> {
-        let (period, sign) =
-            (sizes.period as f64, if self.way == Way::ToSpectrum { 1.0 } else { -1.0 });
+        let (period, sign) = (sizes.period as f64, if self.makes_spectra() { 1.0 } else { -1.0 });
         let (turn, mut phase) = (Complex64::cis(sign * TAU * line.offset / period), Complex64::ONE);
         let mut bins = vec![(0, Complex32::ZERO); sizes.samples()];
         for sample in 0..=sizes.highest {
