@@ -1,5 +1,6 @@
 //! Evaluates a graph as it was written: one operation at a time, in `f64`, with no passes.
-//! It shares no arithmetic with the runtimes, so tests can hold them against it.
+//! Tests hold the runtimes against it. Of the Fourier and resampled models it shares the definitions
+//! with them (lines, window and cubic), so those are also tested against the direct model.
 
 mod dense;
 mod fourier;
