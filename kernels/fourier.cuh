@@ -54,9 +54,9 @@ struct Line {
         stride = {__fmul_rn(u.x, float(1.0 * CELLS_X / PERIOD)),
                   __fmul_rn(u.y, float(1.0 * CELLS_Y / PERIOD))};
         turns = offset * (1.0f / PERIOD);
-        angle = (FORWARD || ADJOINT ? larger : 1.0f) * (3.14159265f / PERIOD);
+        angle = (FOLLOWS_RAYS ? larger : 1.0f) * (3.14159265f / PERIOD);
         fade = fmaxf(larger, 1.0f) * (1.0f / PERIOD / (FADE_END - FADE_START));
-        gain = (FORWARD || ADJOINT ? hypotf(u.y * VOXEL_X, u.x * VOXEL_Y) : 1.0f) * (1.0f / PERIOD);
+        gain = (FOLLOWS_RAYS ? hypotf(u.y * VOXEL_X, u.x * VOXEL_Y) : 1.0f) * (1.0f / PERIOD);
     }
 
     // The backprojection's. The forward projection's is its conjugate.

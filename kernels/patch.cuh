@@ -6,6 +6,8 @@
 
 constexpr int SOURCE_LENGTH = FORWARD ? NZ : ROWS, RESULT_LENGTH = FORWARD ? ROWS : NZ;
 constexpr int COUNT_A = FORWARD ? COLUMNS : NX, COUNT_B = FORWARD ? SLOTS : NY;
+// A splatting bundle's first line is the last of the one before, and only helps to make its second.
+constexpr int OVERLAP = FORWARD && !FOLLOWS_RAYS;
 constexpr int PATCH = PATCH_LINES * PATCH_PITCH;
 
 // Older GPUs copy through registers, a few pairs at a time.
@@ -21,7 +23,8 @@ struct Bundle {
     INLINE explicit Bundle(bool follows_lines = false) {
         unsigned block = blockIdx.x;
         const int inner = follows_lines ? take_digit(block, tiles(RESULT_LENGTH, DEPTH)) : 0;
-        first_a = take_digit(block, tiles(COUNT_A, TILE_A)) * TILE_A;
+        first_a =
+            take_digit(block, tiles(COUNT_A, TILE_A - OVERLAP)) * (TILE_A - OVERLAP) - OVERLAP;
         first_b = take_digit(block, tiles(COUNT_B, TILE_B)) * TILE_B;
         first = (inner + block) * DEPTH;
         a = min(a_of(lane_index()), COUNT_A - 1);
@@ -71,6 +74,7 @@ struct Bundle {
             if ((COUNT_A % TILE_A && a >= COUNT_A) || (COUNT_B % TILE_B && b >= COUNT_B) ||
                 (RESULT_LENGTH % DEPTH && along >= RESULT_LENGTH))
                 continue;
+            if (OVERLAP && (a == first_a || a >= COUNT_A)) continue;
             const int i0 = FORWARD ? b : along, i1 = FORWARD ? along : b;
             if (i < DEPTH)
                 sum[k] =

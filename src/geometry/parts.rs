@@ -99,7 +99,9 @@ impl Scan {
         let system = System::new(self, grid)?;
         Ok(match system.first_row() {
             Some(first) => slid(rows, first.saturating_neg(), grid.shape()[0]),
-            None => hull((0..self.shape()[0]).map(|view| system.slices_for(view, rows.clone()))),
+            None => {
+                hull((0..self.shape()[0]).map(|view| system.slices_for(view, rows.clone(), 0.0)))
+            }
         })
     }
 }

@@ -28,15 +28,17 @@ impl System {
     }
 
     /// For an upright system: the voxels across and along z between the outermost rays of any tile
-    /// of `[views, rows, columns]`, in any plane of any axis that drives one of them.
-    pub fn spread(&self, [views, depth, width]: [usize; 3]) -> [f64; 2] {
+    /// of `[views, rows, columns]`, in any plane of any axis that drives one of them. With an
+    /// `overlap`, each tile starts on the last column of the one before, and has one more ray.
+    pub fn spread(&self, [views, depth, width]: [usize; 3], overlap: usize) -> [f64; 2] {
         let [slots, rows, columns] = self.scan.shape();
         let mut most = [0.0_f64; 2];
         for views in self.views.chunks(slots).flat_map(|launch| launch.chunks(views)) {
-            for first_column in (0..columns).step_by(width) {
+            for first_column in (0..columns).step_by(width - overlap) {
                 for first_row in [0, (rows - 1) / depth * depth] {
-                    let us = [first_column, columns.min(first_column + width) - 1]
-                        .map(|column| column as f64 - middle(columns));
+                    let us =
+                        [first_column, (columns + overlap).min(first_column + width) - 1 + overlap]
+                            .map(|column| column as f64 - overlap as f64 - middle(columns));
                     let vs =
                         [first_row, first_row + depth - 1].map(|row| row as f64 - middle(rows));
                     let pixels = || us.into_iter().flat_map(|u| vs.map(|v| (u, v)));

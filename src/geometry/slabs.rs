@@ -59,16 +59,18 @@ impl System {
         touched(ends.as_flattened().iter().copied(), self.scan.shape()[1])
     }
 
-    /// The slices that the forward projection reads for these rows of a view.
-    pub fn slices_for(&self, view: usize, rows: Range<usize>) -> Range<usize> {
+    /// The slices that the rays of these rows of a view touch, and those of a `margin` of rows on
+    /// either side.
+    pub fn slices_for(&self, view: usize, rows: Range<usize>, margin: f64) -> Range<usize> {
         if self.is_slicewise() {
             return rows;
         }
         let (v, w, slices) =
             (widen(self.views[view].v), widen(self.views[view].w), self.grid.shape()[0]);
         // A row's rays lie in a plane, and the rows between lie between unless one runs along z.
-        let plane = |row: usize| v - (row as f64 - middle(self.scan.shape()[1])) * w;
-        let (first, last) = (plane(rows.start), plane(rows.end - 1));
+        let plane = |row: f64| v - (row - middle(self.scan.shape()[1])) * w;
+        let (first, last) =
+            (plane(rows.start as f64 - margin), plane((rows.end - 1) as f64 + margin));
         let rises = |plane: DVec4| plane.z * plane.z > 1e-6 * plane.truncate().length_squared();
         if !(rises(first) && rises(last) && first.z * last.z > 0.0) {
             return 0..slices;

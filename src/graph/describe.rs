@@ -6,8 +6,7 @@
 use std::fmt;
 
 use super::{
-    Arithmetic, Direction, Entries, Factorization, LineRoutine, Lines, Op, Primitive, Routine,
-    Shift, spectra,
+    Arithmetic, Entries, Factorization, LineRoutine, Lines, Op, Primitive, Routine, Shift, spectra,
 };
 use crate::data::{Element, Order, SCALAR, Shape, elements};
 
@@ -142,7 +141,7 @@ impl Op {
                 ..pointwise(Fusion::TakesPrologue)
             },
             Op::Project(projection) => {
-                let forward = projection.direction == Direction::Forward;
+                let forward = projection.direction.is_forward();
                 Description {
                     fusion: Fusion::TakesEpilogue,
                     access: [[Computed, if forward { Whole } else { Computed }, Whole]; 3],

@@ -1,7 +1,7 @@
 //! The operations. `describe` has what the compiler knows of each.
 
 use std::hash::{Hash, Hasher};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use super::{CustomKernel, Lines, Precision, Routine, Shift};
@@ -62,17 +62,23 @@ impl Projection {
 
     /// The shapes of its operand and its result.
     pub fn shapes(&self) -> (Shape, Shape) {
-        match self.direction {
-            Direction::Forward => (self.system.grid.shape(), self.range()),
-            _ => (self.range(), self.system.grid.shape()),
+        match self.direction.is_forward() {
+            true => (self.system.grid.shape(), self.range()),
+            false => (self.range(), self.system.grid.shape()),
         }
+    }
+
+    /// The slices that it reads for these rows of a view, if it is a forward one.
+    pub fn slices_for(&self, view: usize, rows: Range<usize>) -> Range<usize> {
+        // A voxel that lands between two rows reaches both.
+        self.system.slices_for(view, rows, if self.direction.follows_rays() { 0.0 } else { 1.0 })
     }
 
     /// The axis orders of its operand and its result.
     pub fn orders(&self) -> [Order; 2] {
         match self.direction {
             _ if self.system.fourier.is_some() => [Order::RowMajor; 2],
-            Direction::Forward => [Order::ZFastest, Order::RowsFastest],
+            own if own.is_forward() => [Order::ZFastest, Order::RowsFastest],
             _ => [Order::RowsFastest, Order::ZFastest],
         }
     }
@@ -85,10 +91,11 @@ impl Projection {
         match (self.system.fourier, self.direction) {
             (Some(fourier), direction) => {
                 let frequencies = fourier.cells[0] * fourier.cells[1] + views * fourier.samples();
-                let slice = if direction == Direction::Forward { views * columns } else { ny * nx };
+                let slice = if direction.is_forward() { views * columns } else { ny * nx };
                 PER_FREQUENCY * frequencies as f64 / slice as f64
             }
             (None, Direction::Forward) => ny.max(nx) as f64,
+            (None, Direction::Splat | Direction::WeightedSplat) => 1.3 * ny.max(nx) as f64,
             (None, Direction::Back | Direction::WeightedBack) => views as f64,
             (None, Direction::Adjoint) => 2.0 * views as f64,
         }
@@ -105,15 +112,45 @@ pub(crate) enum Direction {
     Back,
     /// `Back`, with each term times the square of the voxel's magnification.
     WeightedBack,
+    /// The exact transposes of those two: each voxel is shared among the pixels where it lands.
+    Splat,
+    WeightedSplat,
 }
 
 impl Direction {
+    /// Whether it goes from a volume to projections.
+    pub fn is_forward(self) -> bool {
+        matches!(self, Direction::Forward | Direction::Splat | Direction::WeightedSplat)
+    }
+
+    /// Whether its weights come from the rays, and not from where the voxels land.
+    pub fn follows_rays(self) -> bool {
+        matches!(self, Direction::Forward | Direction::Adjoint)
+    }
+
+    pub fn is_weighted(self) -> bool {
+        matches!(self, Direction::WeightedBack | Direction::WeightedSplat)
+    }
+
+    pub fn transposed(self) -> Self {
+        match self {
+            Direction::Forward => Direction::Adjoint,
+            Direction::Adjoint => Direction::Forward,
+            Direction::Back => Direction::Splat,
+            Direction::Splat => Direction::Back,
+            Direction::WeightedBack => Direction::WeightedSplat,
+            Direction::WeightedSplat => Direction::WeightedBack,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Direction::Forward => "forward",
             Direction::Adjoint => "adjoint",
             Direction::Back => "back",
             Direction::WeightedBack => "weighted_back",
+            Direction::Splat => "splat",
+            Direction::WeightedSplat => "weighted_splat",
         }
     }
 }

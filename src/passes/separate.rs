@@ -75,25 +75,23 @@ fn pays(system: &System, heights: Heights) -> bool {
 fn interpolation(projection: &Projection, Heights { first, step }: Heights) -> Vec<Tap> {
     let (slices, rows) = (projection.system.grid.shape()[0], projection.range()[1]);
     let tent = |(cell, distance): (usize, f64)| (cell, 1.0 - distance.abs());
-    let along_rays = (0..rows).flat_map(|row| {
-        near(first + row as f64 * step, 1, slices)
-            .map(tent)
-            .map(move |(z, weight)| (row, z, weight))
-    });
-    match projection.direction {
-        Direction::Forward => {
-            taps([1, rows, slices], step, along_rays.map(|(row, z, weight)| (0, row, z, weight)))
-        }
-        Direction::Adjoint => {
-            let entries = along_rays.map(|(row, z, weight)| (0, z, row, weight));
-            taps([1, slices, rows], 1.0 / step, entries)
-        }
-        Direction::Back | Direction::WeightedBack => {
-            let of_slice = |z: usize| {
-                let rows = near((z as f64 - first) / step, 1, rows).map(tent);
-                rows.map(move |(row, weight)| (0, z, row, weight))
-            };
-            taps([1, slices, rows], 1.0 / step, (0..slices).flat_map(of_slice))
+    let of_row = |row: usize| {
+        let slices = near(first + row as f64 * step, 1, slices).map(tent);
+        slices.map(move |(z, weight)| (row, z, weight))
+    };
+    let of_slice = |z: usize| {
+        let rows = near((z as f64 - first) / step, 1, rows).map(tent);
+        rows.map(move |(row, weight)| (row, z, weight))
+    };
+    let entries = match projection.direction.follows_rays() {
+        true => Vec::from_iter((0..rows).flat_map(of_row)),
+        false => Vec::from_iter((0..slices).flat_map(of_slice)),
+    };
+    let entries = entries.into_iter();
+    match projection.direction.is_forward() {
+        true => taps([1, rows, slices], step, entries.map(|(row, z, weight)| (0, row, z, weight))),
+        false => {
+            taps([1, slices, rows], 1.0 / step, entries.map(|(row, z, weight)| (0, z, row, weight)))
         }
     }
 }
@@ -113,7 +111,7 @@ impl Writer<'_> {
         heights: Heights,
         paired: &mut dyn FnMut(usize) -> Projection,
     ) {
-        let (system, is_forward) = (&projection.system, projection.direction == Direction::Forward);
+        let (system, is_forward) = (&projection.system, projection.direction.is_forward());
         let (slices, rows) = (system.grid.shape()[0], projection.range()[1]);
         // A subset's column sums are computed beside its backprojection, which needs all slices.
         let is_coverage = projection.direction == Direction::Back && projection.subsets.is_some();
@@ -144,8 +142,7 @@ impl Writer<'_> {
 
     /// What the interpolation makes of ones.
     fn shares(&mut self, projection: &Projection, heights: Heights) -> Value {
-        let (rows, is_forward) =
-            (projection.range()[1], projection.direction == Direction::Forward);
+        let (rows, is_forward) = (projection.range()[1], projection.direction.is_forward());
         let length = if is_forward { rows } else { projection.system.grid.shape()[0] };
         let taps = interpolation(projection, rising(heights, rows));
         let mut sums =

@@ -83,7 +83,7 @@ impl Rates {
     /// The same for a projector between so many slices and a `result` with so many updates for each
     /// element. That includes the idle parts of its blocks and of the GPU.
     pub fn projector(&self, project: &Project, slices: usize, mut result: Shape, each: f64) -> f64 {
-        use Direction::{Adjoint, Forward};
+        use Direction::{Adjoint, Forward, Splat, WeightedSplat};
         let (family, direction) = (&project.projection.system.family, project.projection.direction);
         if project.projection.system.fourier.is_some() {
             // A GPU's threads are side by side in 32 slices, and most of their work is the same.
@@ -92,6 +92,8 @@ impl Rates {
             return elements(result) as f64 * each * filled / self.updates;
         }
         let speed = match (family, direction) {
+            (Family::Slicewise | Family::Upright(_), Splat | WeightedSplat) => 0.7,
+            (Family::General, Splat | WeightedSplat) => 0.1,
             (Family::Slicewise, Forward) => 1.15,
             (Family::Slicewise, Adjoint) => 2.6,
             (Family::Slicewise, _) => 1.7,
@@ -106,7 +108,7 @@ impl Rates {
         let (start, tail) = if is_slicewise { (0.0, 3e5) } else { (6.0, 2e5) };
         // Most rays miss a thin part of a volume, but only a whole bundle of rows can skip it. A
         // subset's bundles are the longest.
-        let is_forward = direction == Forward;
+        let is_forward = direction.is_forward();
         let reach = match family {
             Family::Upright(spacing) if is_forward => {
                 let bundle = if project.subset.is_some() { 256.0 } else { 32.0 };

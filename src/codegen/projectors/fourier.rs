@@ -4,7 +4,6 @@ use super::{RAYS, THREADS};
 use crate::codegen::templates::fft_bytes;
 use crate::codegen::{Instance, Launch, kernel_file};
 use crate::geometry::fourier::{CORRECTION, FADE, SHAPE, WIDTH};
-use crate::graph::Direction;
 use crate::plan::{Plan, Project};
 
 const WARPS: usize = THREADS / 32;
@@ -47,7 +46,7 @@ pub(super) fn instance(plan: &Plan, project: &Project) -> Instance {
         |function, blocks| Launch { function, blocks, threads: THREADS, shared: 0, resident: 3 };
 
     let files = |last| [RAYS, kernel_file!("fft.cuh"), kernel_file!("fourier.cuh"), last];
-    let (instance, launches) = if projection.direction == Direction::Forward {
+    let (instance, launches) = if projection.direction.is_forward() {
         let pack = chunk.min(4);
         let lanes = (chunk / pack).min(8);
         let packs = (chunk / pack / lanes).min(2);

@@ -35,16 +35,21 @@ pub(super) fn choose(plan: &Plan, project: &Project, coverage: bool) -> Instance
     let (system, direction) = (&*project.projection.system, project.projection.direction);
     let sizes =
         Sizes { range: project.projection.range(), domain: system.grid.shape(), shared_bytes };
-    let (forward, many) = (direction == Direction::Forward, sizes.range[0] >= MANY_VIEWS);
-    let patches = || match direction {
-        Direction::Forward if many && project.subset.is_none() => patches::forward(sizes, system),
-        Direction::Forward => None,
-        _ => patches::gather(sizes, system, direction, coverage),
+    let (forward, many) = (direction.is_forward(), sizes.range[0] >= MANY_VIEWS);
+    let patches = || match forward {
+        true if many && project.subset.is_none() => patches::forward(sizes, system, direction),
+        true => None,
+        false => patches::gather(sizes, system, direction, coverage),
     };
     let tuned = match system.family {
         _ if system.fourier.is_some() => Some(fourier::instance(plan, project)),
         Family::Upright(spacing) if project.ahead.is_some() => {
             project.ahead.map(|(_, bricks)| bricks::instance(sizes, bricks, spacing))
+        }
+        _ if forward && !direction.follows_rays() => {
+            let is_short = sizes.range[1].min(sizes.domain[0]) < SHORTEST_LINE;
+            let tuned = (!is_short).then(patches).flatten();
+            Some(tuned.unwrap_or_else(|| general_splat(sizes, system.family)))
         }
         Family::Slicewise if forward => Some(slicewise::forward(sizes)),
         Family::Slicewise => Some(slicewise::gather(sizes, system, direction)),
@@ -71,7 +76,8 @@ pub(super) fn choose(plan: &Plan, project: &Project, coverage: bool) -> Instance
         .constant("int", "SENSE", if rows_rise { 1 } else { -1 })
         .flag("FORWARD", forward)
         .flag("ADJOINT", direction == Direction::Adjoint)
-        .flag("WEIGHTED", direction == Direction::WeightedBack)
+        .flag("FOLLOWS_RAYS", direction.follows_rays())
+        .flag("WEIGHTED", direction.is_weighted())
         .flag("COVERAGE", coverage)
 }
 
@@ -97,6 +103,21 @@ fn general_forward(sizes: Sizes) -> Instance {
     let blocks = blocks(sizes.range, [1, lanes, THREADS / lanes]);
     Instance::new(&[RAYS, kernel_file!("general_forward.cu")], THREADS, 4, blocks)
         .int("LANES", lanes)
+}
+
+fn general_splat(sizes: Sizes, family: Family) -> Instance {
+    let lanes = sizes.range[1].next_power_of_two().min(32);
+    let (depth, taps) = match family {
+        Family::General => (1, 0),
+        Family::Slicewise => (8, 0),
+        Family::Upright(spacing) => (8, patches::taps(spacing.voxels_per_row).min(sizes.domain[0])),
+    };
+    let depth = sizes.range[1].div_ceil(lanes).min(depth);
+    let blocks = blocks(sizes.range, [1, lanes * depth, THREADS / lanes]);
+    Instance::new(&[RAYS, kernel_file!("general_splat.cu")], THREADS, 3, blocks)
+        .ints(["LANES", "DEPTH", "TAPS"], [lanes, depth, taps])
+        .flag("UPRIGHT", !matches!(family, Family::General))
+        .flag("SLICEWISE", matches!(family, Family::Slicewise))
 }
 
 fn general_gather(sizes: Sizes, direction: Direction) -> Instance {

@@ -8,6 +8,7 @@ use crate::graph::Direction;
 pub(super) const PATCH: &str = kernel_file!("patch.cuh");
 pub(super) const LANDING: &str = kernel_file!("landing.cuh");
 pub(super) const RESAMPLE: &str = kernel_file!("resample.cuh");
+const TRANSPOSED: &str = kernel_file!("transposed.cuh");
 
 /// The bytes of shared memory that a kernel needs beside its patches and their tables.
 const OTHER_SHARED: usize = 4096;
@@ -88,26 +89,37 @@ pub(super) fn with_steps(instance: Instance, longest: f64, longest_inverse: f64)
     instance.float("SHORTEST_STEP", longest_inverse.recip()).float("LONGEST_STEP", longest)
 }
 
+/// How many cells of the source can reach one of the result's, if those lie up to `spacing` apart.
+pub(super) fn taps(spacing: f64) -> usize {
+    (2.0 * spacing).clamp(2.0, 1e6).ceil() as usize
+}
+
+/// For transposed interpolation with so many taps.
+fn gathering(taps: usize) -> Margins {
+    [[0.0; 2], [taps.max(4) as f64 / 2.0; 2]]
+}
+
 /// For all views of an upright system, if successive ones are close enough to share patches.
-pub(super) fn forward(sizes: Sizes, system: &System) -> Option<Instance> {
+pub(super) fn forward(sizes: Sizes, system: &System, direction: Direction) -> Option<Instance> {
     let Family::Upright(spacing) = system.family else { return None };
-    let files = [RAYS, PATCH, RESAMPLE, kernel_file!("patch_forward.cu")];
+    let taps = taps(spacing.voxels_per_row);
+    // A splatting thread keeps two sums for each row, and its tiles share a line.
+    let (template, margins, deepest, overlap) = match direction {
+        Direction::Forward => (kernel_file!("patch_forward.cu"), RESAMPLING, 64, 0),
+        _ => (kernel_file!("patch_splat.cu"), gathering(taps), 32, 1),
+    };
+    let files = [RAYS, PATCH, RESAMPLE, TRANSPOSED, kernel_file!("planes.cuh"), template];
     let shapes = |depth| {
         [8, 4].map(|views| Bundle { a: THREADS / views, b: views, depth, patches: 2, tables: 0 })
     };
-    let instance = Bundle::depths(64, sizes.range[1]).flat_map(shapes).find_map(|bundle| {
-        let tile = [bundle.b, bundle.depth, bundle.a];
-        let resident = if bundle.depth > 32 { 2 } else { 3 };
-        bundle.instance(
-            sizes,
-            &files,
-            resident,
-            blocks(sizes.range, tile),
-            system.spread(tile),
-            RESAMPLING,
-        )
+    let instance = Bundle::depths(deepest, sizes.range[1]).flat_map(shapes).find_map(|bundle| {
+        let Bundle { a, b, depth, .. } = bundle;
+        let resident = if depth * (1 + overlap) > 32 { 2 } else { 3 };
+        let blocks = blocks(sizes.range, [b, depth, a - overlap]);
+        let extents = system.spread([b, depth, a], overlap);
+        bundle.instance(sizes, &files, resident, blocks, extents, margins)
     });
-    Some(with_steps(instance?, spacing.voxels_per_row, spacing.rows_per_voxel))
+    Some(with_steps(instance?, spacing.voxels_per_row, spacing.rows_per_voxel).int("TAPS", taps))
 }
 
 pub(super) fn gather(
@@ -141,20 +153,18 @@ pub(super) fn gather(
         let extents = system
             .shadow([SIDE, SIDE, depth].map(|side| side as f64 - 1.0 + 2.0 * growth), overhang);
         // The adjoint reads as many pixels around each voxel as the widest footprint holds.
-        let taps =
+        let around =
             |axis: usize| (2.0 * system.shadow([1.0; 3], overhang)[axis]).clamp(3.0, 1e6).ceil();
-        let (rows, margins) = match (adjoint, upright) {
-            (true, true) => {
-                let rows = (2.0 * spacing.rows_per_voxel).clamp(2.0, 1e6).ceil();
-                (rows, [[0.0; 2], [rows.max(4.0) / 2.0; 2]])
-            }
-            (true, false) => (0.0, [0, 1].map(|axis| [taps(axis) / 2.0; 2])),
-            (false, _) => (0.0, RESAMPLING),
+        let rows = taps(spacing.rows_per_voxel);
+        let margins = match (adjoint, upright) {
+            (true, true) => gathering(rows),
+            (true, false) => [0, 1].map(|axis| [around(axis) / 2.0; 2]),
+            (false, _) => RESAMPLING,
         };
         let blocks = blocks(sizes.domain, [depth, SIDE, SIDE]);
         let instance = Bundle { a: SIDE, b: SIDE, depth, patches, tables }.instance(
             sizes,
-            &[RAYS, PATCH, LANDING, RESAMPLE, template],
+            &[RAYS, PATCH, LANDING, RESAMPLE, TRANSPOSED, template],
             resident,
             blocks,
             extents,
@@ -165,6 +175,6 @@ pub(super) fn gather(
         let is_tilted =
             |view: &LoweredView| depth as f32 * view.w[2].abs() > 1e-8 * view.w[3].abs();
         let instance = instance.flag("TILTED", system.views.iter().any(is_tilted));
-        Some(instance.flag("UPRIGHT", upright).int("TAPS", rows as usize))
+        Some(instance.flag("UPRIGHT", upright).int("TAPS", rows))
     })
 }

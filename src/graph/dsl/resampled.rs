@@ -35,9 +35,9 @@ impl<'g> Resampling<'_, 'g> {
         let lines = Array3::from_shape_fn(shape, |(view, row, which)| {
             let (lean, row) = (&upright.leans[view], row as f64);
             let (first, scale) = (lean.onto([row, 0.0])[1], lean.scale(row));
-            let line = match direction {
-                Direction::Forward | Direction::Adjoint => [first, 1.0 / scale - 1.0],
-                Direction::Back | Direction::WeightedBack => [-first * scale, scale - 1.0],
+            let line = match direction.follows_rays() {
+                true => [first, 1.0 / scale - 1.0],
+                false => [-first * scale, scale - 1.0],
             };
             line[which] as f32
         });
@@ -75,7 +75,7 @@ impl<'g> Resampling<'_, 'g> {
     /// One view's rows of the result, rows of the source and weights.
     fn entries(&self, lean: &Lean, rows: usize, tall: usize) -> Vec<(usize, usize, f64)> {
         let mut entries = Vec::new();
-        if let Direction::Forward | Direction::Adjoint = self.direction {
+        if self.direction.follows_rays() {
             for row in 0..rows {
                 for (other, distance) in near(lean.onto([row as f64, 0.0])[0], CUBIC_REACH, tall) {
                     let is_forward = self.direction == Direction::Forward;

@@ -7,7 +7,7 @@ use realfft::num_complex::Complex64;
 
 use crate::geometry::fourier::{Line, WIDTH, correction, window};
 use crate::geometry::{Fourier, Heights};
-use crate::graph::{Direction, Projection};
+use crate::graph::Projection;
 
 /// Applies a projector whose slots hold `views`.
 pub(super) fn project(
@@ -16,9 +16,9 @@ pub(super) fn project(
     views: &[usize],
     source: &Array3<f64>,
 ) -> Array3<f64> {
-    let (system, is_forward) = (&*projection.system, projection.direction == Direction::Forward);
+    let (system, is_forward) = (&*projection.system, projection.direction.is_forward());
     let ([nz, ny, nx], [_, rows, columns]) = (system.grid.shape(), projection.range());
-    let follows_rays = is_forward || projection.direction == Direction::Adjoint;
+    let follows_rays = projection.direction.follows_rays();
     let Heights { first, step } = system.heights().expect("the Fourier model needs them");
     let share = |(row, z): (usize, usize)| {
         let slices_apart = first + row as f64 * step - z as f64;

@@ -4,7 +4,7 @@ use glam::{DMat3, DVec3};
 use ndarray::{Array2, Array3, indices};
 
 use crate::geometry::{Beam, System, TIE, View, middle};
-use crate::graph::{Direction, Projection};
+use crate::graph::Projection;
 
 /// Applies a projector whose slots hold `views`.
 pub(super) fn project(
@@ -12,25 +12,18 @@ pub(super) fn project(
     views: &[usize],
     source: &Array3<f64>,
 ) -> Array3<f64> {
-    let system = &*projection.system;
+    let (system, direction) = (&*projection.system, projection.direction);
     let geometry: Vec<View> = system.views_in_voxels().collect();
     let mut result = Array3::zeros(projection.shapes().1);
     for (slot, &view) in views.iter().enumerate() {
-        let view = geometry[view];
-        match projection.direction {
-            Direction::Forward => joseph(system, view, |[row, column], voxel, weight| {
-                result[[slot, row, column]] += weight * source[voxel];
-            }),
-            Direction::Adjoint => joseph(system, view, |[row, column], voxel, weight| {
-                result[voxel] += weight * source[[slot, row, column]];
-            }),
-            Direction::Back | Direction::WeightedBack => {
-                let power = if projection.direction == Direction::Back { 0 } else { 2 };
-                landings(system, view, |[row, column], voxel, weight, magnification| {
-                    result[voxel] +=
-                        weight * magnification.powi(power) * source[[slot, row, column]];
-                });
-            }
+        let add = |[row, column]: [usize; 2], voxel: [usize; 3], weight: f64| {
+            let pixel = [slot, row, column];
+            let (to, from) = if direction.is_forward() { (pixel, voxel) } else { (voxel, pixel) };
+            result[to] += weight * source[from];
+        };
+        match direction.follows_rays() {
+            true => joseph(system, geometry[view], add),
+            false => landings(system, geometry[view], direction.is_weighted(), add),
         }
     }
     result
@@ -98,7 +91,12 @@ fn joseph(system: &System, view: View, mut entry: impl FnMut([usize; 2], [usize;
 }
 
 /// Follows the ray through each voxel's center to the detector.
-fn landings(system: &System, view: View, mut entry: impl FnMut([usize; 2], [usize; 3], f64, f64)) {
+fn landings(
+    system: &System,
+    view: View,
+    is_weighted: bool,
+    mut entry: impl FnMut([usize; 2], [usize; 3], f64),
+) {
     let [_, rows, columns] = system.scan.shape();
     for (z, y, x) in indices(system.grid.shape()) {
         let center = DVec3::new(x as f64, y as f64, z as f64) - (system.grid.counts() - 1.0) / 2.0;
@@ -109,10 +107,11 @@ fn landings(system: &System, view: View, mut entry: impl FnMut([usize; 2], [usiz
         };
         let hit = DMat3::from_cols(view.column, view.row, -direction).inverse()
             * (origin - view.detector);
-        let magnification = if system.scan.beam() == Beam::Cone { hit.z } else { 1.0 };
+        let gain =
+            if is_weighted && system.scan.beam() == Beam::Cone { hit.z * hit.z } else { 1.0 };
         for (column, across) in neighbours(hit.x + middle(columns), columns) {
             for (row, along) in neighbours(hit.y + middle(rows), rows) {
-                entry([row, column], [z, y, x], across * along, magnification);
+                entry([row, column], [z, y, x], across * along * gain);
             }
         }
     }

@@ -12,7 +12,7 @@ use slotmap::SlotMap;
 
 use super::windows::{Window, Windows, crossing};
 use super::{Slab, WholeArrays};
-use crate::graph::{Boundary, Direction, Shared, Statement, Value, loops, map_steps, steps};
+use crate::graph::{Boundary, Shared, Statement, Value, loops, map_steps, steps};
 use crate::passes::draft::{Draft, reads, reduction};
 use crate::passes::moves::{self, TERMS, VIEW, mask, moved};
 use crate::plan::{Action, Core, Expr, Kernel, Layout, Site, TileRegion, Transfer, Whole};
@@ -216,7 +216,7 @@ impl Cutter<'_> {
         let is_crossing = crossing(kernel).is_some();
         let Core::Project(project) = &mut kernel.core else { unreachable!("it projects") };
         let mut ends = [self.own(self.windows.of(project.source)), result];
-        ends.rotate_left(usize::from(project.projection.direction != Direction::Forward));
+        ends.rotate_left(usize::from(!project.projection.direction.is_forward()));
         let (whole, [slices, rows]) = (project.projection.system.clone(), ends);
         let (count, all) = (whole.views.len(), Vec::from_iter(0..whole.views.len()));
         let sizes = [count, rows.length, slices.length];

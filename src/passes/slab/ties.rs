@@ -11,9 +11,7 @@ use petgraph::unionfind::UnionFind;
 use slotmap::SecondaryMap;
 
 use crate::data::{SCALAR, elements};
-use crate::graph::{
-    Access, Block, Boundary, Direction, Node, Op, Program, Statement, Value, loops, steps,
-};
+use crate::graph::{Access, Block, Boundary, Node, Op, Program, Statement, Value, loops, steps};
 use crate::plan::Tie;
 
 /// Each pass reads the inputs again.
@@ -203,7 +201,7 @@ fn relate(
         Op::Dense(..) | Op::Second(_) => return Err(Tie::Matrix),
         Op::Project(projection) => {
             let mut ends = [node.operands[0], value];
-            ends.rotate_left(usize::from(projection.direction != Direction::Forward));
+            ends.rotate_left(usize::from(!projection.direction.is_forward()));
             let ([volume, rays], system) = (ends, &projection.system);
             links.push([(volume, 0), (rays, 1)]);
             whole.extend([(volume, 1), (rays, 0)].map(|axis| (axis, Tie::Other)));

@@ -11,7 +11,7 @@ use slotmap::SecondaryMap;
 
 use super::Slab;
 use crate::geometry::hull;
-use crate::graph::{Direction, Value, loops, steps};
+use crate::graph::{Value, loops, steps};
 use crate::plan::{Action, Expr, Kernel, Project};
 
 /// A window that still grows after so many rounds needs its neighbours' neighbours without end.
@@ -145,9 +145,9 @@ impl<'a> Windows<'a> {
         if let Some(Project { projection, source, .. }) = crossing(kernel) {
             let (system, views) = (&projection.system, 0..projection.system.views.len());
             let seen = |span: Range<usize>| {
-                hull(views.clone().map(|view| match projection.direction {
-                    Direction::Forward => system.slices_for(view, span.clone()),
-                    _ => system.rows_for(view, span.clone()),
+                hull(views.clone().map(|view| match projection.direction.is_forward() {
+                    true => projection.slices_for(view, span.clone()),
+                    false => system.rows_for(view, span.clone()),
                 }))
             };
             self.need(*source, window.spans().map(seen).collect());

@@ -16,7 +16,7 @@ use super::group::Group;
 use super::nest::{self, Nest, Section};
 use super::reach::Reach;
 use crate::data::elements;
-use crate::graph::{Cuts, Direction, Projection};
+use crate::graph::{Cuts, Projection};
 use crate::plan::{Action, Kernel, Rates, Step, Traffic, Transfer};
 
 /// Costs are in seconds on an H100, whatever the device, so that all cut alike.
@@ -131,7 +131,7 @@ fn bounds(group: &Group, tiling: &Tiling, arrays: &Arrays) -> (u64, f64) {
     let result = tiling.shape(kernel.domain);
     let launches = (tiling.count() * source.parts) as f64;
     let fetches = (source.spans.len() * source.parts) as f64;
-    let is_forward = project.projection.direction == Direction::Forward;
+    let is_forward = project.projection.direction.is_forward();
     let views = if is_forward { 1.0 } else { source.size[0] as f64 / slots as f64 };
     let (slices, each) =
         (if is_forward { source.size[0] } else { result[0] }, kernel.describe().cost * views);
@@ -192,7 +192,7 @@ fn forward(projection: &Projection, slots: &Range<usize>, bands: &Cut) -> Vec<Ti
     let system = &*projection.system;
     let ([nz, ny, _], reach) = (
         system.grid.shape(),
-        Reach::of_tiles(projection, bands, |view, rows| system.slices_for(view, rows)),
+        Reach::of_tiles(projection, bands, |view, rows| projection.slices_for(view, rows)),
     );
     let slabs: Rc<[_]> = reach.iter().map(|band| band.of(slots.clone())).collect();
     let mut tilings = Vec::new();

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::nest::{Builder, Section};
 use crate::geometry::{SubsetOrder, Subsets};
-use crate::graph::{Arithmetic, Direction, Projection, Shared, Value};
+use crate::graph::{Arithmetic, Projection, Shared, Value};
 use crate::passes::moves::{self, TERMS, VIEW, mask};
 use crate::plan::{
     Action, Core, Expr, Kernel, Layout, Output, Project, Selection, Site, Stored, Subset,
@@ -53,7 +53,7 @@ impl Builder<'_> {
         let mut copy = Kernel::copy(fetched, ordered, part, Stored::Reordered);
         // Masks the cells that were not fetched. The projector may still read them, with a weight
         // of zero or on behalf of another part.
-        let axis = usize::from(direction != Direction::Forward);
+        let axis = usize::from(!direction.is_forward());
         let starts = regions.iter().map(|region| -(region.skip[axis] as i32));
         let ends = regions
             .iter()
@@ -71,8 +71,7 @@ impl Builder<'_> {
     fn system(&mut self, whole: &Project, source: Value, result: Layout) -> Project {
         let (Projection { direction, system, .. }, part) =
             (&whole.projection, self.arrays.shape(source));
-        let (forward, domain) =
-            (*direction == Direction::Forward, self.group.members[0].kernel().domain);
+        let (forward, domain) = (direction.is_forward(), self.group.members[0].kernel().domain);
         let ([slots, rows, _], [slices, ..]) =
             if forward { (result.shape, part) } else { (part, result.shape) };
         // On each trip: the first slot, how many are filled, the first slice and the first row.

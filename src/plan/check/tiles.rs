@@ -10,7 +10,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{Checker, Verdict, overlap};
-use crate::graph::{Access, Boundary, Direction, Loop, Shift, Statement, Value, steps};
+use crate::graph::{Access, Boundary, Loop, Shift, Statement, Value, steps};
 use crate::plan::{Action, Core, Expr, Kernel, Plan, Step, TileRegion, Transfer, Whole, unroll};
 
 /// A tile's first plane and row in its array. None is on an axis that is broadcast or unknown.
@@ -305,7 +305,7 @@ fn origin_of(
     if let Some(project) = kernel.projector()
         && project.projection.system.is_slicewise()
     {
-        let axis = usize::from(project.projection.direction == Direction::Forward);
+        let axis = usize::from(project.projection.direction.is_forward());
         agree(project.source, axis, held(origins, project.source)[1 - axis])?;
     }
     let loads = kernel.exprs.iter().filter_map(|expr| {

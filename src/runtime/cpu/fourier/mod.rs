@@ -10,7 +10,6 @@ use rustfft::FftDirection;
 use super::elements::Operands;
 use crate::geometry::fourier::Line;
 use crate::geometry::{Fourier, LoweredView};
-use crate::graph::Direction;
 use crate::plan::{DeviceKind, Project};
 use gridding::Gridding;
 use transform::Transform;
@@ -39,10 +38,8 @@ impl<'a> Projector<'a> {
     ) -> Self {
         let (system, direction) = (&project.projection.system, project.projection.direction);
         let ([slots, _, columns], [_, ny, nx]) = (project.projection.range(), system.grid.shape());
-        let line = |view: &LoweredView| {
-            Line::new(system, view, matches!(direction, Direction::Forward | Direction::Adjoint))
-        };
-        let is_forward = direction == Direction::Forward;
+        let line = |view: &LoweredView| Line::new(system, view, direction.follows_rays());
+        let is_forward = direction.is_forward();
         let source = operands.arrays(&[project.source]).remove(0);
         let sizes = system.fourier.expect("it is this model's");
         let way = if is_forward { FftDirection::Forward } else { FftDirection::Inverse };

@@ -4,6 +4,7 @@
 mod lines;
 mod normal;
 mod rays;
+mod splat;
 mod taps;
 mod thin;
 
@@ -47,7 +48,7 @@ impl<'a> Projector<'a> {
             family: system.family,
             views: operands.views(project),
             source: operands.floats(project.source).expect("gathered arrays are not updated"),
-            strides: if direction == Direction::Forward {
+            strides: if direction.is_forward() {
                 [third, second, first]
             } else {
                 [third, first, second]
@@ -61,7 +62,9 @@ impl<'a> Projector<'a> {
 
     /// Fills a tile of whole lines, which starts as zeros. `coverage` is empty if it is not wanted.
     pub fn apply(&self, tile: Tile, results: &mut [f32], coverage: &mut [f32]) {
-        if thin::suits(self) {
+        if let Direction::Splat | Direction::WeightedSplat = self.direction {
+            splat::apply(self, tile, results)
+        } else if thin::suits(self) {
             thin::apply(self, tile, results, coverage)
         } else {
             apply(self, tile, results, coverage)
@@ -293,7 +296,7 @@ fn apply(projector: &Projector<'_>, tile: Tile, results: &mut [f32], coverage: &
     let reads_rows = matches!(projector.direction, Direction::Back | Direction::WeightedBack);
     let mut buffer = LineBuffer::new(if reads_rows { projector.rows } else { nz });
     let (mut scaled, views) = (vec![0.0; projector.rows], projector.views.len());
-    let end = if projector.direction == Direction::Forward { 1 } else { views };
+    let end = if projector.direction.is_forward() { 1 } else { views };
     for first in (0..end).step_by(VIEWS_AT_ONCE) {
         let mut coverage = coverage.chunks_mut(tile.shape[2]);
         for (index, line) in results.chunks_mut(tile.shape[2]).enumerate() {

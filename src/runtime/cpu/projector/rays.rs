@@ -31,6 +31,12 @@ pub(super) fn taps(position: f32, count: usize) -> [(usize, f32); 2] {
     [tap(below as isize, 1.0 - (position - below)), tap(below as isize + 1, position - below)]
 }
 
+/// A view's point or direction for the ray through a pixel.
+#[inline(always)]
+pub(super) fn at_pixel([base, du, dv]: [[f32; 4]; 3], u: f32, v: f32) -> Point {
+    std::array::from_fn(|axis| base[axis] + u * du[axis] + v * dv[axis])
+}
+
 /// Joseph's method: a ray is sampled once in each voxel plane across its driving axis.
 pub(super) struct Ray {
     /// The driving axis, then the other two in order.
@@ -45,10 +51,7 @@ pub(super) struct Ray {
 impl Ray {
     #[inline(always)]
     pub fn through(view: &LoweredView, u: f32, v: f32, voxel_mm: Point) -> Self {
-        let at_pixel = |[base, du, dv]: [[f32; 4]; 3]| -> Point {
-            std::array::from_fn(|axis| base[axis] + u * du[axis] + v * dv[axis])
-        };
-        let (point, direction) = (at_pixel(view.point), at_pixel(view.direction));
+        let (point, direction) = (at_pixel(view.point, u, v), at_pixel(view.direction, u, v));
         let axes = match direction.map(f32::abs) {
             [x, y, z] if z > TIE * x.max(y) => [2, 0, 1],
             [x, y, _] if x > TIE * y => [0, 1, 2],

@@ -29,7 +29,7 @@ pub(super) fn apply(
     let ([nx, ny, nz], mut taps) = (projector.counts, Taps::new());
     let mut coverage = coverage.chunks_mut(nz);
     for (row, outer) in results.chunks_mut(tile.shape[1] * nz).zip(tile.origin[0]..) {
-        if projector.direction == Direction::Forward {
+        if projector.direction.is_forward() {
             let Some(view) = projector.views.get(outer) else { return };
             for (sums, column) in row.chunks_mut(nz).zip(tile.origin[1]..) {
                 integrate(projector, view, column, sums, &mut taps);

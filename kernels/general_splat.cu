@@ -1,0 +1,98 @@
+// The exact transpose of the backprojection along any trajectory, as a gather: a pixel looks for
+// the voxels that land less than a pixel from it. A thread owns DEPTH pixels of one column, LANES
+// apart. On an UPRIGHT detector those share their lines of voxels.
+
+constexpr int TILE_ROWS = LANES * DEPTH, TILE_COLUMNS = THREADS / LANES;
+constexpr int CORNERS = UPRIGHT ? 2 : 4;
+
+// Adds a line of voxels whose middle lands on `middle`, and which are `rise` rows apart.
+INLINE void add_line(float (&sum)[DEPTH], const float* line, float weight, float middle, float rise,
+                     int first_row) {
+    const float step = reciprocal(rise);
+#pragma unroll
+    for (int k = 0; k < DEPTH; ++k) {
+        const int row = min(first_row + k * LANES, ROWS - 1);
+        if (SLICEWISE) {
+            sum[k] = fmaf(weight, line[row], sum[k]);
+            continue;
+        }
+        const float z = (row - MID_ROW - middle) * step;
+        const float first = clamp(ceilf(z + (MID_Z - 0.5f * TAPS)), 0.0f, NZ - TAPS);
+        const float* voxels = line + int(first);
+        const float distance = first - MID_Z - z;
+#pragma unroll 4
+        for (int tap = 0; tap < TAPS; ++tap)
+            sum[k] = fmaf(weight * tent((distance + tap) * rise), voxels[tap], sum[k]);
+    }
+}
+
+INLINE void gather(float (&sum)[DEPTH], const float* volume, const View& view, int column, int row) {
+    const float u = column - MID_COLUMN, v = UPRIGHT ? 0.0f : row - MID_ROW;
+    const Axes axes = Ray::through<UPRIGHT>(view, u, v);
+    const int3 size = {NX, NY, NZ};
+
+    // These rays surround those voxels, if all of them cross the planes the same way.
+    Ray corners[CORNERS];
+    bool surround = true;
+#pragma unroll
+    for (int k = 0; k < CORNERS; ++k) {
+        const float across = u + (k % 2 ? 1.0f : -1.0f), along = UPRIGHT ? v : v + (k / 2 ? 1.0f : -1.0f);
+        corners[k] = Ray::driven(axes.axis, view, across, along);
+        surround &= axes.along(direction_at(view, across, along)) *
+                        axes.along(direction_at(view, u, v)) > 0.0f;
+    }
+    const auto between = [&](int count, auto place) {
+        float low = place(corners[0]), high = low;
+#pragma unroll
+        for (int k = 1; k < CORNERS; ++k) {
+            low = fminf(low, place(corners[k]));
+            high = fmaxf(high, place(corners[k]));
+        }
+        const float middle = (count - 1) * 0.5f;
+        return surround ? int2{int(ceilf(clamp(low + middle, 0.0f, count))),
+                               int(floorf(clamp(high + middle, -1.0f, count - 1)))}
+                        : int2{0, count - 1};
+    };
+
+    for (int index = 0; index < axes.along(size); ++index) {
+        const float plane = index - (axes.along(size) - 1) * 0.5f;
+        const int2 firsts =
+            between(axes.first(size), [&](const Ray& ray) { return fmaf(plane, ray.da, ray.a); });
+        const int2 seconds = UPRIGHT ? int2{0, 0} : between(axes.second(size), [&](const Ray& ray) {
+            return fmaf(plane, ray.db, ray.b);
+        });
+        for (int a = firsts.x; a <= firsts.y; ++a) {
+            for (int b = seconds.x; b <= seconds.y; ++b) {
+                const int x = axes.axis == 0 ? index : a, z = axes.axis == 2 ? index : b,
+                          y = axes.axis == 0 ? a : axes.axis == 1 ? index : b;
+                const float3 p = {x - MID_X, y - MID_Y, UPRIGHT ? 0.0f : z - MID_Z};
+                const float scale = reciprocal(dot(view.w, p.x, p.y, p.z));
+                const float weight = (WEIGHTED ? scale * scale : 1.0f) *
+                                     tent(fmaf(dot(view.u, p.x, p.y, p.z), scale, -u));
+                const float height = dot(view.v, p.x, p.y, p.z) * scale;
+                const float* line = volume + (x * STRIDE_X + y * STRIDE_Y);
+                if (UPRIGHT)
+                    add_line(sum, line, weight, height, view.v.z * scale, row);
+                else
+                    sum[0] = fmaf(weight * tent(height - v), line[z], sum[0]);
+            }
+        }
+    }
+}
+
+INLINE void run(const Fused& f) {
+    unsigned block = blockIdx.x;
+    const int slot = take_digit(block, SLOTS);
+    const int column =
+        take_digit(block, tiles(COLUMNS, TILE_COLUMNS)) * TILE_COLUMNS + threadIdx.x / LANES;
+    const int row = block * TILE_ROWS + threadIdx.x % LANES;
+    if (column >= COLUMNS || row >= ROWS) return;
+
+    float sum[DEPTH] = {};
+    if (f.view(slot) >= 0) gather(sum, f.source, View(view_at(f, f.view(slot))), column, row);
+#pragma unroll
+    for (int k = 0; k < DEPTH; ++k) {
+        const int own = row + k * LANES;
+        if (own < ROWS) f.store(slot, own, column, f.element(slot, own, column, sum[k], 0.0f));
+    }
+}

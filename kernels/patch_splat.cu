@@ -1,0 +1,73 @@
+// The exact transpose of the backprojection from an upright detector, as a gather through patches
+// of the volume's planes.
+//
+// A line of voxels lands between two columns, and gives both the same numbers but for a factor. So
+// a thread takes the lines between its column and the next, gathers each once, and keeps sums for
+// both columns. At the end it gets its neighbour's sums for its own.
+
+template <int AXIS>
+INLINE void add_lines(float (&left)[DEPTH], float (&right)[DEPTH], const Fused& f,
+                      const Bundle& own, Workspace& shared) {
+    constexpr int LINES = AXIS == 0 ? NY : NX;
+    constexpr float MID_LINE = (LINES - 1) * 0.5f;
+    find_edges<AXIS>(f, own, shared);
+    const View& view = view_at(f, own.b);
+    const float4 u = view.u, v = view.v, w = view.w;
+    const float column = own.a - MID_COLUMN, row = own.first - MID_ROW, per_row = reciprocal(v.z);
+    // Two neighbours find the same bits for the ray that they share, so one of them takes each line.
+    const Ray sides[2] = {Ray::driven(AXIS, view, column, 0.0f),
+                          Ray::driven(AXIS, view, column + 1.0f, 0.0f)};
+
+    for_each_plane<AXIS>(f, shared, [&](float plane, Bounds bounds, const float* patch) {
+        if (bounds.lines == 0) return;
+        const auto crossing = [&](const Ray& ray) {
+            return ceilf(clamp(fmaf(plane, ray.da, ray.a) + MID_LINE, 0.0f, LINES));
+        };
+        const float one = crossing(sides[0]), other = crossing(sides[1]), end = fmaxf(one, other);
+#pragma unroll 1
+        for (float line = fminf(one, other); __any_sync(~0u, line < end); line += 1.0f) {
+            const bool exists = line < end;
+            const float x = AXIS == 0 ? plane : line - MID_LINE,
+                        y = AXIS == 0 ? line - MID_LINE : plane;
+            const float depth = dot(w, x, y, 0.0f), scale = reciprocal(depth);
+            const float gain = !exists ? 0.0f : WEIGHTED ? scale * scale : 1.0f;
+            const float to_right = gain * __saturatef(fmaf(dot(u, x, y, 0.0f), scale, -column)),
+                        to_left = gain - to_right;
+            const float z = fmaf(row, depth, -dot(v, x, y, 0.0f)) * per_row;
+            const Transposed idle = {SharedArray<float>(patch)},
+                             voxels = {
+                                 SharedArray<float>(patch + (int(line) - bounds.line) * PATCH_PITCH),
+                                 z + (MID_Z - bounds.first), depth * per_row, 1.0f,
+                                 fabsf(v.z) * scale};
+            Transposed(exists ? voxels : idle).gather([&](int k, auto plus_taps) {
+                const float sum = plus_taps(0.0f);
+                left[k] = fmaf(to_left, sum, left[k]);
+                right[k] = fmaf(to_right, sum, right[k]);
+            });
+        }
+    });
+}
+
+INLINE void run(const Fused& f) {
+    __shared__ Workspace shared;
+    const Bundle own;
+    float left[DEPTH] = {}, right[DEPTH] = {}, coverage[DEPTH] = {};
+    // The weights do not depend on the axis, so one serves the whole block.
+    if (Ray::through<true>(view_at(f, own.first_b), own.first_a - MID_COLUMN, 0.0f).axis == 0)
+        add_lines<0>(left, right, f, own, shared);
+    else
+        add_lines<1>(left, right, f, own, shared);
+
+    const int a = own.a_of(lane_index()) - own.first_a, b = own.b_of(lane_index()) - own.first_b;
+    float* place = patches + (b * TILE_A + a) * 9;
+#pragma unroll
+    for (int first = 0; first < DEPTH; first += 8) {
+#pragma unroll
+        for (int k = 0; k < 8; ++k) place[k] = right[first + k];
+        __syncthreads();
+#pragma unroll
+        for (int k = 0; k < 8; ++k) left[first + k] += a > 0 ? place[k - 9] : 0.0f;
+        __syncthreads();
+    }
+    own.finish(f, left, coverage);
+}
