@@ -26,6 +26,21 @@ INLINE void add_line(float (&sum)[DEPTH], const float* line, float weight, float
     }
 }
 
+// The first and the last of so many voxels along an axis that lie between the corners' places.
+template <class Place>
+INLINE int2 between(const Ray (&corners)[CORNERS], bool surround, int count, Place place) {
+    if (!surround) return {0, count - 1};
+    float low = place(corners[0]), high = low;
+#pragma unroll
+    for (int k = 1; k < CORNERS; ++k) {
+        low = fminf(low, place(corners[k]));
+        high = fmaxf(high, place(corners[k]));
+    }
+    const float middle = (count - 1) * 0.5f;
+    return {int(ceilf(clamp(low + middle, 0.0f, count))),
+            int(floorf(clamp(high + middle, -1.0f, count - 1)))};
+}
+
 INLINE void gather(float (&sum)[DEPTH], const float* volume, const View& view, int column, int row) {
     const float u = column - MID_COLUMN, v = UPRIGHT ? 0.0f : row - MID_ROW;
     const Axes axes = Ray::through<UPRIGHT>(view, u, v);
@@ -41,26 +56,14 @@ INLINE void gather(float (&sum)[DEPTH], const float* volume, const View& view, i
         surround &= axes.along(direction_at(view, across, along)) *
                         axes.along(direction_at(view, u, v)) > 0.0f;
     }
-    const auto between = [&](int count, auto place) {
-        float low = place(corners[0]), high = low;
-#pragma unroll
-        for (int k = 1; k < CORNERS; ++k) {
-            low = fminf(low, place(corners[k]));
-            high = fmaxf(high, place(corners[k]));
-        }
-        const float middle = (count - 1) * 0.5f;
-        return surround ? int2{int(ceilf(clamp(low + middle, 0.0f, count))),
-                               int(floorf(clamp(high + middle, -1.0f, count - 1)))}
-                        : int2{0, count - 1};
-    };
 
     for (int index = 0; index < axes.along(size); ++index) {
         const float plane = index - (axes.along(size) - 1) * 0.5f;
-        const int2 firsts =
-            between(axes.first(size), [&](const Ray& ray) { return fmaf(plane, ray.da, ray.a); });
-        const int2 seconds = UPRIGHT ? int2{0, 0} : between(axes.second(size), [&](const Ray& ray) {
-            return fmaf(plane, ray.db, ray.b);
-        });
+        const auto first = [&](const Ray& ray) { return fmaf(plane, ray.da, ray.a); };
+        const auto second = [&](const Ray& ray) { return fmaf(plane, ray.db, ray.b); };
+        const int2 firsts = between(corners, surround, axes.first(size), first),
+                   seconds =
+                       UPRIGHT ? int2{0, 0} : between(corners, surround, axes.second(size), second);
         for (int a = firsts.x; a <= firsts.y; ++a) {
             for (int b = seconds.x; b <= seconds.y; ++b) {
                 const int x = axes.axis == 0 ? index : a, z = axes.axis == 2 ? index : b,

@@ -5,6 +5,18 @@
 // a thread takes the lines between its column and the next, gathers each once, and keeps sums for
 // both columns. At the end it gets its neighbour's sums for its own.
 
+// Shares a line's numbers between the two columns.
+struct Shared {
+    float (&left)[DEPTH], (&right)[DEPTH];
+    float to_left, to_right;
+
+    INLINE float start(int) const { return 0.0f; }
+    INLINE void end(int k, float sum) const {
+        left[k] = fmaf(to_left, sum, left[k]);
+        right[k] = fmaf(to_right, sum, right[k]);
+    }
+};
+
 template <int AXIS>
 INLINE void add_lines(float (&left)[DEPTH], float (&right)[DEPTH], const Fused& f,
                       const Bundle& own, Workspace& shared) {
@@ -39,11 +51,7 @@ INLINE void add_lines(float (&left)[DEPTH], float (&right)[DEPTH], const Fused& 
                                  SharedArray<float>(patch + (int(line) - bounds.line) * PATCH_PITCH),
                                  z + (MID_Z - bounds.first), depth * per_row, 1.0f,
                                  fabsf(v.z) * scale};
-            Transposed(exists ? voxels : idle).gather([&](int k, auto plus_taps) {
-                const float sum = plus_taps(0.0f);
-                left[k] = fmaf(to_left, sum, left[k]);
-                right[k] = fmaf(to_right, sum, right[k]);
-            });
+            Transposed(exists ? voxels : idle).gather(Shared{left, right, to_left, to_right});
         }
     });
 }

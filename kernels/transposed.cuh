@@ -3,7 +3,7 @@
 // One line of a patch as a thread sees it: its element k lies at cell `first + k * step`. A cell's
 // weight falls from `weight` by `slope` for each cell of distance.
 //
-// Each way of gathering calls `add(k, plus_taps)`, where `plus_taps(sum)` adds element k to a sum.
+// Each way of gathering adds element k to `sums.start(k)`, and hands that to `sums.end(k, sum)`.
 struct Transposed {
     SharedArray<float> line;
     float first, step, weight, slope;
@@ -14,12 +14,12 @@ struct Transposed {
     // For about STRIDE cells an element, in the longest runs that the warp's steps allow, if any.
     // In a run each element must lie within one cell of its own, and out of reach of all but STRIDE
     // cells to either side of that.
-    template <int STRIDE, int RUN = 8, typename Add>
-    INLINE bool gather_runs(Add add) const {
+    template <int STRIDE, int RUN = 8, typename Sums>
+    INLINE bool gather_runs(const Sums& sums) const {
         constexpr int CELLS = STRIDE * (RUN + 1) + 1;
         if (!steps_within(step, STRIDE - 1.0f / (RUN - 1), STRIDE + 1.0f / (RUN + 1),
                           weight > 0.0f)) {
-            if constexpr (RUN > 4) return gather_runs<STRIDE, RUN / 2>(add);
+            if constexpr (RUN > 4) return gather_runs<STRIDE, RUN / 2>(sums);
             return false;
         }
         const float drift = SENSE * step - STRIDE;
@@ -30,50 +30,48 @@ struct Transposed {
 #pragma unroll
             for (int k = 0; k < RUN; ++k) {
                 const float fall = fmaf(k - run.MIDDLE, slope * drift, slope * run.offset);
-                add(begin + k, [&](float sum) {
+                float sum = sums.start(begin + k);
 #pragma unroll
-                    for (int tap = -STRIDE; tap <= STRIDE; ++tap) {
-                        const float share = tap == 0  ? weight - fabsf(fall)
-                                            : tap < 0 ? fmaf(tap, slope, weight) - fall
-                                                      : fmaf(-tap, slope, weight) + fall;
-                        sum = fmaf(__saturatef(share), run.cells[STRIDE * (k + 1) + tap], sum);
-                    }
-                    return sum;
-                });
+                for (int tap = -STRIDE; tap <= STRIDE; ++tap) {
+                    const float share = tap == 0  ? weight - fabsf(fall)
+                                        : tap < 0 ? fmaf(tap, slope, weight) - fall
+                                                  : fmaf(-tap, slope, weight) + fall;
+                    sum = fmaf(__saturatef(share), run.cells[STRIDE * (k + 1) + tap], sum);
+                }
+                sums.end(begin + k, sum);
             }
         }
         return true;
     }
 
     // For elements that no more than COUNT cells reach.
-    template <int COUNT, typename Add>
-    INLINE void gather_each(Add add) const {
+    template <int COUNT, typename Sums>
+    INLINE void gather_each(const Sums& sums) const {
 #pragma unroll
         for (int k = 0; k < DEPTH; ++k) {
             const float position = fmaf(k, step, start(COUNT) + (1.0f - 0.5f * COUNT));
             const Floor lowest(position);
             const float fraction = position - lowest.value;
-            add(k, [&](float sum) {
+            float sum = sums.start(k);
 #pragma unroll
-                for (int tap = 0; tap < COUNT; ++tap) {
-                    // Only the middle cell of an odd number can lie on either side of the element.
-                    const float cells = tap + 1.0f - 0.5f * COUNT,
-                                side = 2 * tap + 1 < COUNT ? -slope : slope;
-                    const float share = 2 * tap + 1 == COUNT
-                                            ? fmaf(fabsf(cells - fraction), -side, weight)
-                                            : fmaf(side, fraction, fmaf(-side, cells, weight));
-                    sum = fmaf(__saturatef(share), line.at(lowest)[tap], sum);
-                }
-                return sum;
-            });
+            for (int tap = 0; tap < COUNT; ++tap) {
+                // Only the middle cell of an odd number can lie on either side of the element.
+                const float cells = tap + 1.0f - 0.5f * COUNT,
+                            side = 2 * tap + 1 < COUNT ? -slope : slope;
+                const float share = 2 * tap + 1 == COUNT
+                                        ? fmaf(fabsf(cells - fraction), -side, weight)
+                                        : fmaf(side, fraction, fmaf(-side, cells, weight));
+                sum = fmaf(__saturatef(share), line.at(lowest)[tap], sum);
+            }
+            sums.end(k, sum);
         }
     }
 
-    template <typename Add>
-    INLINE void gather(Add add) const {
-        if (gather_runs<1>(add) || gather_runs<2>(add)) return;
+    template <typename Sums>
+    INLINE void gather(const Sums& sums) const {
+        if (gather_runs<1>(sums) || gather_runs<2>(sums)) return;
         if (TAPS > 2 && __all_sync(~0u, fabsf(step) <= TAPS * 0.5f - 0.5f))
-            return gather_each<TAPS - 1>(add);
-        gather_each<TAPS>(add);
+            return gather_each<TAPS - 1>(sums);
+        gather_each<TAPS>(sums);
     }
 };
