@@ -6,6 +6,7 @@
 //   store(i0, i1, i2, outputs)                 writes those that are not reduced
 //   store_totals(i0, i1, i2, outputs)          writes those that are
 //   view(slot)                                 the scan's view in a slot, or -1 for an empty one
+//   prefetch(i0, i1, i2)                       starts a projector's epilogue's loads early
 // The template defines `run(const Fused&)`, which decides which thread does what.
 
 #define INLINE __device__ __forceinline__
@@ -59,6 +60,10 @@ INLINE float greater(float a, float b) {
 }
 
 INLINE float lesser(float a, float b) { return -greater(-a, -b); }
+
+INLINE void into_l2(const void* address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
 
 // These three take one instruction, for arguments that are not subnormal.
 INLINE float fast_sqrt(float x) {

@@ -68,6 +68,11 @@ impl GpuArray {
         self.address
     }
 
+    /// Its GPU's number.
+    pub fn gpu(&self) -> usize {
+        self.stream.gpu
+    }
+
     pub(crate) fn bytes(&self) -> u64 {
         4 * elements(self.shape) as u64
     }

@@ -57,8 +57,8 @@ pub use error::{Cause, Error, Result};
 pub use geometry::{Angle, Beam, Detector, Grid, Orbit, Scan, SubsetOrder, conventions};
 pub use gpu_array::{GpuArray, Pool, Stream};
 pub use graph::{
-    Boundary, Carried, Cholesky, CustomKernel, Eigen, Graph, Iteration, Lu, Matrix, Model, Operand,
-    OrderedSubsets, Precision, Projector, Tensor,
+    Boundary, Carried, Cholesky, CustomKernel, Eigen, Graph, HostStep, Iteration, Lu, Matrix,
+    Model, Operand, OrderedSubsets, Precision, Projector, Tensor, Trip,
 };
 pub use job::{Event, Inputs, Job, Machine, OptionHelp, Purpose, Recipe, Summary};
 /// The version of `ndarray` whose arrays this crate takes and returns.

@@ -26,7 +26,7 @@ impl<'a> Fused<'a> {
     pub fn new(plan: &'a Plan, kernel: &'a Kernel, depth: usize) -> Self {
         let mut named = Vec::new();
         match &kernel.core {
-            Core::Map | Core::Dense(_) => {}
+            Core::Map | Core::Assign { .. } | Core::Dense(_) => {}
             Core::Reduce { partials, .. } => {
                 named.extend(partials.map(|partials| ("partials", partials, true)))
             }
@@ -200,6 +200,10 @@ fn pattern(arithmetic: Arithmetic) -> &'static str {
         Arithmetic::Exp => "expf($a)",
         Arithmetic::Ln => "logf($a)",
         Arithmetic::Sin => "sinf($a)",
+        Arithmetic::Cos => "cosf($a)",
+        Arithmetic::Floor => "floorf($a)",
+        Arithmetic::Sign => "$a > 0.0f ? 1.0f : $a < 0.0f ? -1.0f : fabsf($a)",
+        Arithmetic::Pow => "powf($a, $b)",
         Arithmetic::Atan => "atanf($a)",
         Arithmetic::Add => "$a + $b",
         Arithmetic::Sub => "$a - $b",
@@ -262,11 +266,30 @@ impl fmt::Display for Fused<'_> {
             kernel.outputs.iter().map(|output| format!("t{}", output.expr)).collect();
         writeln!(f, "        return {{{{{}}}}};\n    }}", outputs.join(", "))?;
 
+        if kernel.projector().is_some() {
+            writeln!(f, "\n    INLINE void prefetch({INDEX}) const {{")?;
+            for expr in &kernel.exprs {
+                if let Expr::Load(value, site) = expr
+                    && self.plan.layout(*value).shape == kernel.domain
+                {
+                    writeln!(f, "        into_l2(&{});", self.element(*value, indices(site)))?;
+                }
+            }
+            writeln!(f, "    }}")?;
+        }
+
         for (function, outputs, first) in
             [("store_totals", totals, 0), ("store", stored, totals.len())]
         {
             writeln!(f, "\n    INLINE void {function}({INDEX}, Outputs outputs) const {{")?;
             for (output, index) in outputs.iter().zip(first..) {
+                if let Core::Assign { subset, .. } = &kernel.core {
+                    writeln!(
+                        f,
+                        "        i0 = {};\n        if (i0 < 0) return;",
+                        self.view(subset, "i0")
+                    )?;
+                }
                 writeln!(
                     f,
                     "        {} = outputs.at[{index}];",

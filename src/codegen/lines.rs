@@ -1,4 +1,4 @@
-//! Sizes for the templates that sort, take medians, gather and resample.
+//! Sizes for the templates that sort, take medians, gather, scatter and resample.
 
 use super::{Instance, kernel_file};
 use crate::data::elements;
@@ -45,6 +45,12 @@ pub(super) fn instance(plan: &Plan, kernel: &Kernel, lines: Lines, operands: &[V
             "POSITIONS",
             operands[1],
         ),
+        LineRoutine::Scatter => {
+            let blocks = (count / kernel.domain[lines.axis]).div_ceil(THREADS);
+            let instance =
+                strides(new(kernel_file!("scatter.cu"), THREADS, blocks), "POSITIONS", operands[1]);
+            strides(instance, "RESULT", kernel.outputs[0].value)
+        }
         LineRoutine::Resample { transposed } => {
             let [planes, rows, columns] = kernel.domain;
             let threads = planes * rows * columns.div_ceil(RUN);

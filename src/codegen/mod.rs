@@ -135,7 +135,8 @@ impl Instance {
 }
 
 impl Plan {
-    /// Each kernel's CUDA source, in the order of the steps. What a library does has none.
+    /// Each kernel's CUDA source, in the order of the steps. What a library or a host step
+    /// does has none.
     pub fn cuda_sources(&self) -> Vec<String> {
         generate(self).into_iter().map(|(_, code)| code.source).collect()
     }
@@ -146,7 +147,7 @@ pub(crate) fn generate(plan: &Plan) -> Vec<(usize, Code)> {
     fn walk(plan: &Plan, block: &[Statement<Step>], depth: usize, all: &mut Vec<(usize, Code)>) {
         for statement in block {
             match statement {
-                Statement::Step(step) if step.action.library_call().is_some() => {}
+                Statement::Step(step) if step.action.is_foreign() => {}
                 Statement::Step(step) => all.extend(
                     step.action.kernel().map(|kernel| (step.id, code(plan, kernel, depth))),
                 ),
@@ -164,13 +165,14 @@ pub(crate) fn generate(plan: &Plan) -> Vec<(usize, Code)> {
 /// `depth` is the number of loops with counters around the kernel.
 fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
     let instance = match &kernel.core {
-        Core::Map => templates::map(plan, kernel),
+        Core::Map | Core::Assign { .. } => templates::map(plan, kernel),
         &Core::Reduce { shape, parts, .. } => templates::reduce(plan, kernel, shape, parts),
         Core::Project(project) => projectors::choose(plan, project, kernel.uses_coverage()),
         Core::Primitive(call) => match &call.primitive {
             Primitive::Filter(_) => templates::filter(plan, kernel),
             &Primitive::Lines(own) => lines::instance(plan, kernel, own, &call.operands),
             Primitive::Custom(own) => return custom::code(own, kernel, &call.operands),
+            Primitive::Host(_) => unreachable!("it has no code"),
         },
         Core::Dense(own) => return dense::code(kernel, own),
     };

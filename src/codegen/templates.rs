@@ -10,7 +10,7 @@ const THREADS: usize = 256;
 
 pub(super) fn map(plan: &Plan, kernel: &Kernel) -> Instance {
     const TILE: usize = 4 * THREADS;
-    let layout = plan.layout(kernel.outputs[0].value);
+    let layout = Layout { shape: kernel.domain, ..plan.layout(kernel.outputs[0].value) };
     let (axes, extents) = (layout.order.axes(), layout.extents());
     let fastest = |layout: Layout| axes.iter().position(|&axis| layout.strides()[axis] == 1);
     let spans_domain = |operand: &Layout| operand.shape == layout.shape;

@@ -45,15 +45,22 @@ impl SubsetOrder {
     }
 }
 
-/// Interleaved subsets, in the order in which a sweep visits them.
-#[derive(Debug)]
+/// Which planes of an array each trip of a loop takes: interleaved subsets of a scan's views, or
+/// the parts of a [stack](Self::stack).
+#[derive(Debug, PartialEq)]
 pub(crate) struct Subsets {
     views: usize,
-    /// Each subset's first view.
+    slots: usize,
+    /// From one of a trip's views to the next.
+    stride: usize,
+    /// Each trip's first view.
     order: Vec<usize>,
 }
 
 impl Subsets {
+    /// Its table holds each view's number as an `f32`.
+    pub const MOST_VIEWS: usize = 1 << 24;
+
     /// For each trip and slot, the view or -1, as kernels read it.
     pub fn table(&self) -> Vec<f32> {
         let slots = ndarray::indices((self.count(), self.slots())).into_iter();
@@ -69,7 +76,27 @@ impl Subsets {
         for (first_view, trip) in trips.into_iter().enumerate() {
             order[trip] = first_view;
         }
-        Self { views, order }
+        Self { views, slots: views.div_ceil(count), stride: count, order }
+    }
+
+    /// For `parts` arrays of so many `planes`, one after another. Each trip has one of them or none.
+    pub fn stack(parts: usize, planes: usize, trips: impl Iterator<Item = Option<usize>>) -> Self {
+        let order = trips.map(|part| part.unwrap_or(parts) * planes).collect();
+        Self { views: parts * planes, slots: planes, stride: 1, order }
+    }
+
+    /// The same for a loop that runs backwards.
+    pub fn reversed(&self) -> Self {
+        Self { order: self.order.iter().rev().copied().collect(), ..*self }
+    }
+
+    /// The planes of the whole array.
+    pub fn views(&self) -> usize {
+        self.views
+    }
+
+    pub fn stride(&self) -> usize {
+        self.stride
     }
 
     pub fn count(&self) -> usize {
@@ -78,12 +105,12 @@ impl Subsets {
 
     /// The size of the largest subset. A smaller one leaves its last slot empty.
     pub fn slots(&self) -> usize {
-        self.views.div_ceil(self.count())
+        self.slots
     }
 
     /// The view in one slot of the subset that a sweep visits on `trip`.
     pub fn view(&self, trip: usize, slot: usize) -> Option<usize> {
-        Some(self.order[trip] + slot * self.count()).filter(|&view| view < self.views)
+        Some(self.order[trip] + slot * self.stride).filter(|&view| view < self.views)
     }
 }
 

@@ -1,5 +1,8 @@
 //! Ordered steps and rolled loops: the skeleton that a graph and its plan share.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use super::{Shared, Value, Watch};
 
 /// Statements in the order in which they run. A step is a value in a graph, an action in a plan.
@@ -17,7 +20,10 @@ pub(crate) struct Loop<T> {
     pub trips: usize,
     pub counter: Value,
     pub carries: Vec<Carry>,
-    /// If it has one, passes keep all its carries, in order.
+    /// If it makes a part of a longer loop's trips: what its counter runs through on each trip of
+    /// the loop around it. `trips` is then the most of those.
+    pub segments: Option<Arc<[Range<usize>]>>,
+    /// If it has one, passes keep the carries that the host sees, in order.
     pub watch: Option<Shared<Watch>>,
     /// What it counts, if it is a plan's loop over tiles. Such a loop has no counter or carries.
     pub tiles: Option<Level>,
@@ -58,9 +64,18 @@ pub(crate) struct Carry {
 }
 
 impl<T> Loop<T> {
+    pub fn new(trips: usize, counter: Value, carries: Vec<Carry>, body: Block<T>) -> Self {
+        Self { trips, counter, carries, segments: None, watch: None, tiles: None, body }
+    }
+
+    /// The carries that the host sees. Others may follow them.
+    pub fn watched(&self) -> &[Carry] {
+        &self.carries[..self.watch.as_ref().map_or(0, |watch| watch.state + watch.scalars())]
+    }
+
     pub fn over_tiles(level: Level, trips: usize, body: Block<T>) -> Self {
         let (counter, carries) = Default::default();
-        Self { trips, counter, carries, watch: None, tiles: Some(level), body }
+        Self { tiles: Some(level), ..Self::new(trips, counter, carries, body) }
     }
 
     /// Whether it is a loop over only one tile, whose body might as well stand in its place.
@@ -69,8 +84,8 @@ impl<T> Loop<T> {
     }
 
     pub fn map_body<U>(self, map: impl FnOnce(Block<T>) -> Block<U>) -> Loop<U> {
-        let Loop { trips, counter, carries, watch, tiles, body } = self;
-        Loop { trips, counter, carries, watch, tiles, body: map(body) }
+        let Loop { trips, counter, carries, segments, watch, tiles, body } = self;
+        Loop { trips, counter, carries, segments, watch, tiles, body: map(body) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! A user's own kernel, for both devices.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -26,6 +27,8 @@ pub struct CustomKernel {
     pub(crate) scalars: Option<Vec<usize>>,
     /// The operands that are scalars spread over a whole array, since no such promise was made.
     pub(crate) spread: Vec<usize>,
+    /// The rules for some of its operands' gradients, by their places.
+    pub(crate) gradients: BTreeMap<usize, CustomKernel>,
     cpu: Arc<Closure>,
 }
 
@@ -61,6 +64,7 @@ impl CustomKernel {
             blocks: [None; 2],
             scalars: None,
             spread: Vec::new(),
+            gradients: BTreeMap::new(),
             cpu: Arc::new(cpu),
         }
     }
@@ -83,6 +87,16 @@ impl CustomKernel {
     /// The CUDA function must read nothing but the first element of these operands.
     pub unsafe fn scalars(self, places: &[usize]) -> Self {
         Self { scalars: Some(places.into()), ..self }
+    }
+
+    /// Makes it [differentiable](crate::Graph::gradient) in the operand at a place, counted from 0.
+    ///
+    /// The `rule` is a kernel whose operands are the gradient with respect to this one's result, and
+    /// then this one's operands. It makes the gradient with respect to that operand. For a scalar it
+    /// makes an array of terms, which are added up.
+    pub fn gradient(mut self, place: usize, rule: CustomKernel) -> Self {
+        self.gradients.insert(place, rule);
+        self
     }
 
     pub(crate) fn threads(&self) -> Shape {

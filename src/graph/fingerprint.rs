@@ -92,7 +92,9 @@ fn of_op(op: &Op) -> u32 {
             hasher.update(bytemuck::cast_slice(numbers))
         }
         Op::Primitive(Primitive::Custom(kernel)) => hasher.update(kernel.source.as_bytes()),
-        Op::Select(subsets) => hasher.update(bytemuck::cast_slice(&subsets.table())),
+        Op::Select(subsets) | Op::Assign(subsets) => {
+            hasher.update(bytemuck::cast_slice(&subsets.table()))
+        }
         Op::Project(projection) => {
             hasher.update(&projection.system.checksum().to_le_bytes());
             projection
@@ -110,7 +112,7 @@ fn of_op(op: &Op) -> u32 {
         | Op::Map(_)
         | Op::Shift(_)
         | Op::Reduce(..)
-        | Op::Primitive(Primitive::Lines(_))
+        | Op::Primitive(Primitive::Lines(_) | Primitive::Host(_))
         | Op::Dense(..)
         | Op::Second(_) => {}
     }

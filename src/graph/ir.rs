@@ -39,31 +39,56 @@ impl Program {
         !self.storage.is_empty()
     }
 
-    /// The roots and all that they depend on. A carry is needed as a whole, and so is a watched
-    /// loop.
+    /// The roots and all that they depend on. A carry is needed as a whole, and with it all that the
+    /// host sees of its loop.
     pub fn needed_for(
         &self,
         roots: impl IntoIterator<Item = Value>,
         loops: &[&Loop<Value>],
     ) -> HashSet<Value> {
-        let mut carries: HashMap<Value, &[Carry]> = HashMap::new();
+        let mut carried: HashMap<Value, Vec<Value>> = HashMap::new();
         for inner in loops {
-            for carry in &inner.carries {
-                let own = std::slice::from_ref(carry);
-                let all = if inner.watch.is_some() { &inner.carries } else { own };
-                carries.extend([(carry.current, own), (carry.last, all)]);
+            for &Carry { initial, current, next, last } in &inner.carries {
+                let watched = inner.watched().iter().map(|carry| carry.last);
+                carried.insert(current, vec![last]);
+                carried.insert(last, [initial, next].into_iter().chain(watched).collect());
             }
         }
-        let (mut needed, mut pending) = (HashSet::new(), Vec::from_iter(roots));
-        while let Some(value) = pending.pop() {
-            if needed.insert(value) {
-                pending.extend(&self.nodes[value].operands);
-                let carried = carries.get(&value).copied().into_iter().flatten();
-                pending.extend(carried.flat_map(|carry| [carry.initial, carry.next, carry.last]));
-            }
-        }
-        needed
+        reachable(roots, |value| carried.get(&value).unwrap_or(&self.nodes[value].operands))
     }
+
+    /// The roots and all that they are computed from, up to and with those at which the search `ends`.
+    pub fn sources(
+        &self,
+        roots: impl IntoIterator<Item = Value>,
+        loops: &[&Loop<Value>],
+        ends: impl Fn(&Value) -> bool,
+    ) -> HashSet<Value> {
+        let carries = loops.iter().flat_map(|inner| &inner.carries);
+        let carried: HashMap<Value, Vec<Value>> = carries
+            .flat_map(|own| {
+                [own.current, own.last].map(|value| (value, vec![own.initial, own.next]))
+            })
+            .collect();
+        reachable(roots, |value| match ends(&value) {
+            true => &[],
+            false => carried.get(&value).unwrap_or(&self.nodes[value].operands),
+        })
+    }
+}
+
+/// The roots, and all that edges lead to from them.
+pub(super) fn reachable<'a>(
+    roots: impl IntoIterator<Item = Value>,
+    edges: impl Fn(Value) -> &'a [Value],
+) -> HashSet<Value> {
+    let (mut found, mut pending) = (HashSet::new(), Vec::from_iter(roots));
+    while let Some(value) = pending.pop() {
+        if found.insert(value) {
+            pending.extend(edges(value));
+        }
+    }
+    found
 }
 
 impl Node {

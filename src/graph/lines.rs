@@ -23,6 +23,8 @@ pub(crate) enum LineRoutine {
     Median(usize),
     /// The first operand, interpolated at the positions that the second holds.
     Gather,
+    /// Its transpose: each element of the first operand is added at its position in the second.
+    Scatter,
     /// Rows, interpolated by a [cubic](crate::geometry::cubic) with zeros beyond their ends. The
     /// second operand has `[shift, stretch]` for each, and element `i` is taken at `i + shift +
     /// stretch * i`. If it is `transposed`, the first operand's element `i` is spread from there.
@@ -36,6 +38,7 @@ impl Lines {
             LineRoutine::Ranks => "ranks",
             LineRoutine::Median(_) => "median",
             LineRoutine::Gather => "gather",
+            LineRoutine::Scatter => "scatter",
             LineRoutine::Resample { transposed: false } => "resample",
             LineRoutine::Resample { transposed: true } => "spread",
         }
@@ -44,7 +47,7 @@ impl Lines {
     /// For one element, in a backprojection's voxel updates.
     pub fn cost(&self) -> f64 {
         match self.routine {
-            LineRoutine::Sort | LineRoutine::Ranks => 120.0,
+            LineRoutine::Sort | LineRoutine::Ranks | LineRoutine::Scatter => 120.0,
             LineRoutine::Median(width) => 16.0 + width as f64,
             LineRoutine::Gather | LineRoutine::Resample { .. } => 16.0,
         }
@@ -62,6 +65,12 @@ impl Lines {
             (LineRoutine::Gather, &[source, positions]) => (0..3).all(|axis| {
                 spreads(positions, axis) && (axis == self.axis || spreads(source, axis))
             }),
+            (LineRoutine::Scatter, &[source, positions]) => {
+                (0..3).all(|axis| match axis == self.axis {
+                    true => positions[axis] == source[axis],
+                    false => spreads(positions, axis) && source[axis] == shape[axis],
+                })
+            }
             (LineRoutine::Resample { .. }, &[source, lines]) => {
                 (self.axis, &source[..2], &lines[1..]) == (2, &shape[..2], &[shape[1], 2][..])
                     && spreads(lines, 0)

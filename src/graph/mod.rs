@@ -7,12 +7,14 @@ mod dense;
 mod describe;
 mod dsl;
 mod fingerprint;
+mod host;
 mod ir;
 mod lines;
 mod op;
 mod origin;
 mod print;
 mod reference;
+mod rewrite;
 mod shift;
 pub(crate) mod spectra;
 pub(crate) mod stencil;
@@ -26,12 +28,14 @@ pub(crate) use dense::{Entries, Factorization, Routine};
 pub(crate) use describe::{Access, Cuts, Description, Fusion, Layouts};
 pub use dsl::{
     Carried, Cholesky, Eigen, Graph, Iteration, Lu, Matrix, Model, Operand, OrderedSubsets,
-    Projector, Tensor,
+    Projector, Tensor, Trip,
 };
+pub use host::HostStep;
 pub(crate) use ir::{Node, Program, Value};
 pub(crate) use lines::{LineRoutine, Lines};
 pub(crate) use op::{Arithmetic, Bits, Direction, Op, Primitive, Projection, Reduction, Shared};
 pub(crate) use origin::{Labels, Origin};
+pub(crate) use rewrite::{Renaming, keep_only};
 pub use shift::Boundary;
 pub(crate) use shift::Shift;
 pub(crate) use verify::{check_scopes, verify};

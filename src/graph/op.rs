@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use super::{CustomKernel, Lines, Precision, Routine, Shift};
+use super::{CustomKernel, HostStep, Lines, Precision, Routine, Shift};
 use crate::data::{Element, Order, Shape};
 use crate::geometry::{Subsets, System};
 
@@ -17,7 +17,7 @@ pub(crate) enum Op {
     Table(Shared<[f32]>),
     /// The index along an axis.
     Coordinate(usize),
-    /// A loop's trip number. Only subset operations read it, as their second operand.
+    /// A loop's trip number. Only subset operations read it, as their last operand.
     Counter,
     /// A value that a loop carries, as its body sees it or as it is left after the last trip.
     Carried,
@@ -28,11 +28,35 @@ pub(crate) enum Op {
     Reduce(Reduction, Shape),
     /// The current subset's views of an array; zero in an empty slot.
     Select(Shared<Subsets>),
+    /// The first operand, with the current subset's views replaced by the second.
+    Assign(Shared<Subsets>),
     Project(Projection),
     Primitive(Primitive),
     Dense(Routine, Precision),
     /// A factorization's other result: its pivots or its eigenvalues.
     Second(Element),
+}
+
+impl Op {
+    /// The subsets by which it reads a loop's counter.
+    pub fn subsets_mut(&mut self) -> Option<&mut Shared<Subsets>> {
+        match self {
+            Op::Select(subsets) | Op::Assign(subsets) => Some(subsets),
+            Op::Project(projection) => projection.subsets.as_mut(),
+            Op::Input(_)
+            | Op::Constant(_)
+            | Op::Table(_)
+            | Op::Coordinate(_)
+            | Op::Counter
+            | Op::Carried
+            | Op::Map(_)
+            | Op::Shift(_)
+            | Op::Reduce(..)
+            | Op::Primitive(_)
+            | Op::Dense(..)
+            | Op::Second(_) => None,
+        }
+    }
 }
 
 /// An operation that no pass knows by name: they handle it by its description alone. A new
@@ -43,6 +67,7 @@ pub(crate) enum Primitive {
     Filter(Shared<[f32]>),
     Lines(Lines),
     Custom(Shared<CustomKernel>),
+    Host(Shared<HostStep>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -234,12 +259,16 @@ arithmetic! {
     Exp "exp" (a) => a.exp();
     Ln "ln" (a) => a.ln();
     Sin "sin" (a) => a.sin();
+    Cos "cos" (a) => a.cos();
+    Floor "floor" (a) => a.floor();
+    Sign "sign" (a) => if a == 0.0 { 0.0 } else { a.signum() };
     Atan "atan" (a) => a.atan();
     Add "add" (a, b) => a + b;
     Sub "sub" (a, b) => a - b;
     Mul "mul" (a, b) => a * b;
     Div "div" (a, b) => a / b;
     DivOrZero "div_or_zero" (a, b) => if b == 0.0 { 0.0 } else { a / b };
+    Pow "pow" (a, b) => a.powf(b);
     Min "min" (a, b) => if a < b || a.is_nan() { a } else { b };
     Max "max" (a, b) => if a > b || a.is_nan() { a } else { b };
     Less "less" (a, b) => f32::from(a < b);
@@ -265,6 +294,12 @@ impl Bits {
 /// Large immutable data that compares and hashes by identity.
 #[derive(Debug)]
 pub(crate) struct Shared<T: ?Sized>(pub Arc<T>);
+
+impl<T> Shared<T> {
+    pub fn new(data: T) -> Self {
+        Self(Arc::new(data))
+    }
+}
 
 impl<T: ?Sized> Clone for Shared<T> {
     fn clone(&self) -> Self {

@@ -86,6 +86,9 @@ struct LoopSpan {
 
 fn heading(inner: &Loop<Step>, depth: usize) -> String {
     match (inner.tiles, inner.trips) {
+        (None, trips) if inner.segments.is_some() => {
+            format!("for i{depth} in a segment of up to {trips}")
+        }
         (None, trips) => format!("for i{depth} in 0..{trips}"),
         (Some(_), 1) => "for 1 tile".into(),
         (Some(Level::Bands), trips) => format!("for {trips} bands"),

@@ -70,7 +70,8 @@ fn companions(kernel: &Kernel, draft: &Draft) -> Vec<Value> {
         .1
         .iter()
         .filter(|_| kernel.describe().layouts != Layouts::Independent);
-    kernel.exprs.iter().filter_map(spans_domain).chain(stored.map(|output| output.value)).collect()
+    let stored = stored.map(|output| output.value).chain(kernel.assignment().map(|[old, _]| old));
+    kernel.exprs.iter().filter_map(spans_domain).chain(stored).collect()
 }
 
 pub(super) fn preferred_orders(draft: &Draft) -> SecondaryMap<Value, Order> {

@@ -21,6 +21,7 @@ mod moves;
 mod options;
 mod origins;
 mod place;
+mod recompute;
 mod residency;
 mod rotate;
 mod schedule;
@@ -73,9 +74,9 @@ const MOST_REPEATED_WORK: f64 = 3.0;
 
 /// Compiles a graph for a target. Fails with the graph's first mistake, or if no plan fits.
 ///
-/// To fit one device's memory it gives up streams first, then rotating and hoisting, and then works slab by slab
-/// or in tiles. On several devices it always does, and so it does for a scan's large files if that
-/// saves time.
+/// To fit one device's memory it gives up streams first, then rotating and hoisting, then saving
+/// every trip's values for a gradient, and then works slab by slab or in tiles. On several devices
+/// it always does, and so it does for a scan's large files if that saves time.
 pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Plan> {
     let compiler = Compiler::new(graph, target, options)?;
     let has_files = compiler.program.has_files();
@@ -126,7 +127,14 @@ impl<'a> Compiler<'a> {
     /// Which kind of plan is taken depends only on the graph and on the devices' budgets, so that
     /// nothing else changes the result's bits.
     fn plan(mut self) -> Result<Plan> {
-        let (whole, resident) = self.resident();
+        let (mut whole, mut resident) = self.resident();
+        if resident.is_none()
+            && self.options.runs("recompute")
+            && let Some(program) = recompute::run(self.program.clone())
+        {
+            self.program = program;
+            (whole, resident) = self.resident();
+        }
         let Plan { inputs, outputs, .. } = &whole;
         let files: usize = inputs.iter().chain(outputs).map(|&(_, shape)| elements(shape)).sum();
         let resident = match resident {

@@ -47,6 +47,7 @@ impl Options {
         "slab",
         "separate",
         "rotate",
+        "recompute",
     ];
 
     /// Allows up to this many streams, from 1, the default, to 32. The result keeps its bits.

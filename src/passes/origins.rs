@@ -26,6 +26,7 @@ fn helpers(kernel: &Kernel) -> Vec<(Value, &'static str)> {
     match &kernel.core {
         Core::Map => Vec::new(),
         Core::Reduce { partials, .. } => Vec::from_iter(partials.map(|own| (own, "partials"))),
+        Core::Assign { subset, .. } => vec![(subset.table, "subsets")],
         Core::Project(project) => {
             let subsets = project.subset.as_ref().map(|subset| (subset.table, "subsets"));
             [(project.views, "views")].into_iter().chain(subsets).collect()

@@ -35,7 +35,9 @@ fn block(body: Block<Action>, depth: usize, draft: &mut Draft) -> Block<Action> 
             continue;
         };
         let mut inner = inner.map_body(|body| block(body, depth + 1, draft));
-        for carry in inner.carries.clone() {
+        // A segment does not start with the first subset.
+        let carries = if inner.segments.is_none() { inner.carries.clone() } else { Vec::new() };
+        for carry in carries {
             let first = rotate(&mut inner, carry, depth, draft);
             rotated.extend(first.map(|kernel| Statement::Step(Action::Launch(kernel))));
         }

@@ -3,11 +3,13 @@
 //! No rule changes a finite result: `x * 0` stays, because `x` may be NaN, and nothing is
 //! reassociated.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use slotmap::SlotMap;
 
-use crate::graph::{Arithmetic, Bits, Block, Loop, Node, Op, Program, Statement, Value, loops};
+use crate::graph::{
+    Arithmetic, Bits, Block, Loop, Node, Op, Program, Statement, Value, keep_only, loops,
+};
 
 pub(super) fn run(program: &mut Program) {
     let mut simplifier =
@@ -22,7 +24,7 @@ pub(super) fn run(program: &mut Program) {
 pub(super) fn drop_unused(program: &mut Program) {
     let outputs = program.outputs.iter().map(|&(_, value)| value);
     let live = program.needed_for(outputs, &loops(&program.body));
-    remove_dead(&mut program.body, &live);
+    keep_only(&mut program.body, &live);
 }
 
 struct Simplifier<'a> {
@@ -127,15 +129,4 @@ impl Simplifier<'_> {
         };
         (self.nodes[same].shape == node.shape).then_some(same)
     }
-}
-
-fn remove_dead(block: &mut Block<Value>, live: &HashSet<Value>) {
-    block.retain_mut(|statement| match statement {
-        Statement::Step(value) => live.contains(value),
-        Statement::Loop(inner) => {
-            inner.carries.retain(|carry| live.contains(&carry.last));
-            remove_dead(&mut inner.body, live);
-            !inner.carries.is_empty()
-        }
-    });
 }

@@ -150,6 +150,9 @@ impl Rates {
 /// The bytes that a kernel reads and writes.
 fn touched(kernel: &Kernel, layout: impl Fn(Value) -> Layout) -> f64 {
     let (bytes, most) = (|value| layout(value).bytes(), 4 * elements(kernel.domain) as u64);
+    if kernel.assignment().is_some() {
+        return 2.0 * most as f64;
+    }
     let mut loads = Vec::from_iter(kernel.loads());
     loads.sort_unstable();
     loads.dedup();

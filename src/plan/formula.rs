@@ -55,6 +55,9 @@ fn formula(kernel: &Kernel, name: Namer<'_>) -> String {
             (None, Core::Primitive(call)) if call.operands.is_empty() => {
                 format!("{result} = {}({element})", kernel.name())
             }
+            (None, Core::Assign { subset, .. }) => {
+                format!("{result}[i{}] = {element}", subset.depth)
+            }
             (None, _) => format!("{result} = {element}"),
         }
     };

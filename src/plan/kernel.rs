@@ -7,8 +7,8 @@ use super::{Bricks, Dense};
 use crate::data::{Shape, elements};
 use crate::geometry::Subsets;
 use crate::graph::{
-    Arithmetic, Description, Direction, Fusion, Op, Origin, Primitive, Projection, Reduction,
-    Shared, Shift, Value,
+    Arithmetic, Description, Direction, Fusion, HostStep, Op, Origin, Primitive, Projection,
+    Reduction, Shared, Shift, Value,
 };
 
 /// So many elementwise operations take as long as one update of a voxel by a view.
@@ -70,6 +70,12 @@ pub(crate) enum Core {
         parts: usize,
         partials: Option<Value>,
     },
+    /// Stores the elements in the subset's views of its result. That has the buffer of `whole`,
+    /// and keeps the other views.
+    Assign {
+        whole: Value,
+        subset: Subset,
+    },
     /// Projects first; the elements are its epilogue.
     Project(Project),
     Primitive(Call),
@@ -91,6 +97,7 @@ impl Core {
     pub fn operands(&self) -> &[Value] {
         match self {
             Core::Map | Core::Reduce { .. } => &[],
+            Core::Assign { whole, .. } => std::slice::from_ref(whole),
             Core::Project(project) => std::slice::from_ref(&project.source),
             Core::Primitive(Call { operands, .. }) | Core::Dense(Dense { operands, .. }) => {
                 operands
@@ -101,6 +108,7 @@ impl Core {
     pub fn operands_mut(&mut self) -> &mut [Value] {
         match self {
             Core::Map | Core::Reduce { .. } => &mut [],
+            Core::Assign { whole, .. } => std::slice::from_mut(whole),
             Core::Project(project) => std::slice::from_mut(&mut project.source),
             Core::Primitive(Call { operands, .. }) | Core::Dense(Dense { operands, .. }) => {
                 operands
@@ -291,6 +299,9 @@ impl Kernel {
         let mut reads = Vec::new();
         match &self.core {
             Core::Map | Core::Reduce { .. } => {}
+            Core::Assign { whole, subset } => {
+                reads.extend([Read { value: *whole, pointwise: true }, gathered(subset.table)])
+            }
             Core::Primitive(call) => {
                 reads.extend(call.operands.iter().copied().chain(call.table).map(gathered))
             }
@@ -340,6 +351,23 @@ impl Kernel {
         if let Core::Dense(dense) = &self.core { Some(dense) } else { None }
     }
 
+    /// If it assigns to an array: that array before and after.
+    pub fn assignment(&self) -> Option<[Value; 2]> {
+        if let Core::Assign { whole, .. } = self.core {
+            Some([whole, self.outputs[0].value])
+        } else {
+            None
+        }
+    }
+
+    pub fn host_step(&self) -> Option<&HostStep> {
+        if let Core::Primitive(Call { primitive: Primitive::Host(own), .. }) = &self.core {
+            Some(own)
+        } else {
+            None
+        }
+    }
+
     pub fn checks(&self) -> impl Iterator<Item = Value> + '_ {
         self.outputs.iter().filter(|output| output.check.is_some()).map(|output| output.value)
     }
@@ -353,6 +381,7 @@ impl Kernel {
         match &self.core {
             Core::Map => Op::Map(Arithmetic::Copy).describe(self.domain),
             Core::Reduce { shape, .. } => Op::Reduce(Reduction::Sum, self.domain).describe(*shape),
+            Core::Assign { subset, .. } => Op::Assign(subset.subsets.clone()).describe(self.domain),
             Core::Project(project) => Op::Project(project.projection.clone()).describe(self.domain),
             Core::Primitive(call) => Op::Primitive(call.primitive.clone()).describe(self.domain),
             Core::Dense(dense) => {
@@ -365,6 +394,7 @@ impl Kernel {
         match &self.core {
             Core::Map => "map",
             Core::Reduce { .. } => "reduce",
+            Core::Assign { .. } => "assign",
             Core::Project(project) => project.projection.direction.name(),
             Core::Primitive(call) => call.primitive.name(),
             Core::Dense(dense) => dense.routine.name(),

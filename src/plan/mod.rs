@@ -37,7 +37,7 @@ pub(crate) use traffic::Traffic;
 pub(crate) use workspace::MOST_FAER_THREADS;
 
 use crate::data::{Order, SLAB, SMALL_SLAB, Shape};
-use crate::graph::{Block, Labels, Shared, Statement, Value, loops, steps};
+use crate::graph::{Block, HostStep, Labels, Shared, Statement, Value, loops, steps};
 
 /// What [`compile`](crate::compile) makes of a graph. It prints as a readable schedule.
 #[derive(Clone, Debug)]
@@ -162,6 +162,15 @@ impl Action {
 
     pub fn dense(&self) -> Option<&Dense> {
         self.kernel().and_then(Kernel::dense)
+    }
+
+    pub fn host_step(&self) -> Option<&HostStep> {
+        self.kernel().and_then(Kernel::host_step)
+    }
+
+    /// Whether it takes the host, and not just a kernel of ours.
+    pub fn is_foreign(&self) -> bool {
+        self.library_call().is_some() || self.host_step().is_some()
     }
 
     /// What a GPU leaves to a library.

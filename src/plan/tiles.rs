@@ -31,6 +31,8 @@ pub(crate) struct Transfer {
     pub element: Element,
     /// With one, a window's planes count the slots of the current subset.
     pub selection: Option<Selection>,
+    /// For a store with a selection: the array whose other planes the whole one keeps.
+    pub keeps: Option<Value>,
     /// Whether the whole array is one of the plan's own tables.
     pub is_constant: bool,
     /// Whether the tile keeps rows from one trip to the next. Row `r` then lies at `r` modulo the
@@ -91,7 +93,7 @@ pub(crate) enum Place {
     Chunk(usize),
     /// An input, a table or an output.
     Bound,
-    /// An empty slot, which reads as zeros.
+    /// An empty slot, which reads as zeros and is not stored.
     Nowhere,
 }
 
@@ -100,7 +102,17 @@ impl Transfer {
     pub fn new(whole: Whole, tile: Value, layout: Layout, regions: Arc<[TileRegion]>) -> Self {
         let (Layout { shape, element, .. }, is_constant) =
             (layout, matches!(whole, Whole::Table(..)));
-        Self { tile, whole, shape, element, selection: None, is_constant, is_ring: false, regions }
+        Self {
+            tile,
+            whole,
+            shape,
+            element,
+            selection: None,
+            keeps: None,
+            is_constant,
+            is_ring: false,
+            regions,
+        }
     }
 
     /// A copy of everything, to or from a tile with this layout.
@@ -116,6 +128,11 @@ impl Transfer {
 
     pub fn array(&self) -> Option<Value> {
         if let Whole::Array(value) = self.whole { Some(value) } else { None }
+    }
+
+    /// The planes that its regions count.
+    pub fn planes(&self) -> usize {
+        self.selection.as_ref().map_or(self.shape[0], |selection| selection.subsets.slots())
     }
 
     pub fn row_bytes(&self) -> u64 {
@@ -142,7 +159,11 @@ impl Transfer {
         while within < end {
             let index = origin[0] + within;
             let (plane, run) = match &self.selection {
-                Some(Selection { subsets, .. }) => (subsets.view(trip, index % subsets.slots()), 1),
+                Some(Selection { subsets, .. }) => {
+                    let slot = index % subsets.slots();
+                    let run = if subsets.stride() == 1 { subsets.slots() - slot } else { 1 };
+                    (subsets.view(trip, slot), run.min(end - within))
+                }
                 None => (
                     Some(index % self.shape[0]),
                     (end - within).min(self.shape[0] - index % self.shape[0]),

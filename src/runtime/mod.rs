@@ -8,6 +8,7 @@ mod cpu;
 mod cuda;
 mod device;
 mod host_io;
+mod host_step;
 mod identity;
 mod lent;
 mod loaded;

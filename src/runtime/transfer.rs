@@ -76,6 +76,7 @@ impl<'a> Walk<'a, '_> {
                     }
                     self.io.count(transfer, piece.region);
                 }
+                End::Zeros if transfer.keeps.is_some() => {}
                 End::Zeros => {
                     self.backend.clear(step, start.offset + plane * pitch, planes * pitch)?
                 }

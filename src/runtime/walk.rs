@@ -165,9 +165,10 @@ impl<'a> Walk<'a, '_> {
     fn step(&mut self, step: &'a Step, tile: usize) -> Result<()> {
         self.watcher.check(&self.io.progress)?;
         self.backend.enter(step)?;
-        match step.action.transfer() {
-            Some(transfer) => self.transfer(step, transfer, tile)?,
-            None => self.backend.launch(self.plan, step, tile, &self.io.progress)?,
+        match (step.action.transfer(), step.action.host_step()) {
+            (Some(transfer), _) => self.transfer(step, transfer, tile)?,
+            (_, Some(function)) => self.host_step(step, function, tile)?,
+            _ => self.backend.launch(self.plan, step, tile, &self.io.progress)?,
         }
         self.backend.leave(step)
     }
@@ -176,8 +177,10 @@ impl<'a> Walk<'a, '_> {
         let work = total(&inner.body, Kernel::work) / self.plan.slab_trips() as f64;
         let by_work = (BATCH_WORK / work) as usize;
         let batch = by_work.min(BATCH_LAUNCHES / inner.body.len().max(1)).max(1);
-        for first in (0..inner.trips).step_by(batch) {
-            self.trips(inner, depth, first..inner.trips.min(first + batch))?;
+        let segment = inner.segments.as_ref().map(|all| all[self.counters[depth - 1]].clone());
+        let Range { start, end } = segment.unwrap_or(0..inner.trips);
+        for first in (start..end).step_by(batch) {
+            self.trips(inner, depth, first..end.min(first + batch))?;
         }
         self.backend.barrier()
     }

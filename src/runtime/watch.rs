@@ -42,6 +42,11 @@ impl Watcher<'_> {
             };
             let resumed = bindings.resume.filter(|state| state.identity.number == watch.number);
             if resumed.is_some() || bindings.checkpoints.is_some() {
+                require!(
+                    inner.carries.len() == inner.watched().len(),
+                    "a solver cannot be saved or resumed while it keeps its trips for a gradient; \
+                     drop the checkpoints"
+                );
                 let own = identity::identify(plan, watch, bindings)?;
                 resumed.iter().try_for_each(|state| identity::check(state, &own, inner, plan))?;
                 identities.insert(watch.number, own);

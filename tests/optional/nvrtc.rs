@@ -6,7 +6,8 @@ use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
 use rayon::prelude::*;
 use sinograph::algorithms::{AsdPocs, Metric, Problem, Sart, correct};
 use sinograph::{
-    Boundary, Device, DeviceKind, Graph, Job, Model, Options, Precision, Recipe, Target, compile,
+    Boundary, Device, DeviceKind, Graph, Job, Model, Options, Precision, Recipe, Target, Tensor,
+    compile,
 };
 
 use crate::support::geometries::{all, cone, cubes, parallel, rolled};
@@ -30,6 +31,7 @@ pub fn every_kind_of_kernel_compiles() {
             Sart::new(2).subset_size(2).solve(&Problem::new(&a, b)).unwrap() + a.adjoint(b),
         );
         add_fbp(name, &a, b);
+        g.output("splat", g.transpose(a.range(), |b| a.weighted_back(b), a.adjoint(b)));
         sources.extend(plan_of(&g).cuda_sources());
     }
     let others = [
@@ -82,6 +84,8 @@ pub fn every_kind_of_kernel_compiles() {
             g.input(&format!("x{axis}"), [0, 1, 2].map(|own| if own == axis { length } else { 3 }));
         let smooth = x.sort(axis).median_filter(axis, [127, 11, 1][axis]);
         g.output(&axis.to_string(), smooth.gather(axis, x.ranks(axis)));
+        let flips = |x| g.repeat(3, x, |x: Tensor<'_>| x.flip(axis).abs().powf(x.cos())).sum();
+        g.output(&format!("gradient {axis}"), g.gradient(x, flips).1);
     }
     sources.extend(plan_of(&g).cuda_sources());
 

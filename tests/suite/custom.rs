@@ -129,3 +129,59 @@ fn a_kernel_that_cannot_run_is_refused() {
         assert!(mistake(lean("other", SOURCE), &good).contains("the kernel `other`"));
     }
 }
+
+#[test]
+fn a_custom_kernel_brings_its_own_rule_for_a_gradient() {
+    let kernel = |name: &str, arrays: &[&str], value: &str, cpu: fn(&[f32]) -> f32| {
+        let parameters =
+            String::from_iter(arrays.iter().map(|own| format!("const float* {own}, ")));
+        let source = format!(
+            r#"extern "C" __global__ void {name}(float* out, {parameters}int n0, int n1, int n2) {{
+                const int k = blockIdx.x * blockDim.x + threadIdx.x, j = blockIdx.y * blockDim.y + threadIdx.y;
+                const int at = (blockIdx.z * n1 + j) * n2 + k;
+                if (j < n1 && k < n2) out[at] = {value};
+            }}"#
+        );
+        // SAFETY: a thread touches only its own element, and the blocks are one plane deep.
+        unsafe {
+            CustomKernel::new(name, 0, &source, move |operands, mut out| {
+                let whole =
+                    Vec::from_iter(operands.iter().map(|own| own.broadcast(out.dim()).unwrap()));
+                for (at, out) in out.indexed_iter_mut() {
+                    *out = cpu(&Vec::from_iter(whole.iter().map(|own| own[at])));
+                }
+            })
+        }
+        .block([1, 8, 32])
+    };
+    let rule = ["g", "x", "by"];
+    let scale =
+        kernel("scale", &rule[1..], "x[at] * x[at] * by[at]", |own| own[0] * own[0] * own[1]);
+    let by_x =
+        kernel("by_x", &rule, "2 * g[at] * x[at] * by[at]", |own| 2.0 * own[0] * own[1] * own[2]);
+    let by_factor =
+        kernel("by_factor", &rule, "g[at] * x[at] * x[at]", |own| own[0] * own[1] * own[1]);
+    let gradient = |operation: &dyn for<'g> Fn(Tensor<'g>, Tensor<'g>) -> Tensor<'g>| {
+        let g = Graph::new();
+        let function = |x| g.repeat(3, x, |x: Tensor<'_>| operation(x, 0.1 * x.norm()).sin()).sum();
+        g.output("out", g.gradient(g.input("in", [3, 4, 5]), function).1);
+        g
+    };
+    let scale = scale.gradient(0, by_x);
+    let refusal =
+        gradient(&|x, by| x.graph().custom(&scale, &[x, by])).check().unwrap_err().to_string();
+    assert!(
+        refusal.contains("`custom scale` at") && refusal.contains("give the kernel a rule"),
+        "{refusal}"
+    );
+
+    let (scale, inputs) = (scale.gradient(1, by_factor), [("in", &noise([3, 4, 5], 1))]);
+    let g = gradient(&|x, by| x.graph().custom(&scale, &[x, by]));
+    let truth = evaluate(&gradient(&|x, by| x * x * by), &inputs);
+    assert_close(
+        &run_on(&device(), &g, &Options::default(), &inputs)["out"],
+        &truth["out"],
+        1e-5,
+        "",
+    );
+}

@@ -16,6 +16,8 @@ mod field_of_view;
 mod files;
 mod fourier;
 mod fusion;
+mod gradients;
+mod host_steps;
 mod imperfect;
 mod inspection;
 mod iterate;
@@ -46,6 +48,7 @@ mod stripes;
 #[path = "../support/mod.rs"]
 mod support;
 mod tiles;
+mod trips;
 mod vendors;
 mod windows;
 mod zeiss;

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use sinograph::algorithms::Fbp;
 use sinograph::ndarray::{Array3, Axis, s};
-use sinograph::{Angle, Detector, Graph, Grid, Model, Options, Scan};
+use sinograph::{Angle, Detector, Graph, Grid, Model, Options, Projector, Scan};
 
 use crate::support::geometries::*;
 use crate::support::phantom::{Blobs, on_rays};
@@ -25,6 +25,10 @@ pub fn check_model(name: &str, scan: &Scan, grid: &Grid, model: Model) {
                 * (1.0 + s.column_sums())
     });
     g.output("sweep", sweep);
+    g.output("weighted splat", g.transpose(a.range(), |y| a.weighted_back(y), x));
+    let subsets = a.subsets_of(2 + scan.shape()[0] / 100 * 30);
+    let by_subsets = |y| subsets.fold(g.zeros(a.domain()), |s, sum| sum + s.back(s.select(y)));
+    g.output("splat", g.transpose(a.range(), by_subsets, x));
 
     let (x, y) = (noise(grid.shape(), 1), noise(scan.shape(), 2));
     let inputs = [("x", &x), ("y", &y)];
@@ -44,6 +48,19 @@ pub fn check_adjoint(name: &str, scan: &Scan, grid: &Grid, model: Model) {
     let back = apply(scan, grid, &y, &|a, y| a.with_model(model).unwrap().adjoint(y));
     let gap = 1.0 - dot(&x, &back) / dot(&y, &y);
     assert!(gap.abs() < 1e-5, "{name}: {gap}");
+
+    let g = Graph::new();
+    let (a, given) =
+        (g.projector(scan, grid).with_model(model).unwrap(), g.input("x", grid.shape()));
+    let backs =
+        [("back", Projector::back as fn(&_, _) -> _), ("weighted", Projector::weighted_back)];
+    for (which, back) in backs {
+        let splatted = g.transpose(a.range(), |y| back(&a, y), given);
+        g.output(which, 1.0 - given.dot(back(&a, splatted)) / splatted.dot(splatted));
+    }
+    for (which, gap) in run(&g, &[("x", &x)]) {
+        assert!(gap[[0; 3]].abs() < 1e-5, "{name}, {which}: {gap}");
+    }
 }
 
 #[test]
@@ -59,12 +76,15 @@ fn the_catalogue_reaches_every_kernel() {
         let a = g.projector(&scan, &grid);
         let y = a.forward(g.input("x", a.domain()));
         g.output("x", a.back(y) + a.adjoint(y));
+        g.output("y", g.transpose(a.range(), |y| a.back(y), a.back(y)));
         sources.extend(plan_of(&g).cuda_sources());
     }
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels");
     for name in [
         "general_forward",
         "general_gather",
+        "general_splat",
+        "patch_splat",
         "slicewise_forward",
         "slicewise_gather",
         "upright_forward",

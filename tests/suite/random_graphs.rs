@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use rayon::prelude::*;
 use sinograph::ndarray::Array3;
 use sinograph::{
-    Bindings, Boundary, DeviceKind, Graph, Model, Options, Projector, Tensor, compile,
+    Bindings, Boundary, DeviceKind, Graph, HostStep, Model, Options, Projector, Tensor, compile,
 };
 
 use crate::support::geometries::{cone, cubes, parallel, pitched, rolled};
@@ -18,7 +18,7 @@ const SHAPE: [usize; 3] = [5, 6, 7];
 
 /// Operands are indices into the values so far, counted back from the newest.
 #[derive(Clone, Debug)]
-enum Recipe {
+pub enum Recipe {
     Apply(u8, [usize; 3]),
     Loop {
         trips: usize,
@@ -29,10 +29,10 @@ enum Recipe {
     },
 }
 
-fn recipes() -> impl Strategy<Value = Vec<Recipe>> {
+pub fn recipes() -> impl Strategy<Value = Vec<Recipe>> {
     let operands = || [0..8usize, 0..8usize, 0..8usize];
     let step =
-        (0..26u8, operands()).prop_map(|(operation, operands)| Recipe::Apply(operation, operands));
+        (0..31u8, operands()).prop_map(|(operation, operands)| Recipe::Apply(operation, operands));
     let nested = step.prop_recursive(3, 24, 5, move |inner| {
         (0..4usize, any::<bool>(), operands(), prop::collection::vec(inner, 0..6), operands())
             .prop_map(|(trips, over_subsets, initial, body, next)| Recipe::Loop {
@@ -47,10 +47,11 @@ fn recipes() -> impl Strategy<Value = Vec<Recipe>> {
 }
 
 /// `s` is the innermost subset. Every value stays near one, and depends smoothly on its operands.
-fn build<'g>(
+/// If it is to be `differentiable`, it has no stopping conditions or host steps.
+pub fn build<'g>(
     recipes: &[Recipe],
-    a: &Projector<'g>,
-    s: &Projector<'g>,
+    [a, s]: [&Projector<'g>; 2],
+    differentiable: bool,
     values: &mut Vec<Tensor<'g>>,
 ) {
     let g = a.graph();
@@ -121,6 +122,26 @@ fn build<'g>(
                         let project = [Projector::forward, Projector::adjoint, Projector::back];
                         0.2 / columns as f32 * project[operands[1] % 3](&other, whole(x))
                     }
+                    26 => s.assign(whole(x), 0.5 * (s.select(y) + s.select(whole(z)))),
+                    27 => {
+                        let (trip, room) = (s.trip(), s.trip().count().min(1 + operands[2] % 3));
+                        let stack =
+                            trip.snapshot(whole(x).crop(0, 0..room), whole(y).crop(0, 1..2));
+                        let own = trip.select(whole(z).crop(0, 0..trip.count()));
+                        stack.pad(0, [0, planes - room], Boundary::Clamp) * own.cos()
+                    }
+                    28 => (1.5 + x.sin()).powf(0.3 * y.atan()).flip(operands[2] % 3) - 1.0,
+                    29 if !differentiable => {
+                        let step = HostStep::new("less the first", |operands, mut result| {
+                            result.assign(&(0.5 * (&operands[0] - operands[1][[0; 3]])));
+                            Ok(())
+                        });
+                        g.host_step(&step, &[x, y])
+                    }
+                    30 => {
+                        let splatted = g.transpose(s.range(), |b| s.back(b), whole(x));
+                        s.assign(whole(y), 0.3 / columns as f32 * splatted)
+                    }
                     _ => (s.select(whole(x)) * 0.1 * s.row_sums()).sum_along(0) / planes as f32,
                 });
             }
@@ -128,7 +149,7 @@ fn build<'g>(
                 let initial = pick(values, *initial);
                 let trip = |s: &Projector<'g>, state: [Tensor<'g>; 3]| {
                     let mut inside = [&values[..], &state].concat();
-                    build(body, a, s, &mut inside);
+                    build(body, [a, s], differentiable, &mut inside);
                     let next = pick(&inside, *next);
                     // A state keeps its shape.
                     [0, 1, 2].map(|index| match next[index] {
@@ -146,8 +167,10 @@ fn build<'g>(
                             (initial, g.scalar(0.0)),
                             |iteration, (state, count)| {
                                 iteration.report("sum", state[0].sum());
-                                iteration.stop_if(count.equal(next[1] as f32));
-                                (trip(s, state), count + 1.0)
+                                if !differentiable {
+                                    iteration.stop_if(count.equal(next[1] as f32));
+                                }
+                                (trip(s, state), g.trip().index() + 1.0)
                             },
                         )
                         .0
@@ -196,7 +219,7 @@ fn check(g: &Graph, options: &Options) {
     }
 }
 
-fn graph(
+pub fn graph(
     shape: [usize; 3],
     build: impl for<'g> FnOnce(&Projector<'g>, [Tensor<'g>; 3]) -> Vec<Tensor<'g>>,
 ) -> Graph {
@@ -213,7 +236,7 @@ fn graph(
 fn random_graph(shape: [usize; 3], recipes: &[Recipe]) -> Graph {
     graph(shape, |a, inputs| {
         let mut values = inputs.to_vec();
-        build(recipes, a, a, &mut values);
+        build(recipes, [a, a], false, &mut values);
         [0, 1, 3, 0].map(|back| values[values.len() - 1 - back]).into()
     })
 }
@@ -221,7 +244,7 @@ fn random_graph(shape: [usize; 3], recipes: &[Recipe]) -> Graph {
 /// Every combination of the optional passes that a plan of these graphs without tiles has.
 fn settings() -> Vec<Options> {
     let passes = Vec::from_iter(Options::OPTIONAL_PASSES.iter().filter(|&&name| {
-        !name.starts_with("cache") && !["slab", "separate", "rotate"].contains(&name)
+        !name.starts_with("cache") && !["slab", "separate", "rotate", "recompute"].contains(&name)
     }));
     let setting = |bits: usize| {
         let disabled = passes.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);

@@ -1,7 +1,9 @@
 //! What the compiler knows of each operation, in one place.
 //!
 //! The verifier, the passes, the checker and the dumps ask here. Every match names every operation,
-//! so a new one does not compile until it is described.
+//! so a new one does not compile until it is described. `derivatives` has the rules for gradients.
+
+mod derivatives;
 
 use std::fmt;
 
@@ -110,8 +112,8 @@ impl Op {
             Op::Input(_) | Op::Table(_) | Op::Counter | Op::Carried => pointwise(Fusion::Given),
             Op::Constant(_) | Op::Coordinate(_) => pointwise(Fusion::Repeated),
             Op::Map(arithmetic) => {
-                use Arithmetic::{Atan, Exp, Ln, Sin};
-                let is_cheap = !matches!(arithmetic, Exp | Ln | Sin | Atan);
+                use Arithmetic::{Atan, Cos, Exp, Ln, Pow, Sin};
+                let is_cheap = !matches!(arithmetic, Exp | Ln | Sin | Cos | Atan | Pow);
                 pointwise(Fusion::Elementwise { is_cheap })
             }
             Op::Shift(shift) => Description {
@@ -127,6 +129,11 @@ impl Op {
                 in_place: false,
                 keeps_zero: true,
                 ..pointwise(Fusion::Repeated)
+            },
+            Op::Assign(_) => Description {
+                access: [SAME, [Computed, Along(1), Along(2)], SAME],
+                cuts: Cuts::Planes,
+                ..pointwise(Fusion::Alone("it is assigned to some planes of an array"))
             },
             // Where the result is a single row, each tile gives a partial total and those are
             // combined. Any other total must find all its terms in one tile.
@@ -181,7 +188,11 @@ impl Op {
                     [0, 1, 2].map(|axis| if axis == lines.axis { Whole } else { Along(axis) });
                 Description {
                     fusion: Fusion::Alone("a sort, a median or a gather makes or reads it"),
-                    access: [source, SAME, SAME],
+                    access: [
+                        source,
+                        if lines.routine == LineRoutine::Scatter { source } else { SAME },
+                        SAME,
+                    ],
                     cuts: if lines.axis == 0 { Cuts::Rows } else { Cuts::Planes },
                     layouts: Layouts::RowMajor,
                     cost: lines.cost(),
@@ -195,6 +206,15 @@ impl Op {
                 cuts: Cuts::Planes,
                 layouts: Layouts::RowMajor,
                 cost: 16.0,
+                in_place: false,
+                keeps_zero: false,
+            },
+            Op::Primitive(Primitive::Host(_)) => Description {
+                fusion: Fusion::Alone("a host step makes or reads it"),
+                access: [[Whole; 3]; 3],
+                cuts: Cuts::Never,
+                layouts: Layouts::RowMajor,
+                cost: 1000.0,
                 in_place: false,
                 keeps_zero: false,
             },
@@ -251,6 +271,7 @@ impl Op {
             | Op::Shift(_)
             | Op::Reduce(..)
             | Op::Select(_)
+            | Op::Assign(_)
             | Op::Project(_)
             | Op::Primitive(_) => Element::F32,
         }
@@ -283,6 +304,10 @@ impl Op {
                 let fits = |&[_, rows, columns]: &Shape| shape == [subsets.slots(), rows, columns];
                 floats && counters == 1 && matches!(&shapes[..], [all] if fits(all))
             }
+            Op::Assign(subsets) => {
+                let part = [subsets.slots(), shape[1], shape[2]];
+                floats && counters == 1 && shapes == [shape, part] && shape[0] == subsets.views()
+            }
             Op::Project(projection) => {
                 floats
                     && counters == usize::from(projection.subsets.is_some())
@@ -297,6 +322,7 @@ impl Op {
                     && shapes.first() == Some(&shape)
                     && shapes.iter().all(|&from| from == shape || from == SCALAR)
             }
+            Op::Primitive(Primitive::Host(_)) => plain && shapes.first() == Some(&shape),
             Op::Dense(routine, precision) => {
                 counters == 0 && routine.accepts(operands, shape, *precision)
             }
@@ -313,6 +339,7 @@ impl Primitive {
             Primitive::Filter(_) => "filter",
             Primitive::Lines(lines) => lines.name(),
             Primitive::Custom(kernel) => &kernel.name,
+            Primitive::Host(_) => "host_step",
         }
     }
 
@@ -321,7 +348,7 @@ impl Primitive {
     pub fn table(&self) -> Option<(&'static str, Vec<f32>)> {
         match self {
             Primitive::Filter(taps) => Some(("spectra", spectra::table(taps))),
-            Primitive::Lines(_) | Primitive::Custom(_) => None,
+            Primitive::Lines(_) | Primitive::Custom(_) | Primitive::Host(_) => None,
         }
     }
 }
@@ -342,10 +369,12 @@ impl fmt::Display for Op {
             }
             Op::Reduce(reduction, _) => f.write_str(reduction.name()),
             Op::Select(_) => f.write_str("select"),
+            Op::Assign(_) => f.write_str("assign"),
             Op::Project(projection) => f.write_str(projection.direction.name()),
             Op::Primitive(Primitive::Filter(_)) => f.write_str("filter"),
             Op::Primitive(Primitive::Lines(lines)) => lines.fmt(f),
             Op::Primitive(Primitive::Custom(kernel)) => write!(f, "custom {}", kernel.name),
+            Op::Primitive(Primitive::Host(step)) => write!(f, "host step {:?}", step.name),
             Op::Dense(routine, precision) => write!(f, "{} {precision}", routine.name()),
             Op::Second(_) => f.write_str("second"),
         }

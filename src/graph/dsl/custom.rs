@@ -1,10 +1,10 @@
-//! Applying a user's own kernel.
+//! Applying a user's own kernel or function.
 
 use std::sync::Arc;
 
 use super::{Graph, Tensor};
 use crate::data::{SCALAR, Shape};
-use crate::graph::{CustomKernel, Op, Primitive, Shared};
+use crate::graph::{CustomKernel, HostStep, Op, Primitive, Shared};
 
 /// CUDA's limits.
 const MOST_THREADS: usize = 1024;
@@ -32,6 +32,17 @@ impl Graph {
             &operands,
             shapes[0],
         )
+    }
+
+    /// Has the host call a function at this point of each run, or of each trip of a loop. The result
+    /// has the first operand's shape. It and the operands must fit one device together.
+    #[track_caller]
+    pub fn host_step(&self, step: &HostStep, operands: &[Tensor<'_>]) -> Tensor<'_> {
+        let Some(first) = operands.first() else {
+            return self.mistake(format!("the host step {:?} needs an operand", step.name));
+        };
+        let op = Op::Primitive(Primitive::Host(Shared::new(step.clone())));
+        self.define(op, operands, first.shape())
     }
 }
 

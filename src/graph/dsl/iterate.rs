@@ -13,17 +13,23 @@ use crate::graph::{Op, Projection, Routine, Watch, loops};
 pub struct Iteration<'g> {
     reports: Vec<(String, Tensor<'g>)>,
     condition: Option<Tensor<'g>>,
+    /// How many loops are open in its body.
+    depth: usize,
 }
 
 impl<'g> Iteration<'g> {
     /// Sends a scalar to [`Bindings::reports`](crate::Bindings::reports) after each iteration.
     /// The device does not wait for that.
+    ///
+    /// Inside a [`fold`](crate::OrderedSubsets::fold) or another inner loop, it sends the scalar's
+    /// sum over that loop's trips.
     #[track_caller]
     pub fn report(&mut self, name: &str, scalar: Tensor<'g>) {
         if self.reports.iter().any(|(taken, _)| taken == name) {
             let _ = scalar.graph.mistake(format!("there is already a report named {name:?}"));
         }
-        self.reports.push((name.into(), checked(scalar)));
+        self.reports
+            .push((name.into(), scalar.graph.summed_over_trips(checked(scalar), self.depth)));
     }
 
     /// Makes this iteration the last if the scalar is not zero. Of several conditions, any will do.
@@ -76,8 +82,9 @@ impl Graph {
         initial: S,
         body: impl FnOnce(&mut Iteration<'g>, S) -> S,
     ) -> S {
-        self.counted_loop(most_iterations, initial, |_, current| {
-            let mut iteration = Iteration::default();
+        self.counted_loop(most_iterations, false, initial, |_, current| {
+            let depth = self.builder.borrow().open.len();
+            let mut iteration = Iteration { depth, ..Iteration::default() };
             let next = body(&mut iteration, current);
             let state = tensors(next);
             let (names, reports): (Vec<_>, Vec<_>) = iteration.reports.into_iter().unzip();
@@ -95,7 +102,7 @@ impl Graph {
     fn watch(&self, name: &str, [initial, current, next]: [&[Tensor<'_>]; 3]) -> Watch {
         let builder = &mut *self.builder.borrow_mut();
         let blocks =
-            [&builder.program.body].into_iter().chain(builder.open.iter().map(|(_, body)| body));
+            [&builder.program.body].into_iter().chain(builder.open.iter().map(|open| &open.body));
         let own = initial.iter().chain(next).filter(|tensor| std::ptr::eq(self, tensor.graph));
         let own = own.map(|tensor| tensor.value);
         let needed = builder

@@ -63,8 +63,26 @@ impl Tensor<'_> {
         }
     }
 
+    /// Reverses an axis.
     #[track_caller]
-    fn by_lines(self, axis: usize, routine: LineRoutine, operands: &[Self], shape: Shape) -> Self {
+    pub fn flip(self, axis: usize) -> Self {
+        let Some(&extent) = self.shape().get(axis) else { return self.graph.no_such_axis(axis) };
+        if extent > 1 << 24 {
+            return self
+                .graph
+                .mistake(format!("an axis of {extent} is too long to flip; the limit is 2^24"));
+        }
+        self.gather(axis, (extent - 1) as f32 - self.graph.indices(axis, extent))
+    }
+
+    #[track_caller]
+    pub(in crate::graph) fn by_lines(
+        self,
+        axis: usize,
+        routine: LineRoutine,
+        operands: &[Self],
+        shape: Shape,
+    ) -> Self {
         if axis > 2 {
             return self.graph.no_such_axis(axis);
         }

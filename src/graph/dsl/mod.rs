@@ -3,6 +3,7 @@
 
 mod custom;
 mod factors;
+mod gradient;
 mod iterate;
 mod lines;
 mod loops;
@@ -12,6 +13,7 @@ mod operators;
 mod projector;
 mod resampled;
 mod tensor;
+mod trip;
 
 use std::cell::RefCell;
 use std::fmt;
@@ -27,8 +29,9 @@ pub use matrix::Matrix;
 pub use model::Model;
 pub use projector::{OrderedSubsets, Projector};
 pub use tensor::{Operand, Tensor};
+pub use trip::Trip;
 
-use super::{Bits, Block, Node, Op, Origin, Program, Shared, Statement, Value, verify};
+use super::{Bits, Block, Carry, Node, Op, Origin, Program, Shared, Statement, Value, verify};
 use crate::data::{SCALAR, Shape, Storage, check_shape};
 use crate::error::{Error, Result};
 
@@ -49,27 +52,44 @@ pub struct Graph {
 #[derive(Debug, Default)]
 struct Builder {
     program: Program,
-    /// The loops being built, outermost first: each one's counter and its body so far.
-    open: Vec<(Value, Block<Value>)>,
+    /// The loops being built, outermost first.
+    open: Vec<OpenLoop>,
     /// The counter of the loop in which a value was defined.
     scopes: SecondaryMap<Value, Value>,
     watched_loops: usize,
     /// The constants that are to stay out of the kernels' source.
     parameters: Vec<Value>,
+    /// The constants that a job's options set: each one's option, and its slope in that.
+    set_by: Vec<(String, Value, f32)>,
     mistake: Option<Error>,
     /// The file and line that stand for the caller's, if a front end has given any.
     line: Option<(u32, u32)>,
 }
 
+#[derive(Debug)]
+struct OpenLoop {
+    counter: Value,
+    trips: usize,
+    is_over_subsets: bool,
+    body: Block<Value>,
+    /// The sums that it carries for reports, besides its state.
+    sums: Vec<Carry>,
+}
+
 impl Builder {
+    /// The innermost open one.
+    fn block(&mut self) -> &mut Block<Value> {
+        self.open.last_mut().map_or(&mut self.program.body, |open| &mut open.body)
+    }
+
     fn push(&mut self, statement: Statement<Value>) {
-        self.open.last_mut().map_or(&mut self.program.body, |(_, body)| body).push(statement);
+        self.block().push(statement);
     }
 
     /// A new value of the innermost open loop.
     fn value(&mut self, node: Node) -> Value {
         let value = self.program.nodes.insert(node);
-        self.scopes.extend(self.open.last().map(|&(counter, _)| (value, counter)));
+        self.scopes.extend(self.open.last().map(|open| (value, open.counter)));
         value
     }
 
@@ -83,7 +103,7 @@ impl Builder {
     fn is_visible(&self, value: Value) -> bool {
         self.scopes
             .get(value)
-            .is_none_or(|scope| self.open.iter().any(|(counter, _)| counter == scope))
+            .is_none_or(|scope| self.open.iter().any(|open| open.counter == *scope))
     }
 }
 
@@ -217,7 +237,11 @@ impl Graph {
     #[track_caller]
     fn value_of(&self, tensor: Tensor<'_>) -> Value {
         if !std::ptr::eq(self, tensor.graph) {
-            self.mistake("this uses a tensor of another graph".into()).value
+            let message = match tensor.graph.check() {
+                Err(Error::Graph { message, .. }) => message,
+                _ => "this uses a tensor of another graph".into(),
+            };
+            self.mistake(message).value
         } else if !self.builder.borrow().is_visible(tensor.value) {
             let message = "this uses a tensor or subset outside the loop that made it; carry the \
                            result out instead";
@@ -241,7 +265,7 @@ impl Graph {
     }
 
     #[track_caller]
-    fn define(&self, op: Op, operands: &[Tensor<'_>], shape: Shape) -> Tensor<'_> {
+    pub(super) fn define(&self, op: Op, operands: &[Tensor<'_>], shape: Shape) -> Tensor<'_> {
         if let Err(message) = check_shape(shape) {
             return self.mistake(message);
         }

@@ -1,8 +1,9 @@
 //! Rust's arithmetic operators on tensors.
 
+use std::iter::Sum;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::{Operand, Tensor};
+use super::{Graph, Operand, Tensor};
 use crate::graph::Arithmetic;
 
 macro_rules! operators {
@@ -35,5 +36,21 @@ impl Neg for Tensor<'_> {
     #[track_caller]
     fn neg(self) -> Self {
         self.map(Arithmetic::Neg, &[])
+    }
+}
+
+/// Adds the tensors in order. A sum of none is a mistake, since it has no graph.
+impl Sum for Tensor<'_> {
+    #[track_caller]
+    fn sum<I: Iterator<Item = Self>>(mut terms: I) -> Self {
+        let Some(mut sum) = terms.next() else {
+            // The graph that uses this tensor takes the mistake over.
+            let graph: &Graph = Box::leak(Box::default());
+            return graph.mistake("this uses a sum of no tensors; start it with zeros".into());
+        };
+        for term in terms {
+            sum = sum + term;
+        }
+        sum
     }
 }

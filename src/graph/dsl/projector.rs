@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::resampled::Resampling;
-use super::{Carried, Graph, Matrix, Model, Tensor};
+use super::{Carried, Graph, Matrix, Model, Tensor, Trip};
 use crate::data::Shape;
 use crate::geometry::{Grid, Scan, SubsetOrder, Subsets, System, Upright};
 use crate::graph::{Direction, Op, Precision, Projection, Routine, Shared};
@@ -134,10 +134,14 @@ impl<'g> Projector<'g> {
         self.graph.matrix(Routine::Normal(self.system.clone()), precision, &[], [ny * nx; 2])
     }
 
-    /// This projector's views of an array that has one plane for each view of the scan.
+    /// This projector's views of an array that has one plane for each view of the scan, or one for
+    /// all.
     #[track_caller]
     pub fn select(&self, per_view: Tensor<'g>) -> Tensor<'g> {
         let (shape @ [planes, rows, columns], scan) = (per_view.shape(), self.scan().shape());
+        if planes == 1 && scan[0] > 1 {
+            return self.filled_views().choose(per_view, 0.0);
+        }
         if planes != scan[0] {
             let message = format!(
                 "`select` needs a plane for each view of {scan:?}, not the shape {shape:?}"
@@ -150,6 +154,43 @@ impl<'g> Projector<'g> {
             &[per_view, *counter],
             [subsets.slots(), rows, columns],
         )
+    }
+
+    /// The inverse of [`select`](Self::select): `per_view` with this projector's views replaced by
+    /// `part`. A loop that carries such an array has a state for each subset, and writes only that
+    /// subset's views on each trip.
+    #[track_caller]
+    pub fn assign(&self, per_view: Tensor<'g>, part: Tensor<'g>) -> Tensor<'g> {
+        let (shape @ [planes, rows, columns], scan) = (per_view.shape(), self.scan().shape());
+        if planes != scan[0] {
+            let message = format!(
+                "`assign` needs a plane for each view of {scan:?}, not the shape {shape:?}"
+            );
+            return self.graph.mistake(message);
+        }
+        let part = part.filling([self.range()[0], rows, columns]);
+        let Some((subsets, counter)) = &self.subset else { return part };
+        self.graph.define(Op::Assign(subsets.clone()), &[per_view, part, *counter], shape)
+    }
+
+    /// One number for each of its views: 1, or 0 for a short subset's empty view.
+    #[track_caller]
+    pub fn filled_views(&self) -> Tensor<'g> {
+        self.select(self.graph.full([self.scan().shape()[0], 1, 1], 1.0))
+    }
+
+    /// Which subset this is, as a scalar. Subset `k` starts with view `k`, whatever the order.
+    #[track_caller]
+    pub fn subset_index(&self) -> Tensor<'g> {
+        self.select(self.graph.indices(0, self.scan().shape()[0])).crop(0, 0..1)
+    }
+
+    /// The trip of the sweep that has reached this subset. A projector of all views is on the only
+    /// trip of its sweep.
+    pub fn trip(&self) -> Trip<'g> {
+        let (count, counter) =
+            self.subset.as_ref().map(|(own, counter)| (own.count(), *counter)).unzip();
+        Trip { graph: self.graph, counter, count: count.unwrap_or(1) }
     }
 
     /// Divides the views into `ceil(views / size)` evenly interleaved subsets, ordered so that
@@ -206,6 +247,11 @@ impl<'g> OrderedSubsets<'g> {
         Self { order, ..self }
     }
 
+    /// How many subsets there are.
+    pub fn count(&self) -> usize {
+        self.whole.scan().shape()[0].div_ceil(self.size)
+    }
+
     /// One sweep: applies `body` to the state for each subset in turn, as a rolled loop.
     #[track_caller]
     pub fn fold<S: Carried<'g>>(&self, initial: S, body: impl FnOnce(&Projector<'g>, S) -> S) -> S {
@@ -214,7 +260,7 @@ impl<'g> OrderedSubsets<'g> {
         if subsets.count() == 1 {
             return body(&self.whole, initial);
         }
-        self.whole.graph.counted_loop(subsets.count(), initial, |counter, state| {
+        self.whole.graph.counted_loop(subsets.count(), true, initial, |counter, state| {
             (
                 body(&Projector { subset: Some((subsets, counter)), ..self.whole.clone() }, state),
                 None,

@@ -66,6 +66,14 @@ impl<'g> Tensor<'g> {
         self
     }
 
+    /// Says that this constant is set by a job's option, and changes by `slope` for each unit of that.
+    /// A job has a [gradient](crate::Job::gradients) with respect to the option if every constant
+    /// that it sets says so.
+    pub fn set_by(self, option: &str, slope: f32) -> Self {
+        self.graph.builder.borrow_mut().set_by.push((option.into(), self.value, slope));
+        self
+    }
+
     elementwise! {
         /// The absolute value.
         abs() => Abs;
@@ -77,13 +85,23 @@ impl<'g> Tensor<'g> {
         ln() => Ln;
         /// The sine, of radians.
         sin() => Sin;
+        /// The cosine, of radians.
+        cos() => Cos;
+        /// -1, 0 or 1, or NaN for NaN.
+        sign() => Sign;
+        /// Raises it to a power.
+        powf(exponent) => Pow;
         /// The arctangent, in radians.
         atan() => Atan;
         /// The quotient, or zero where the divisor is zero.
         div_or_zero(divisor) => DivOrZero;
-        /// The lesser of two numbers, or NaN if either is.
+        /// The lesser of two numbers at each index, or NaN if either is: NumPy's `minimum`.
+        at_most(other) => Min;
+        /// The greater of two numbers at each index, or NaN if either is: NumPy's `maximum`.
+        at_least(other) => Max;
+        /// The same as [`at_most`](Self::at_most).
         min(other) => Min;
-        /// The greater of two numbers, or NaN if either is.
+        /// The same as [`at_least`](Self::at_least).
         max(other) => Max;
         /// 1 where `self < other`.
         less(other) => Less;
@@ -116,6 +134,12 @@ impl<'g> Tensor<'g> {
                 .mistake(format!("cannot broadcast the shape {:?} to {shape:?}", self.shape()));
         }
         self.graph.define(Op::Map(Arithmetic::Copy), &[self], shape)
+    }
+
+    /// The same, with no operation if it has that shape.
+    #[track_caller]
+    pub(in crate::graph) fn filling(self, shape: Shape) -> Self {
+        if self.shape() == shape { self } else { self.broadcast(shape) }
     }
 
     /// Moves the elements along an axis: element `i` of the result is element `i + by` of this.
@@ -161,7 +185,7 @@ impl<'g> Tensor<'g> {
     }
 
     #[track_caller]
-    fn resized(self, shift: Shift, extent: usize) -> Self {
+    pub(in crate::graph) fn resized(self, shift: Shift, extent: usize) -> Self {
         let mut shape = self.shape();
         shape[shift.axis] = extent;
         self.graph.define(Op::Shift(shift), &[self], shape)
@@ -182,10 +206,22 @@ impl<'g> Tensor<'g> {
         self.graph.define(Op::Reduce(Reduction::Sum, self.shape()), &[self], shape)
     }
 
-    /// The greatest element, or NaN if any is.
+    /// The greatest element, or NaN if any is: NumPy's `max`.
+    #[track_caller]
+    pub fn greatest(self) -> Self {
+        self.graph.define(Op::Reduce(Reduction::Maximum, self.shape()), &[self], SCALAR)
+    }
+
+    /// The least element, or NaN if any is: NumPy's `min`.
+    #[track_caller]
+    pub fn least(self) -> Self {
+        -(-self).greatest()
+    }
+
+    /// The same as [`greatest`](Self::greatest).
     #[track_caller]
     pub fn maximum(self) -> Self {
-        self.graph.define(Op::Reduce(Reduction::Maximum, self.shape()), &[self], SCALAR)
+        self.greatest()
     }
 
     /// The inner product.
@@ -210,7 +246,7 @@ impl<'g> Tensor<'g> {
     }
 
     #[track_caller]
-    pub(super) fn map(self, arithmetic: Arithmetic, others: &[Self]) -> Self {
+    pub(in crate::graph) fn map(self, arithmetic: Arithmetic, others: &[Self]) -> Self {
         let mut shape = self.shape();
         for other in others {
             let Some(common) = common_shape(shape, other.shape()) else {

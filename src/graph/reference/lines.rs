@@ -40,6 +40,15 @@ pub(super) fn apply(lines: Lines, operands: &[&Array3<f64>], shape: Shape) -> Ar
                 };
                 (0..extent).map(term).sum()
             }
+            LineRoutine::Scatter => {
+                let term = |other: usize| {
+                    let mut from = index;
+                    from[axis] = other;
+                    let position = element(operands[1], from).clamp(0.0, (shape[axis] - 1) as f64);
+                    at(other) * (1.0 - (position - own as f64).abs()).max(0.0)
+                };
+                (0..extent).map(term).sum()
+            }
             LineRoutine::Gather => {
                 let position = element(operands[1], index).clamp(0.0, (extent - 1) as f64);
                 match position.fract() {

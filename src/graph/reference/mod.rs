@@ -93,7 +93,11 @@ impl Evaluator<'_> {
     fn compute(&mut self, value: Value) -> Result<Array3<f64>> {
         let node = &self.program.nodes[value];
         let operand = |index: usize| &self.arrays[node.operands[index]];
-        let trip = || self.trips[node.operands[1]];
+        let trip = || self.trips[node.operands[node.operands.len() - 1]];
+        let narrowed = || {
+            let narrow = |index| operand(index).mapv(|number| number as f32);
+            Vec::from_iter((0..node.operands.len()).map(narrow))
+        };
         let tabulate = |at: &dyn Fn([usize; 3]) -> f64| {
             Array3::from_shape_fn(node.shape, |index| at(index.into()))
         };
@@ -139,6 +143,15 @@ impl Evaluator<'_> {
             Op::Select(subsets) => tabulate(&|[slot, row, column]| {
                 subsets.view(trip(), slot).map_or(0.0, |view| operand(0)[[view, row, column]])
             }),
+            Op::Assign(subsets) => {
+                let mut whole = operand(0).clone();
+                for (slot, plane) in operand(1).outer_iter().enumerate() {
+                    if let Some(view) = subsets.view(trip(), slot) {
+                        whole.index_axis_mut(Axis(0), view).assign(&plane);
+                    }
+                }
+                whole
+            }
             Op::Primitive(Primitive::Filter(taps)) => tabulate(&|[view, row, column]| {
                 let columns = node.shape[2];
                 let term = |from| {
@@ -151,12 +164,10 @@ impl Evaluator<'_> {
                 &Vec::from_iter((0..node.operands.len()).map(operand)),
                 node.shape,
             ),
-            Op::Primitive(Primitive::Custom(kernel)) => {
-                let narrow = |index| operand(index).mapv(|number| number as f32);
-                let operands: Vec<_> = (0..node.operands.len()).map(narrow).collect();
-                let views: Vec<_> = operands.iter().map(|operand| operand.view()).collect();
-                kernel.apply(&views).mapv(f64::from)
-            }
+            Op::Primitive(Primitive::Custom(kernel)) => kernel
+                .apply(&Vec::from_iter(narrowed().iter().map(|own| own.view())))
+                .mapv(f64::from),
+            Op::Primitive(Primitive::Host(step)) => step.apply(&narrowed())?.mapv(f64::from),
             Op::Project(projection) => {
                 let view = |slot| {
                     projection
@@ -191,6 +202,11 @@ fn apply(arithmetic: Arithmetic, operand: impl Fn(usize) -> f64) -> f64 {
         Arithmetic::Exp => a.exp(),
         Arithmetic::Ln => a.ln(),
         Arithmetic::Sin => a.sin(),
+        Arithmetic::Cos => a.cos(),
+        Arithmetic::Floor => a.floor(),
+        Arithmetic::Sign if a == 0.0 => 0.0,
+        Arithmetic::Sign => a.signum(),
+        Arithmetic::Pow => a.powf(operand(1)),
         Arithmetic::Atan => a.atan(),
         Arithmetic::Add => a + operand(1),
         Arithmetic::Sub => a - operand(1),

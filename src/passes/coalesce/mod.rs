@@ -1,7 +1,7 @@
 //! Decides which arrays share a buffer.
 //!
 //! Two arrays can share one if their lives do not overlap. The pass merges, in this order: the four
-//! values of each part of a loop's state; the two ends of a copy of such state, which removes the
+//! values of each part of a loop's state; an array before and after an assignment; the two ends of a copy of such state, which removes the
 //! copy; and a kernel's result with an operand that no later step reads.
 
 mod lives;
@@ -31,9 +31,12 @@ pub(super) fn run(
         }
     }
     let kernels: Vec<&Kernel> = steps(body).into_iter().filter_map(Action::kernel).collect();
+    for [old, new] in kernels.iter().filter_map(|kernel| kernel.assignment()) {
+        sharing.merge(old, new);
+    }
     let mut pairs: Vec<(Value, Value)> =
         kernels.iter().rev().filter_map(|kernel| carried_copy(kernel)).collect();
-    for kernel in kernels.iter().filter(|_| in_place) {
+    for kernel in kernels.iter().filter(|kernel| in_place && kernel.assignment().is_none()) {
         let operands = kernel.reads().into_iter().filter(|read| read.pointwise);
         let operands = operands
             .map(|read| read.value)
@@ -99,7 +102,7 @@ fn carried_copy(kernel: &Kernel) -> Option<(Value, Value)> {
     (output.stored == Stored::Carried && site.is_empty()).then_some((*from, output.value))
 }
 
-/// Only loops, stores and other such copies read what these copies make.
+/// Only loops, stores, assignments and other such copies read what these copies make.
 fn remove_copies(
     block: &mut Block<Action>,
     sharing: &Sharing,
@@ -116,6 +119,9 @@ fn remove_copies(
             true
         }
         Statement::Step(Action::Launch(kernel)) => {
+            if let Core::Assign { whole, .. } = &mut kernel.core {
+                *whole = *originals.get(whole).unwrap_or(whole);
+            }
             let Some((from, to)) = carried_copy(kernel) else { return true };
             let from = *originals.get(&from).unwrap_or(&from);
             kernel.exprs = vec![Expr::Load(from, Vec::new())];

@@ -25,10 +25,12 @@ fn in_writer(block: &mut Block<Action>, value: Value, check: Check) -> bool {
     outputs.find(|output| output.value == value).map(|output| output.check = Some(check)).is_some()
 }
 
-/// Whether the compiler writes the code that stores its results.
+/// Whether the compiler writes the code that stores all of its results.
 fn is_generated(kernel: &Kernel) -> bool {
     !matches!(
         kernel.core,
-        Core::Dense(_) | Core::Primitive(Call { primitive: Primitive::Custom(_), .. })
+        Core::Dense(_)
+            | Core::Assign { .. }
+            | Core::Primitive(Call { primitive: Primitive::Custom(_) | Primitive::Host(_), .. })
     )
 }

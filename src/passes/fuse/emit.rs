@@ -148,6 +148,7 @@ impl Emitter<'_> {
             trips: inner.trips,
             counter: self.define(inner.counter),
             carries,
+            segments: inner.segments.clone(),
             watch: inner.watch.clone(),
             tiles: None,
             body,
@@ -256,6 +257,12 @@ impl Emitter<'_> {
 
     fn kernel(&mut self, root: Value, group: &Group) -> Kernel {
         let node = &self.program.nodes[root];
+        if let (Op::Assign(subsets), &[whole, part, counter]) = (&node.op, &node.operands[..]) {
+            let [whole, part] = [whole, part].map(|own| self.array(own, Stored::Gathered));
+            let core = Core::Assign { whole, subset: self.subset(subsets, counter) };
+            let shape = self.draft.layouts[part].shape;
+            return Kernel { core, ..Kernel::copy(part, self.define(root), shape, group.stored) };
+        }
         let element =
             if node.describe().fusion == Fusion::TakesPrologue { node.operands[0] } else { root };
         let mut exprs = Exprs::default();

@@ -162,7 +162,7 @@ impl Cutter<'_> {
                 kernel.core = reduction(kernel.domain, shape, totals, &mut self.layouts);
             }
             Core::Project(_) => actions = self.project(&mut kernel, window),
-            Core::Map | Core::Primitive(_) | Core::Dense(_) => {}
+            Core::Map | Core::Assign { .. } | Core::Primitive(_) | Core::Dense(_) => {}
         }
         actions.push(Action::Launch(kernel));
         actions

@@ -5,7 +5,7 @@
 //! axis is no tie if it stands outside all loops: each slab gives its part, and whatever needs the
 //! total waits for a later pass over the slabs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use petgraph::unionfind::UnionFind;
 use slotmap::SecondaryMap;
@@ -49,19 +49,20 @@ pub(super) fn find(program: &mut Program, is_saved: bool) -> Result<Axes, Tie> {
             && cut.contains_key(node.operands[0])
             && !cut.contains_key(*value)
     };
-    let (all, afterwards) = (loops(&program.body), sources(program, others, is_total));
+    let all = loops(&program.body);
+    let afterwards = program.sources(others, &all, is_total);
     let in_loops =
         HashSet::<Value>::from_iter(all.iter().flat_map(|inner| steps(&inner.body)).copied());
     let totals_in = |values: &HashSet<Value>| {
         let all = steps(&program.body).into_iter().copied();
         Vec::from_iter(all.filter(|value| is_total(value) && values.contains(value)))
     };
-    let in_slices = sources(program, sliced.clone(), |_| false);
+    let in_slices = program.sources(sliced.clone(), &all, |_| false);
     // From the last pass back to the first.
     let (mut passes, mut roots) = (vec![totals_in(&afterwards)], sliced);
     loop {
         roots.extend(passes[0].iter().map(|&total| program.nodes[total].operands[0]));
-        let needed = sources(program, roots.drain(..), is_total);
+        let needed = program.sources(roots.drain(..), &all, is_total);
         // A later pass would have to run the loop again.
         let repeats_loop =
             passes.len() > 1 && needed.iter().any(|&value| program.nodes[value].op == Op::Carried);
@@ -132,30 +133,6 @@ fn separate_constants(program: &mut Program) {
     let mut body = std::mem::take(&mut program.body);
     visit(&mut body, program);
     program.body.extend(body);
-}
-
-/// All that some values are computed from, up to and with those at which the search `ends`.
-fn sources(
-    program: &Program,
-    roots: impl IntoIterator<Item = Value>,
-    ends: impl Fn(&Value) -> bool,
-) -> HashSet<Value> {
-    let carries = loops(&program.body).into_iter().flat_map(|inner| &inner.carries);
-    let carried: HashMap<Value, [Value; 2]> = carries
-        .flat_map(|carry| [carry.current, carry.last].map(|own| (own, [carry.initial, carry.next])))
-        .collect();
-    let (mut found, mut pending) = (HashSet::new(), Vec::from_iter(roots));
-    while let Some(value) = pending.pop() {
-        if found.insert(value) && !ends(&value) {
-            pending.extend(
-                program.nodes[value]
-                    .operands
-                    .iter()
-                    .chain(carried.get(&value).into_iter().flatten()),
-            );
-        }
-    }
-    found
 }
 
 /// The axes that run along with `root`.

@@ -51,7 +51,8 @@ struct Arrays {
     layouts: SlotMap<Value, Layout>,
     /// As coalescing has shared them.
     buffers: SecondaryMap<Value, Array>,
-    /// The id of each value's last reader. A loop's state has none that could be the last.
+    /// The id of each value's last reader. A loop's state has none that could be the last, and
+    /// neither has an array that is assigned to.
     last_reads: HashMap<Value, usize>,
     constants: HashMap<Value, Shared<[f32]>>,
     /// The constants that all tiles of a projector make their views from.
@@ -112,9 +113,10 @@ pub(super) fn run(
         .into_iter()
         .flat_map(|step| step.action.reads().into_iter().map(|value| (value, step.id)));
     let carries = loops(&body).into_iter().flat_map(|inner| &inner.carries);
-    let last_reads = reads
-        .chain(carries.flat_map(|carry| [(carry.initial, usize::MAX), (carry.next, usize::MAX)]))
-        .collect();
+    let assigned = steps(&body).into_iter().filter_map(|step| step.action.kernel()?.assignment());
+    let overwritten =
+        carries.flat_map(|carry| [carry.initial, carry.next]).chain(assigned.map(|[old, _]| old));
+    let last_reads = reads.chain(overwritten.map(|value| (value, usize::MAX))).collect();
 
     let mut layouts = HashMap::new();
     layouts.extend(buffers.values().map(|array| (array.buffer, array.layout)));
@@ -215,7 +217,7 @@ impl Tiler<'_> {
         units
     }
 
-    /// Tiles fetch from a table where it lies, unless a loop is going to overwrite it.
+    /// Tiles fetch from a table where it lies, unless a loop or an assignment is going to overwrite it.
     fn without_table(&mut self, step: Step) -> Option<Step> {
         let Action::Fetch(Transfer { whole: Whole::Table(_, numbers), tile: to, .. }) = step.action
         else {

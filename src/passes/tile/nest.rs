@@ -13,7 +13,8 @@ use crate::passes::backend::{Lowered, lower};
 use crate::passes::draft::reduction;
 use crate::passes::moves::{mask, number};
 use crate::plan::{
-    Action, Call, Core, Expr, Kernel, Layout, Output, Site, Step, TileRegion, Transfer, Trip, Whole,
+    Action, Call, Core, Expr, Kernel, Layout, Output, Selection, Site, Step, Subset, TileRegion,
+    Transfer, Trip, Whole,
 };
 
 /// Where a step stands among the loops: `Band { Before, { Part }, After }`.
@@ -140,6 +141,9 @@ impl<'a> Builder<'a> {
                 Action::Launch(kernel @ Kernel { core: Core::Dense(dense), .. }) => {
                     self.dense(kernel, dense)
                 }
+                Action::Launch(kernel @ Kernel { core: Core::Assign { whole, subset }, .. }) => {
+                    self.assign(kernel, *whole, subset)
+                }
                 Action::Launch(kernel) => self.kernel(kernel, projected, partials),
                 &Action::Fetch(Transfer { ref whole, tile: to, .. }) => {
                     let (layout, tiling) = (self.arrays.layouts[to], self.tiling);
@@ -160,15 +164,15 @@ impl<'a> Builder<'a> {
             }
         }
         for value in self.group.actions().flat_map(Action::results) {
+            // An assignment has stored its tile already.
+            let Some(&tile) = self.made.get(&value) else { continue };
             let is_read_later =
                 self.arrays.last_reads.get(&value).is_some_and(|&last| last > self.group.last());
             // Even one that nothing reads, since a sketch must take the memory that the nest will.
             let is_total = self.group.totals(self.arrays).any(|total| total.value == value);
             match partials.arrays.get(&value) {
-                Some(&array) => self.store_partial(self.made[&value], array, partials.first),
-                None if is_read_later || is_total => {
-                    self.store(self.made[&value], Whole::Array(value), value)
-                }
+                Some(&array) => self.store_partial(tile, array, partials.first),
+                None if is_read_later || is_total => self.store(tile, Whole::Array(value), value),
                 None => {}
             }
         }
@@ -241,6 +245,16 @@ impl<'a> Builder<'a> {
         self.push(Section::After, Action::Store(Transfer::new(whole, tile, layout, regions)));
     }
 
+    /// An assignment needs no kernel: its operand's tile is stored in the subset's planes.
+    fn assign(&mut self, kernel: &Kernel, old: Value, Subset { subsets, depth, .. }: &Subset) {
+        let (part, new) = (kernel.loads().next().expect("it has one"), kernel.outputs[0].value);
+        let regions = self.per_tile(Section::After, |trip| self.tiling.own(kernel.domain, trip));
+        let store =
+            Transfer::new(Whole::Array(new), self.tile_of(part), self.arrays.layouts[new], regions);
+        let selection = Some(Selection { subsets: subsets.clone(), depth: *depth });
+        self.push(Section::After, Action::Store(Transfer { selection, keeps: Some(old), ..store }));
+    }
+
     fn store_partial(&mut self, tile: Value, array: Value, first: usize) {
         let mut planes = first..;
         let regions = self.per_tile(Section::After, |_| TileRegion {
@@ -292,7 +306,7 @@ impl<'a> Builder<'a> {
                 operands: self.fetch_core_operands(whole),
                 table: call.table.map(|table| self.tile_of(table)),
             }),
-            Core::Dense(_) => unreachable!("it is cut into columns instead"),
+            Core::Dense(_) | Core::Assign { .. } => unreachable!("these have methods of their own"),
         };
         for output in &mut kernel.outputs {
             let Layout { shape, origin, .. } = self.arrays.layouts[output.value];

@@ -97,9 +97,13 @@ impl Builder<'_> {
             let whole = match action.kernel().map(|kernel| &kernel.core) {
                 None => action.reads(),
                 Some(Core::Primitive(call)) => Vec::from_iter(call.table),
-                Some(Core::Map | Core::Reduce { .. } | Core::Project(_) | Core::Dense(_)) => {
-                    Vec::new()
-                }
+                Some(
+                    Core::Map
+                    | Core::Reduce { .. }
+                    | Core::Assign { .. }
+                    | Core::Project(_)
+                    | Core::Dense(_),
+                ) => Vec::new(),
             };
             let exprs = action.kernel().into_iter().flat_map(|kernel| &kernel.exprs);
             let reads = exprs.filter_map(Key::of).map(|(key, site)| (key, site.clone()));

@@ -301,6 +301,16 @@ impl<'a> Checker<'a> {
                 return Err(format!("cannot reach b{}", plan.arrays[list[far]].buffer));
             }
         }
+        let assignment = step.action.kernel().and_then(|kernel| kernel.assignment());
+        let kept = step.action.transfer().and_then(|store| Some([store.keeps?, store.array()?]));
+        if let Some([old, new]) = assignment.or(kept)
+            && !(self.is_same_place(old, new) && self.holds(old))
+        {
+            return Err(format!(
+                "does not find the planes that it keeps in b{}",
+                plan.arrays[new].buffer
+            ));
+        }
         for (index, &written) in writes.iter().enumerate() {
             self.check_room(written, depth)?;
             let spoils_operand = step.action.kernel().is_some_and(|kernel| {

@@ -184,7 +184,10 @@ fn check_cover(store: &Transfer, stores: &[&Transfer]) -> Verdict {
     // Devices take turns at an output.
     boxes.sort_by_key(|&(tile, ([_, row], _))| if store.array().is_some() { row } else { tile });
     // The rows that each plane has so far.
-    let mut filled = vec![0; store.shape[0]];
+    let mut filled = vec![0; store.planes()];
+    if store.selection.is_some() != store.keeps.is_some() {
+        return Err("stores only a subset of a new array".into());
+    }
     let is_next = |&([plane, row], [planes, rows]): &([usize; 2], [usize; 2])| {
         let in_order = store.array().is_some()
             || rows == store.shape[1] && (plane == 0 || filled[plane - 1] > 0);
@@ -233,11 +236,8 @@ fn held(origins: &HashMap<Value, Origin>, value: Value) -> Origin {
 /// Notes which part of its array each tile that a step writes now holds.
 fn follow(plan: &Plan, step: &Step, tile: usize, origins: &mut HashMap<Value, Origin>) -> Verdict {
     match &step.action {
-        Action::Fetch(Transfer { tile: value, shape, selection, is_ring, regions, .. }) => {
-            let extents = [
-                selection.as_ref().map_or(shape[0], |selection| selection.subsets.slots()),
-                shape[1],
-            ];
+        Action::Fetch(fetch @ Transfer { tile: value, shape, is_ring, regions, .. }) => {
+            let extents = [fetch.planes(), shape[1]];
             let mut origin = regions[tile].origin;
             origin[1] -= if *is_ring { origin[1] % plan.layout(*value).shape[1] } else { 0 };
             origins.insert(*value, [0, 1].map(|axis| (extents[axis] > 1).then_some(origin[axis])));

@@ -11,7 +11,7 @@ use super::projector::Projector;
 use super::{custom, fourier, lines};
 use crate::data::{Order, Shape, elements};
 use crate::graph::{Primitive, Reduction, spectra};
-use crate::plan::{Check, Core, Kernel, Project};
+use crate::plan::{Check, Core, Kernel, Project, Subset};
 
 /// A tile's registers should stay in the first two levels of cache.
 const TILE: usize = 4096;
@@ -55,7 +55,12 @@ pub(super) fn run(
                 custom::run(own, &operands.arrays(&call.operands), result);
                 progress(1.0);
             }
+            Primitive::Host(_) => unreachable!("the walk calls these"),
         },
+        Core::Assign { subset, .. } => {
+            assign(kernel, subset, operands, outputs.into_iter().next().expect("it has one"));
+            progress(1.0);
+        }
         Core::Dense(_) => unreachable!("`dense` runs these"),
         Core::Map => sweep(
             outputs,
@@ -92,6 +97,23 @@ pub(super) fn passes_check(
             own.par_fold(|| true, |all, number| all & number.is_finite(), |a, b| a & b)
         })
     })
+}
+
+fn assign(
+    kernel: &Kernel,
+    subset: &Subset,
+    operands: &Operands<'_>,
+    whole: ArrayViewMut3<'_, f32>,
+) {
+    let views =
+        Vec::from_iter((0..kernel.domain[0]).filter_map(|slot| operands.view(subset, slot)));
+    if let Some((&first, &last)) = views.first().zip(views.last()) {
+        let part = operands.arrays(&Vec::from_iter(kernel.loads()))[0];
+        let planes = whole.slice_move(s![first..=last; subset.subsets.stride(), .., ..]);
+        Zip::from(planes)
+            .and(part.slice(s![..views.len(), .., ..]))
+            .par_for_each(|to, &from| *to = from);
+    }
 }
 
 fn project(

@@ -1,4 +1,4 @@
-//! Sorts, medians, gathers and resamplings, with the lines shared among all cores.
+//! Sorts, medians, gathers, scatters and resamplings, with the lines shared among all cores.
 
 use multiversion::multiversion;
 use ndarray::{ArrayView1, ArrayView3, ArrayViewMut1, ArrayViewMut3, Axis, Zip};
@@ -19,6 +19,8 @@ pub(super) fn run(
     if let LineRoutine::Resample { .. } = lines.routine {
         // A shift and a stretch for each line.
         shape[lines.axis] = 2;
+    } else if lines.routine == LineRoutine::Scatter {
+        shape[lines.axis] = operands[0].len_of(axis);
     }
     let last = operands[operands.len() - 1].broadcast(shape).expect("verified shapes");
     shape[lines.axis] = operands[0].len_of(axis);
@@ -42,6 +44,7 @@ pub(super) fn run(
         LineRoutine::Resample { transposed } => {
             resample(line, [0, 1].map(|which| positions[which].into()), transposed, result)
         }
+        LineRoutine::Scatter => scatter(line, positions, result),
         LineRoutine::Gather => {
             result.zip_mut_with(&positions, |result, &at| *result = interpolated(line, at))
         }
@@ -100,6 +103,22 @@ fn resample(
         }
     }
     result.assign(&ArrayView1::from(&sums));
+}
+
+fn scatter(
+    line: ArrayView1<'_, f32>,
+    positions: ArrayView1<'_, f32>,
+    mut result: ArrayViewMut1<'_, f32>,
+) {
+    result.fill(0.0);
+    for (&value, position) in line.iter().zip(positions) {
+        let position = position.clamp(0.0, (result.len() - 1) as f32);
+        let (left, part) = (position as usize, position.fract());
+        result[left] += (1.0 - part) * value;
+        if part > 0.0 {
+            result[left + 1] += part * value;
+        }
+    }
 }
 
 fn interpolated(line: ArrayView1<'_, f32>, position: f32) -> f32 {

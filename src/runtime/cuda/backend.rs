@@ -164,8 +164,7 @@ impl Backend for Cuda {
     ) -> Result<bool> {
         // A library's kernels could be put in a CUDA graph only by stream capture, which `Replay`
         // avoids. A kernel with moves has other arguments for each slab.
-        let is_fixed =
-            |step: &&Step| step.action.library_call().is_none() && step.kernel().moves.is_empty();
+        let is_fixed = |step: &&Step| !step.action.is_foreign() && step.kernel().moves.is_empty();
         let replays = !self.profiled && body.iter().all(is_fixed);
         if replays {
             self.start_trip(depth, trips.start)?;

@@ -200,6 +200,28 @@ impl Copier {
     }
 }
 
+impl GpuArray {
+    /// Fills it from another array of its shape on its GPU, after the work on both their streams.
+    /// It waits for the copy.
+    pub fn copy_from(&mut self, other: &GpuArray) -> Result<()> {
+        require!(
+            (self.shape, self.stream.gpu()) == (other.shape, other.stream.gpu()),
+            "an array of {:?} on cuda:{} cannot be filled from one of {:?} on cuda:{}",
+            self.shape,
+            self.stream.gpu(),
+            other.shape,
+            other.stream.gpu()
+        );
+        let copier = Copier::on(self.stream.gpu())?;
+        let (stream, _) = &*copier.staging.lock().unwrap_or_else(PoisonError::into_inner);
+        for own in [self.stream, other.stream] {
+            order(&copier.event()?, own.raw(), stream.cu_stream())?;
+        }
+        copier.copy(stream, *other, *self)?;
+        stream.synchronize().during("copying an array")
+    }
+}
+
 impl Source for GpuArray {
     fn shape(&self) -> Shape {
         self.shape

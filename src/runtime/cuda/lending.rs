@@ -11,7 +11,8 @@ use crate::data::{Bytes, Shape};
 use crate::error::{Error, Result, require};
 use crate::gpu_array::{GpuArray, Stream};
 use crate::graph::Shared;
-use crate::plan::{ALIGNMENT, Action, Step};
+use crate::plan::{ALIGNMENT, Action, Address, Step};
+use crate::runtime::Progress;
 
 impl Card {
     pub fn gpu(&self) -> usize {
@@ -83,6 +84,25 @@ impl Card {
         let (stream, near) = (self.timed(step)?, self.arena.array(offset, far.shape, Some(pitch)));
         let [from, to] = if let Action::Fetch(_) = step.action { [far, near] } else { [near, far] };
         Copier::on(self.gpu())?.copy(&stream, from, to)
+    }
+
+    /// A row-major array of its arena.
+    pub fn array(&self, (at, shape): (Address, Shape)) -> GpuArray {
+        self.arena.array(at.offset, shape, None)
+    }
+
+    /// Leaves the GPU to a user's function, as a step.
+    pub fn pause_for(
+        &mut self,
+        step: &Step,
+        progress: &Progress<'_>,
+        function: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.drain()?;
+        let stream = self.timed(step)?;
+        function()?;
+        stream.context().bind_to_thread().during("selecting the device")?;
+        self.launched(step, progress)
     }
 
     /// A fetch of one number, which travels with the command.
