@@ -19,7 +19,7 @@ import sinograph as sg
 
 DIRECT = ["tikhonov", "tsvd"]
 ITERATIVE = ["sirt", "sart", "os-sart", "cgls", "lsqr", "lsmr", "wls", "asd-pocs", "aw-asd-pocs", "piccs"]
-ITERATIVE += ["sart-tv", "fista-tv", "pdhg-tv", "mlem", "osem"]
+ITERATIVE += ["sart-tv", "fista-tv", "pdhg-tv", "spdhg-tv", "pwls", "mlem", "osem"]
 WHITE = 40000
 
 

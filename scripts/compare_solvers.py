@@ -24,6 +24,7 @@ EVERY = 4
 ALGORITHMS = [
     "fdk", "sirt", "sart", "os-sart", "cgls", "lsqr", "lsmr", "wls", "mlem", "osem",
     "asd-pocs", "aw-asd-pocs", "piccs --prior sart.npy", "sart-tv", "fista-tv", "pdhg-tv",
+    "spdhg-tv", "pwls",
 ]  # fmt: skip
 
 
@@ -52,13 +53,13 @@ def main() -> None:
     parser.add_argument("picture", type=Path)
     arguments = parser.parse_args()
 
-    figure = Figure(figsize=(9, 9.6), layout="constrained")
+    figure = Figure(figsize=(12, 6.4), layout="constrained")
     print("| algorithm | iterations | seconds | error, % |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         measured = write_sparse_scan(arguments.scan, work)
         unseen, white = np.arange(len(measured)) % EVERY != 0, None
-        for algorithm, axes in zip(ALGORITHMS, figure.subplots(4, 4).flat, strict=True):
+        for algorithm, axes in zip(ALGORITHMS, figure.subplots(3, 6).flat, strict=True):
             name, *options = algorithm.split()
             output = ["-o", f"{name}.npy", "--report", f"{name}.json"]
             sinograph(work, "reconstruct", ".", "--algorithm", name, *options, *output)

@@ -22,6 +22,8 @@ pub struct Algorithm {
     pub(crate) options: Vec<Declared>,
     /// Values of its options that it has no use for, each as `name=value`.
     pub(crate) refused: Vec<&'static str>,
+    /// Why its gradient may mislead.
+    pub(crate) gradient_warning: Option<String>,
     build: Arc<Build>,
 }
 
@@ -45,8 +47,8 @@ impl Algorithm {
     /// One that runs the [`Solver`] which `make` returns, by default for so many `iterations`.
     ///
     /// It takes the options `iterations`, `tolerance`, `start`, `min`, `max`, `allow_negative`,
-    /// `mask`, `metrics` and `reference`, which go into the solver's [`Problem`](super::Problem),
-    /// and those of checkpoints.
+    /// `min_volume`, `max_volume`, `support`, `mask`, `metrics` and `reference`, which go into the
+    /// solver's [`Problem`](super::Problem), and those of checkpoints.
     pub fn iterative(
         name: &'static str,
         help: &'static str,
@@ -73,6 +75,7 @@ impl Algorithm {
             kind,
             options: Vec::new(),
             refused: Vec::new(),
+            gradient_warning: None,
             build: Arc::new(build),
         }
     }
@@ -140,15 +143,15 @@ impl Algorithm {
         }
     }
 
-    /// Adds it to the projector's graph, and returns the volume and what else it has made.
+    /// Adds it to the projector's graph, and returns the volume, what else it has made, and its notes.
     pub(crate) fn build<'g>(
         &self,
         a: &Projector<'g>,
         arrays: Arrays<'g>,
         given: &Given,
-    ) -> Result<(Tensor<'g>, Vec<Made<'g>>)> {
+    ) -> Result<(Tensor<'g>, Vec<Made<'g>>, Vec<String>)> {
         let mut task = Task::new(self, a, arrays, given);
-        Ok(((self.build)(&mut task)?, task.made))
+        Ok(((self.build)(&mut task)?, task.made, task.notes))
     }
 }
 

@@ -1,12 +1,13 @@
 //! CGLS, LSQR and LSMR: least squares on the exact adjoint.
 
-use super::options::{self, ALLOW_NEGATIVE, MAX, MIN, REGULARIZATION};
+use super::options::{self, ALLOW_NEGATIVE, MAX, MAX_VOLUME, MIN, MIN_VOLUME, REGULARIZATION};
 use super::problem::solver;
 use super::{Algorithm, Problem, Task, check_not_negative};
 use crate::error::require;
-use crate::{Projector, Result, Tensor};
+use crate::{Result, Tensor};
 
-/// The Krylov solvers. Each minimises `|Ax - b|^2 + L |x|^2`, from any start, and takes no bounds.
+/// The Krylov solvers. Each minimises `|Ax - b|^2 + L |x|^2`, from any start, and takes a support
+/// but no bounds.
 /// An iteration costs a forward projection and an adjoint.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -48,14 +49,16 @@ impl Krylov {
     pub fn solve<'g>(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
         check_not_negative("the regularization", self.regularization)?;
         require!(
-            problem.bounds.is_none_or(|bounds| bounds == [f32::NEG_INFINITY, f32::INFINITY]),
+            problem.bounds.is_none_or(|bounds| bounds == [f32::NEG_INFINITY, f32::INFINITY])
+                && problem.voxel_bounds.iter().all(Option::is_none),
             "a Krylov solver cannot keep bounds; drop them, or use SIRT or FISTA"
         );
         problem.check()?;
-        let (a, x) = (problem.projector(), problem.start_or_zeros());
-        let damping =
-            (self.regularization > 0.0).then(|| a.graph().parameter(self.regularization.sqrt()));
-        let system = System { a, scales: problem.weights_of(a).sqrt(), damping };
+        let (a, x) = (problem.projector(), problem.supported(problem.start_or_zeros()));
+        let root = self.regularization.sqrt();
+        let damping = (root > 0.0)
+            .then(|| a.graph().parameter(root).set_by(REGULARIZATION.about.name, 0.5 / root));
+        let system = System { problem, scales: problem.weights_of(a).sqrt(), damping };
         let [rays, voxels] = system.forward(x);
         let residual = [system.scales * problem.line_integrals() - rays, -voxels];
         let run = Run { problem, system, solver: self };
@@ -105,13 +108,14 @@ fn algorithm(
         ))
     });
     let unbounded = algorithm.without(&MIN).without(&MAX).without(&ALLOW_NEGATIVE);
+    let unbounded = unbounded.without(&MIN_VOLUME).without(&MAX_VOLUME);
     unbounded.takes(&REGULARIZATION.default("0")).refuses("regularization=auto")
 }
 
 /// The weighted projector stacked on `damping` times the identity, which makes every problem a
 /// plain one of least squares.
 struct System<'a, 'g> {
-    a: &'a Projector<'g>,
+    problem: &'a Problem<'g>,
     scales: Tensor<'g>,
     damping: Option<Tensor<'g>>,
 }
@@ -126,11 +130,11 @@ fn squared(u: Stacked<'_>) -> Tensor<'_> {
 impl<'g> System<'_, 'g> {
     fn forward(&self, x: Tensor<'g>) -> Stacked<'g> {
         let damped = self.damping.map_or(x.graph().scalar(0.0), |damping| damping * x);
-        [(self.scales * self.a.forward(x)).named("projected"), damped]
+        [(self.scales * self.problem.projector().forward(x)).named("projected"), damped]
     }
 
     fn adjoint(&self, [rays, voxels]: Stacked<'g>) -> Tensor<'g> {
-        self.a.adjoint(self.scales * rays)
+        self.problem.supported(self.problem.projector().adjoint(self.scales * rays))
             + self.damping.unwrap_or(rays.graph().scalar(0.0)) * voxels
     }
 

@@ -38,7 +38,7 @@ impl Mlem {
     pub fn solve<'g>(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
         problem.check()?;
         require!(
-            problem.limits()[0] >= 0.0,
+            problem.limits()[0] >= 0.0 || problem.voxel_bounds[0].is_some(),
             "MLEM and OSEM cannot give negative values; raise the lower bound to 0"
         );
         require!(
@@ -78,7 +78,10 @@ pub(super) fn osem() -> Algorithm {
 }
 
 fn algorithm(name: &'static str, help: &'static str, iterations: usize) -> Algorithm {
-    let algorithm = Algorithm::iterative(name, help, iterations, |task| {
+    let algorithm = Algorithm::iterative(name, help, iterations, move |task| {
+        if task.optional(&SUBSET_SIZE).is_some() {
+            options::note_few_subsets(task, name)?;
+        }
         let solver = Mlem::new(task.iterations()?).order(options::order(task)?);
         Ok(Box::new(task.optional(&SUBSET_SIZE).into_iter().fold(solver, Mlem::subset_size)))
     });

@@ -21,12 +21,15 @@ pub(crate) mod fbp;
 mod krylov;
 mod metrics;
 mod mlem;
+mod norm;
 pub(crate) mod options;
 mod pocs;
 mod preprocess;
 mod problem;
 mod proximal;
+mod pwls;
 mod sart;
+mod spdhg;
 mod task;
 mod truncation;
 mod tv;
@@ -40,6 +43,7 @@ pub use fbp::{Fbp, Filter, Weighting};
 pub use krylov::Krylov;
 pub use metrics::Metric;
 pub use mlem::Mlem;
+pub use norm::operator_norm;
 pub use pocs::{AsdPocs, SartTv};
 pub use preprocess::{
     Corrected, Paganin, bin, correct, correct_beam_hardening, correct_in_time, mend,
@@ -48,11 +52,14 @@ pub use preprocess::{
 };
 pub use problem::{Problem, Solver};
 pub use proximal::{FistaTv, PdhgTv, default_tv_regularization};
+pub use pwls::Pwls;
 pub use sart::Sart;
+pub use spdhg::SpdhgTv;
 pub use task::Task;
 pub(crate) use task::{Arrays, Made, Meaning};
 pub(crate) use truncation::{bounding_sides, surroundings};
 pub use truncation::{share_outside_volume, subtract_outside, zero_outside_field};
+pub use tv::Differences;
 
 use crate::error::require;
 use crate::{Result, Shape, Tensor};
@@ -74,6 +81,8 @@ fn table() -> Vec<Algorithm> {
         pocs::sart_tv(),
         proximal::fista_tv(),
         proximal::pdhg_tv(),
+        spdhg::spdhg_tv(),
+        pwls::pwls(),
         mlem::mlem(),
         mlem::osem(),
         direct::tikhonov(),

@@ -37,6 +37,13 @@ pub(crate) const MAX: Setting<f32> =
     Setting::number("max", "VALUE", "The greatest value of a voxel, in 1/mm");
 pub(crate) const ALLOW_NEGATIVE: Setting<bool> =
     Setting::flag("allow_negative", "Do not keep the volume non-negative").excludes("min");
+pub(crate) const MIN_VOLUME: Setting<PathBuf> =
+    Setting::volume("min_volume", "The least value of each voxel, in place of one for all")
+        .excludes("min");
+pub(crate) const MAX_VOLUME: Setting<PathBuf> =
+    Setting::volume("max_volume", "The greatest value of each voxel");
+pub(crate) const SUPPORT: Setting<PathBuf> =
+    Setting::volume("support", "Keep the voxels zero where this volume is zero");
 pub(crate) const MASK: Setting<PathBuf> = Setting::new(
     "mask",
     "FILE",
@@ -79,6 +86,11 @@ pub(super) const REGULARIZATION: Setting<Option<f32>> = Setting::new(
             .map_err(|_| "write auto, or a number with a decimal point"),
     },
 );
+pub(super) const EDGE_SCALE: Setting<f32> = Setting::number(
+    "edge_scale",
+    "VALUE",
+    "The difference, in 1/mm, from which an edge is spared; by default from the data",
+);
 pub(super) const TV_STEPS: Setting<usize> =
     Setting::new("tv_steps", "N", "TV steps in each iteration", |text| {
         values::count(text)
@@ -99,6 +111,9 @@ pub(super) fn of_problem() -> Vec<Declared> {
         MIN,
         MAX,
         ALLOW_NEGATIVE,
+        MIN_VOLUME,
+        MAX_VOLUME,
+        SUPPORT,
         MASK,
         METRICS,
         REFERENCE
@@ -116,6 +131,22 @@ pub(super) fn order(task: &Task<'_>) -> Result<SubsetOrder> {
         "random" => SubsetOrder::Random(task.get(&SEED)?),
         _ => SubsetOrder::Spread,
     })
+}
+
+/// With so few subsets, the default number of sweeps makes too few updates.
+pub(super) fn note_few_subsets(task: &mut Task<'_>, solver: &str) -> Result<()> {
+    /// SIRT makes as many by default.
+    const ENOUGH_UPDATES: usize = 100;
+    let subsets = task.problem().projector().subsets_of(task.get(&SUBSET_SIZE)?).count();
+    let updates = subsets * task.iterations()?;
+    if updates < ENOUGH_UPDATES && task.is_default(&ITERATIONS) {
+        task.notes.push(format!(
+            "with only {subsets} {}, {solver} makes {updates} updates and stops far from converged; \
+             raise the option `iterations`, or lower the option `subset_size`",
+            if subsets == 1 { "subset" } else { "subsets" }
+        ));
+    }
+    Ok(())
 }
 
 /// None if it is to come from the data.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::options::{self, REGULARIZATION, TV_STEPS};
+use super::options::{self, EDGE_SCALE, REGULARIZATION, TV_STEPS};
 use super::problem::solver;
 use super::sart::{sweeps, swept};
 use super::tv::{Differences, dot, typical_value};
@@ -31,11 +31,6 @@ const MAX_RESIDUAL: Setting<f32> = Setting::number(
     "That length does not decay while |Ax - b| is within this",
 )
 .default("0");
-const EDGE_SCALE: Setting<f32> = Setting::number(
-    "edge_scale",
-    "VALUE",
-    "The difference, in 1/mm, from which an edge is spared; by default from the volume",
-);
 const PRIOR: Setting<PathBuf> = Setting::volume("prior", "The volume to lean toward");
 const PRIOR_WEIGHT: Setting<f32> =
     Setting::number("prior_weight", "SHARE", "The prior's share of the TV").default("0.5");
@@ -115,19 +110,26 @@ impl<'g> AsdPocs<'g> {
     pub fn solve(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
         let (name, g) = (self.describe(problem)?, problem.graph());
         let differences = Differences::backward(problem.projector().grid());
-        let start = (problem.bounded_start(), (g.scalar(self.sweeps.relaxation), g.scalar(0.0)));
+        let start =
+            (problem.bounded_start(), (self.sweeps.first_relaxation(problem), g.scalar(0.0)));
+        let set = |option: &Setting<f32>, number, slope| {
+            g.scalar(number).set_by(option.about.name, slope)
+        };
         problem.iterate(&name, self.sweeps.iterations, start, |old, (relaxation, length)| {
             let (swept, relaxation) = self.sweeps.sweep(problem, old, relaxation);
             let (change, typical) =
                 ((swept - old).norm().named("change"), typical_value(swept).named("typical"));
             let length = length
-                .choose(length.named("step_length"), self.alpha * change)
+                .choose(length.named("step_length"), set(&ALPHA, self.alpha, 1.0) * change)
                 .named("step_length");
             let x = problem.clamp(g.repeat(self.tv_steps, swept, |x| {
                 let descent = |x| self.descent(differences, x, typical);
                 let down = self.prior.map_or_else(
                     || descent(x),
-                    |(prior, weight)| weight * descent(x - prior) + (1.0 - weight) * descent(x),
+                    |(prior, weight)| {
+                        set(&PRIOR_WEIGHT, weight, 1.0) * descent(x - prior)
+                            + set(&PRIOR_WEIGHT, 1.0 - weight, -1.0) * descent(x)
+                    },
                 );
                 x + length.div_or_zero(down.norm()) * down.named("descent")
             }));
@@ -135,7 +137,7 @@ impl<'g> AsdPocs<'g> {
             if self.max_residual > 0.0 {
                 decays = decays * problem.residual(swept).greater(self.max_residual);
             }
-            (x, (relaxation, decays.choose(self.alpha_decay, 1.0) * length))
+            (x, (relaxation, decays.choose(set(&ALPHA_DECAY, self.alpha_decay, 1.0), 1.0) * length))
         })
     }
 
@@ -143,10 +145,9 @@ impl<'g> AsdPocs<'g> {
     fn descent(&self, differences: Differences, x: Tensor<'g>, typical: Tensor<'g>) -> Tensor<'g> {
         let gradient = differences.gradient(x);
         let weighted = self.adaptive.map_or(gradient, |scale| {
-            let inverse = x
-                .graph()
-                .scalar(1.0)
-                .div_or_zero(scale.map_or(typical, |scale| x.graph().scalar(scale)));
+            let inverse = x.graph().scalar(1.0).div_or_zero(scale.map_or(typical, |scale| {
+                x.graph().scalar(scale).set_by(EDGE_SCALE.about.name, 1.0)
+            }));
             gradient.map(|part| part * (-(part * inverse) * (part * inverse)).exp())
         });
         // Without this, rounding noise in a flat region would count as much as an edge.
@@ -155,7 +156,7 @@ impl<'g> AsdPocs<'g> {
             .graph()
             .scalar(1.0)
             .div_or_zero((dot(weighted, gradient) + smoothing * smoothing).sqrt());
-        differences.divergence(weighted.map(|part| part * inverse))
+        differences.outflow(weighted.map(|part| part * inverse))
     }
 
     fn describe(&self, problem: &Problem<'_>) -> Result<String> {
@@ -223,14 +224,16 @@ impl SartTv {
             or_default(self.regularization)
         );
         let differences = Differences::forward(problem.projector().grid());
-        let rest = (g.scalar(self.sweeps.relaxation), [g.zeros(problem.projector().domain()); 3]);
+        let rest =
+            (self.sweeps.first_relaxation(problem), [g.zeros(problem.projector().domain()); 3]);
         let start = (problem.bounded_start(), rest);
         problem.iterate(&name, self.sweeps.iterations, start, |x, (relaxation, dual)| {
             let (swept, relaxation) = self.sweeps.sweep(problem, x, relaxation);
-            let regularization = self
-                .regularization
-                .map_or_else(|| SHARE * typical_value(swept), |given| g.parameter(given));
-            let (x, dual) = differences.denoise(
+            let regularization = self.regularization.map_or_else(
+                || SHARE * typical_value(swept),
+                |given| g.parameter(given).set_by(REGULARIZATION.about.name, 1.0),
+            );
+            let (x, dual) = differences.denoise_from(
                 swept,
                 regularization,
                 |x| problem.clamp(x),
@@ -276,7 +279,7 @@ fn algorithm(
     help: &'static str,
     vary: for<'g> fn(AsdPocs<'g>, &Task<'g>) -> Result<AsdPocs<'g>>,
 ) -> Algorithm {
-    let algorithm = Algorithm::iterative(name, help, 20, move |task| {
+    let mut algorithm = Algorithm::iterative(name, help, 20, move |task| {
         let solver = AsdPocs::new(sweeps(task)?)
             .tv_steps(task.get(&STEPS)?)
             .alpha(task.get(&ALPHA)?)
@@ -285,6 +288,10 @@ fn algorithm(
             .max_residual(task.get(&MAX_RESIDUAL)?);
         Ok(Box::new(vary(solver, task)?))
     });
+    algorithm.gradient_warning = Some(format!(
+        "the TV steps of {name} magnify tiny changes, so with more than a few of them its gradient \
+         is huge and erratic; to train through a TV solver, use fista-tv or pdhg-tv"
+    ));
     [ALPHA, ALPHA_DECAY, RATIO, MAX_RESIDUAL]
         .iter()
         .fold(swept(algorithm, "1").takes(&STEPS), Algorithm::takes)

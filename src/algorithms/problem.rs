@@ -2,10 +2,10 @@
 
 use super::{Metric, check_not_negative, check_shape};
 use crate::error::require;
-use crate::{Carried, Graph, Projector, Result, Tensor};
+use crate::{Carried, Graph, OrderedSubsets, Projector, Result, Tensor};
 
 /// An iterative method. One that is written with [`Problem`]'s methods, as this one is, gets the
-/// start, the mask, the bounds, the metrics, the tolerance and checkpoints.
+/// start, the mask, the bounds, the support, the metrics, the tolerance and checkpoints.
 /// [`Algorithm::iterative`](super::Algorithm::iterative) lets a [`Job`](crate::Job) run it.
 ///
 /// ```
@@ -51,6 +51,9 @@ pub struct Problem<'g> {
     line_integrals: Tensor<'g>,
     pub(super) start: Option<Tensor<'g>>,
     pub(super) bounds: Option<[f32; 2]>,
+    /// The lower and the upper bound of each voxel.
+    pub(super) voxel_bounds: [Option<Tensor<'g>>; 2],
+    support: Option<Tensor<'g>>,
     mask: Option<Tensor<'g>>,
     weights: Option<Tensor<'g>>,
     metrics: Vec<Metric>,
@@ -63,6 +66,8 @@ impl<'g> Problem<'g> {
     pub fn new(a: &Projector<'g>, line_integrals: Tensor<'g>) -> Self {
         let (start, bounds, mask, weights, metrics, reference, tolerance) = Default::default();
         Self {
+            voxel_bounds: [None; 2],
+            support: None,
             a: a.clone(),
             line_integrals,
             start,
@@ -84,6 +89,23 @@ impl<'g> Problem<'g> {
     /// infinity; the Krylov solvers take none.
     pub fn bounds(self, lower: f32, upper: f32) -> Self {
         Self { bounds: Some([lower, upper]), ..self }
+    }
+
+    /// Gives each voxel a lower bound of its own, in place of the default of zero. Any
+    /// [`bounds`](Self::bounds) hold too.
+    pub fn lower_bounds(self, volume: Tensor<'g>) -> Self {
+        Self { voxel_bounds: [Some(volume), self.voxel_bounds[1]], ..self }
+    }
+
+    /// Gives each voxel an upper bound of its own. It wins over a lower bound that lies above it.
+    pub fn upper_bounds(self, volume: Tensor<'g>) -> Self {
+        Self { voxel_bounds: [self.voxel_bounds[0], Some(volume)], ..self }
+    }
+
+    /// Keeps the voxels zero where this volume is zero, whatever the bounds. The Krylov solvers take
+    /// it too.
+    pub fn support(self, volume: Tensor<'g>) -> Self {
+        Self { support: Some(volume), ..self }
     }
 
     /// Leaves out the rays where this is not zero. It has the projections' shape, or one view's.
@@ -119,7 +141,13 @@ impl<'g> Problem<'g> {
             rays.filter(|rays| rays.shape() != [1, rows, columns])
                 .map_or(Ok(()), |rays| check_shape(what, rays, range))?;
         }
-        for (what, volume) in [("the start", self.start), ("the reference", self.reference)] {
+        for (what, volume) in [
+            ("the start", self.start),
+            ("the reference", self.reference),
+            ("the lower bounds", self.voxel_bounds[0]),
+            ("the upper bounds", self.voxel_bounds[1]),
+            ("the support", self.support),
+        ] {
             volume.map_or(Ok(()), |volume| check_shape(what, volume, self.a.domain()))?;
         }
         let [lower, upper] = self.limits();
@@ -160,6 +188,15 @@ impl<'g> Problem<'g> {
         self.weights_of(s) * (s.select(self.line_integrals()) - s.forward(x))
     }
 
+    /// For each voxel, the greatest of the subsets' `A' W A 1`. As a diagonal matrix it bounds each
+    /// subset's weighted normal matrix, since those have no negative entry.
+    pub(super) fn curvatures(&self, subsets: &OrderedSubsets<'g>) -> Tensor<'g> {
+        let zeros = self.graph().zeros(self.a.domain());
+        let greatest = subsets
+            .fold(zeros, |s, most| most.at_least(s.adjoint(self.weights_of(s) * s.row_sums())));
+        greatest.named("curvatures")
+    }
+
     /// `|Ax - b|`, over the rays that are not masked.
     pub(super) fn residual(&self, x: Tensor<'g>) -> Tensor<'g> {
         self.masked(self.a.forward(x) - self.line_integrals()).norm()
@@ -170,15 +207,23 @@ impl<'g> Problem<'g> {
     }
 
     pub(super) fn limits(&self) -> [f32; 2] {
-        self.bounds.unwrap_or([0.0, f32::INFINITY])
+        let lower = if self.voxel_bounds[0].is_some() { f32::NEG_INFINITY } else { 0.0 };
+        self.bounds.unwrap_or([lower, f32::INFINITY])
     }
 
-    /// A volume with every voxel brought within the bounds.
+    /// A volume with every voxel brought within the bounds, and with zeros outside the support.
     #[track_caller]
     pub fn clamp(&self, x: Tensor<'g>) -> Tensor<'g> {
-        let [lower, upper] = self.limits();
-        let x = if lower.is_finite() { x.max(lower) } else { x };
-        if upper.is_finite() { x.min(upper) } else { x }
+        let ([lower, upper], g) = (self.limits(), self.graph());
+        let x = if lower.is_finite() { x.at_least(g.scalar(lower).set_by("min", 1.0)) } else { x };
+        let x = self.voxel_bounds[0].into_iter().fold(x, Tensor::at_least);
+        let x = if upper.is_finite() { x.at_most(g.scalar(upper).set_by("max", 1.0)) } else { x };
+        self.supported(self.voxel_bounds[1].into_iter().fold(x, Tensor::at_most))
+    }
+
+    /// A volume with zeros outside the support.
+    pub fn supported(&self, x: Tensor<'g>) -> Tensor<'g> {
+        self.support.map_or(x, |support| support.choose(x, 0.0))
     }
 
     pub(super) fn start_or_zeros(&self) -> Tensor<'g> {

@@ -47,7 +47,7 @@ impl FistaTv {
         problem.iterate(&name, self.iterations, start, |old, (ahead, t, dual)| {
             let misfit = problem.weights_of(a) * (a.forward(ahead.named("ahead")) - b);
             let moved = (ahead - step * a.adjoint(misfit.named("misfit"))).named("noisy");
-            let (x, dual) = differences.denoise(
+            let (x, dual) = differences.denoise_from(
                 moved,
                 step * regularization,
                 |x| problem.clamp(x),
@@ -100,8 +100,8 @@ impl PdhgTv {
             let misfit =
                 (misfit + SIGMA * problem.weights_of(a) * (a.forward(ahead) - b)) / (1.0 + SIGMA);
             let dual = differences.ascend(dual, sigma_tv, ahead, radius);
-            let x = problem
-                .clamp(old - tau * (step * a.adjoint(misfit) - differences.divergence(dual)));
+            let x =
+                problem.clamp(old - tau * (step * a.adjoint(misfit) - differences.outflow(dual)));
             (x, ((2.0 * x - old).named("ahead"), misfit.named("misfit"), dual))
         })
     }
@@ -131,7 +131,7 @@ pub(super) fn pdhg_tv() -> Algorithm {
 }
 
 /// If none is given, it reports the one that the solver will take.
-fn given_regularization(task: &mut Task<'_>) -> Option<f32> {
+pub(super) fn given_regularization(task: &mut Task<'_>) -> Option<f32> {
     let given = options::regularization(task);
     if given.is_none() {
         task.report("regularization", default_tv_regularization(task.problem()));
@@ -172,7 +172,12 @@ fn step_and_regularization<'g>(
             let bound = image.div_or_zero(x).maximum().named("norm_bound");
             (image.div_or_zero(bound), bound)
         });
-    let regularization =
-        given.map_or_else(|| default_tv_regularization(problem), |given| g.parameter(given));
-    Ok((g.scalar(1.0).div_or_zero(bound).named("step"), regularization.named("regularization")))
+    let regularization = regularization(problem, given);
+    Ok((g.scalar(1.0).div_or_zero(bound).named("step"), regularization))
+}
+
+/// `L`, as it is given or by default.
+pub(super) fn regularization<'g>(problem: &Problem<'g>, given: Option<f32>) -> Tensor<'g> {
+    let set = |given| problem.graph().parameter(given).set_by(REGULARIZATION.about.name, 1.0);
+    given.map_or_else(|| default_tv_regularization(problem), set).named("regularization")
 }

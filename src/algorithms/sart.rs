@@ -20,7 +20,7 @@ pub struct Sart {
     pub(super) iterations: usize,
     subset_size: usize,
     order: SubsetOrder,
-    pub(super) relaxation: f32,
+    relaxation: f32,
     relaxation_decay: f32,
 }
 
@@ -65,10 +65,14 @@ impl Sart {
     /// Adds the solver to the problem's graph, and returns the volume.
     pub fn solve<'g>(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
         let name = self.describe(problem)?;
-        let start = (problem.bounded_start(), problem.graph().scalar(self.relaxation));
+        let start = (problem.bounded_start(), self.first_relaxation(problem));
         problem.iterate(&name, self.iterations, start, |x, relaxation| {
             self.sweep(problem, x, relaxation)
         })
+    }
+
+    pub(super) fn first_relaxation<'g>(&self, problem: &Problem<'g>) -> Tensor<'g> {
+        problem.graph().scalar(self.relaxation).set_by(RELAXATION.about.name, 1.0)
     }
 
     /// One iteration. It returns the volume and the next relaxation.
@@ -92,7 +96,9 @@ impl Sart {
                 s.back(misfit.named("misfit")) / s.column_sums().max(0.5).named("coverage");
             problem.clamp(x + update).named("volume")
         });
-        (x, (relaxation * self.relaxation_decay).named("relaxation"))
+        let decay =
+            a.graph().scalar(self.relaxation_decay).set_by(RELAXATION_DECAY.about.name, 1.0);
+        (x, (relaxation * decay).named("relaxation"))
     }
 
     /// Checks the parameters, and puts them into words.
@@ -125,7 +131,11 @@ pub(super) fn sart() -> Algorithm {
 
 pub(super) fn os_sart() -> Algorithm {
     let help = "A subset of the views in each update";
-    swept(Algorithm::iterative("os-sart", help, 10, |task| Ok(Box::new(sweeps(task)?))), "16")
+    let algorithm = Algorithm::iterative("os-sart", help, 10, |task| {
+        options::note_few_subsets(task, "os-sart")?;
+        Ok(Box::new(sweeps(task)?))
+    });
+    swept(algorithm, "16")
 }
 
 fn relaxed(algorithm: Algorithm) -> Algorithm {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::options::{
-    ALLOW_NEGATIVE, ITERATIONS, MASK, MAX, METRICS, MIN, REFERENCE, START, STARTS_FROM_FBP,
-    TOLERANCE,
+    ALLOW_NEGATIVE, ITERATIONS, MASK, MAX, MAX_VOLUME, METRICS, MIN, MIN_VOLUME, REFERENCE, START,
+    STARTS_FROM_FBP, SUPPORT, TOLERANCE,
 };
 use super::{Algorithm, Fbp, Problem};
 use crate::settings::Given;
@@ -20,7 +20,11 @@ pub struct Task<'g> {
     given: Given,
     arrays: Arrays<'g>,
     problem: Problem<'g>,
+    /// The options that were left to those defaults.
+    defaulted: Vec<&'static str>,
     pub(super) made: Vec<Made<'g>>,
+    /// Advice for the user.
+    pub(super) notes: Vec<String>,
 }
 
 /// What a job has read.
@@ -70,14 +74,25 @@ impl<'g> Task<'g> {
         arrays: Arrays<'g>,
         given: &Given,
     ) -> Self {
-        let mut given = given.clone();
+        let (mut given, mut defaulted) = (given.clone(), Vec::new());
         for option in &algorithm.options {
             if let Some(default) = algorithm.default_of(option) {
-                given.0.entry(option.about.name).or_insert(default);
+                given.0.entry(option.about.name).or_insert_with(|| {
+                    defaulted.push(option.about.name);
+                    default
+                });
             }
         }
         let problem = Problem::new(a, arrays.line_integrals);
-        Self { algorithm: algorithm.name(), given, arrays, problem, made: Vec::new() }
+        Self {
+            algorithm: algorithm.name(),
+            given,
+            arrays,
+            problem,
+            defaulted,
+            made: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 
     /// The line integrals, with the start, mask, bounds and metrics that the options ask for.
@@ -115,6 +130,10 @@ impl<'g> Task<'g> {
     /// Weights each ray of the problem by its counts, as Poisson noise calls for.
     pub fn weigh_by_counts(&mut self) {
         self.problem = self.problem.clone().weights(self.arrays.weights);
+    }
+
+    pub(super) fn is_default<T>(&self, setting: &Setting<T>) -> bool {
+        self.defaulted.contains(&setting.about.name)
     }
 
     pub(super) fn warn_above(
@@ -155,9 +174,12 @@ impl<'g> Task<'g> {
         problem = self.file(&MASK).into_iter().fold(problem, Problem::mask);
         problem = self.file(&REFERENCE).into_iter().fold(problem, Problem::reference);
         problem = self.optional(&TOLERANCE).into_iter().fold(problem, Problem::tolerance);
+        problem = self.file(&MIN_VOLUME).into_iter().fold(problem, Problem::lower_bounds);
+        problem = self.file(&MAX_VOLUME).into_iter().fold(problem, Problem::upper_bounds);
+        problem = self.file(&SUPPORT).into_iter().fold(problem, Problem::support);
         // An algorithm that takes no bounds has none of these, not even the lower one's default.
         if self.given.has(&MIN) || self.given.has(&MAX) || self.given.has(&ALLOW_NEGATIVE) {
-            let lower = if self.given.has(&ALLOW_NEGATIVE) {
+            let lower = if self.given.has(&ALLOW_NEGATIVE) || self.given.has(&MIN_VOLUME) {
                 f32::NEG_INFINITY
             } else {
                 self.given.get(&MIN)
@@ -165,7 +187,23 @@ impl<'g> Task<'g> {
             problem = problem.bounds(lower, self.optional(&MAX).unwrap_or(f32::INFINITY));
         }
         self.problem = problem;
+        self.check_voxel_bounds();
         Ok(())
+    }
+
+    fn check_voxel_bounds(&mut self) {
+        let Problem { voxel_bounds, .. } = self.problem;
+        if voxel_bounds.iter().any(Option::is_some) {
+            let (g, limits) = (self.problem.graph(), self.problem.limits());
+            let [lower, upper] =
+                [0, 1].map(|end| voxel_bounds[end].unwrap_or(g.scalar(limits[end])));
+            self.warn_above("crossed bounds", upper.at_most(limits[1]).less(lower).sum(), 0.0, |count| {
+                format!(
+                    "in {count} voxels the upper bound is under the lower one, and wins; check the \
+                     option `min_volume` and the option `max_volume`"
+                )
+            });
+        }
     }
 
     fn file(&self, setting: &Setting<PathBuf>) -> Option<Tensor<'g>> {

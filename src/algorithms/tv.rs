@@ -1,13 +1,24 @@
 //! Isotropic total variation: the sum over voxels of the gradient's length.
 
-use crate::{Boundary, Grid, Tensor};
+use crate::{Boundary, Grid, Operand, Tensor};
 
 /// A vector at each voxel, by the array's axes.
 pub(super) type Field<'g> = [Tensor<'g>; 3];
 
-/// Differences between neighbours, as they would be over the shortest side of a voxel.
-#[derive(Clone, Copy)]
-pub(super) struct Differences {
+/// The spatial gradient that the total variation is made of: differences between neighbours, as they
+/// would be over the shortest side of a voxel. A field has a volume for each of `z`, `y` and `x`.
+///
+/// ```
+/// use sinograph::{Graph, Grid, algorithms::Differences};
+///
+/// let (g, grid) = (Graph::new(), Grid::new([4, 8, 8], [1.0; 3])?);
+/// let (x, differences) = (g.input("x", grid.shape()), Differences::forward(&grid));
+/// g.output("laplacian", differences.divergence(differences.gradient(x)));
+/// g.output("denoised", differences.denoise(x, 0.1, 50));
+/// # Ok::<(), sinograph::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Differences {
     /// Zero for an axis with one voxel.
     scales: [f32; 3],
     /// Which neighbour is taken: 1 or -1.
@@ -15,23 +26,32 @@ pub(super) struct Differences {
 }
 
 impl Differences {
+    /// From each voxel to the next.
     pub fn forward(grid: &Grid) -> Self {
         let sides = [0, 1, 2].map(|axis| (grid.shape()[axis] > 1).then(|| grid.voxel_mm()[axis]));
         let shortest = sides.into_iter().flatten().fold(f64::INFINITY, f64::min);
         Self { scales: sides.map(|side| side.map_or(0.0, |mm| (shortest / mm) as f32)), toward: 1 }
     }
 
-    pub fn backward(grid: &Grid) -> Self {
+    pub(super) fn backward(grid: &Grid) -> Self {
         Self { toward: -1, ..Self::forward(grid) }
     }
 
     /// Zero where there is no neighbour.
-    pub fn gradient<'g>(&self, x: Tensor<'g>) -> Field<'g> {
+    pub fn gradient<'g>(&self, x: Tensor<'g>) -> [Tensor<'g>; 3] {
         [0, 1, 2].map(|axis| self.scales[axis] * (x.shift(axis, self.toward, Boundary::Clamp) - x))
     }
 
-    /// The negative transpose of `gradient`, for a field that is zero where gradients are.
-    pub fn divergence<'g>(&self, field: Field<'g>) -> Tensor<'g> {
+    /// The negative transpose of [`gradient`](Self::gradient).
+    pub fn divergence<'g>(&self, field: [Tensor<'g>; 3]) -> Tensor<'g> {
+        self.outflow([0, 1, 2].map(|axis| {
+            let ones = field[axis].graph().full(field[axis].shape(), 1.0);
+            ones.shift(axis, self.toward, Boundary::Zero).choose(field[axis], 0.0)
+        }))
+    }
+
+    /// The same for a field that is zero where gradients are.
+    pub(super) fn outflow<'g>(&self, field: Field<'g>) -> Tensor<'g> {
         let [z, y, x] = [0, 1, 2].map(|axis| {
             self.scales[axis]
                 * (field[axis] - field[axis].shift(axis, -self.toward, Boundary::Zero))
@@ -45,7 +65,7 @@ impl Differences {
     }
 
     /// A step of `dual` up the gradient of `x`, cut back to the length `radius`.
-    pub fn ascend<'g>(
+    pub(super) fn ascend<'g>(
         &self,
         dual: Field<'g>,
         step: f32,
@@ -58,9 +78,21 @@ impl Differences {
         [0, 1, 2].map(|axis| (share * moved[axis]).named(["dual_z", "dual_y", "dual_x"][axis]))
     }
 
-    /// Nears the `x` within `clamp` that minimises `|x - noisy|^2 + regularization * TV(x)`, by
-    /// projected steps on the dual. It returns that too, for the next call to go on from.
+    /// The proximal step of the total variation. So many projected steps on the dual near the `x` that
+    /// minimises `|x - noisy|^2 + regularization * TV(x)`.
     pub fn denoise<'g>(
+        &self,
+        noisy: Tensor<'g>,
+        regularization: impl Operand<'g>,
+        steps: usize,
+    ) -> Tensor<'g> {
+        let g = noisy.graph();
+        let (regularization, dual) = (regularization.into_tensor(g), [g.zeros(noisy.shape()); 3]);
+        self.denoise_from(noisy, regularization, |x| x, steps, dual).0
+    }
+
+    /// The same within `clamp`, from a dual. It returns that too, for the next call to go on from.
+    pub(super) fn denoise_from<'g>(
         &self,
         noisy: Tensor<'g>,
         regularization: Tensor<'g>,
@@ -68,7 +100,7 @@ impl Differences {
         steps: usize,
         dual: Field<'g>,
     ) -> (Tensor<'g>, Field<'g>) {
-        let primal = |dual| clamp(noisy + self.divergence(dual)).named("denoised");
+        let primal = |dual| clamp(noisy + self.outflow(dual)).named("denoised");
         // The steps converge up to twice the inverse of the norm.
         let (step, radius) = (1.8 / self.norm_squared(), 0.5 * regularization);
         let dual =

@@ -18,7 +18,7 @@ use crate::geometry::CUBIC_REACH;
 use crate::io::{Images, ScanFile};
 use crate::settings::values::{self, Span};
 use crate::settings::{Declared, Given, Role, Setting, declare};
-use crate::{Beam, Graph, Grid, Model, Plan, Shape, Source};
+use crate::{Beam, Graph, Grid, Model, Plan, Shape, Source, Tensor};
 
 const SLICES: Setting<Span> = Setting::new(
     "slices",
@@ -56,13 +56,24 @@ pub(super) struct Reconstruction {
     pub model: Model,
 }
 
-impl Reconstruction {
+/// What a reconstruction's graph puts out.
+#[derive(Clone, Copy)]
+pub(super) enum Goal<'a> {
     /// The host checks what passes through it. A volume that `stays_on_gpu` is checked there.
+    Volume { stays_on_gpu: bool },
+    /// Whatever this makes of the volume.
+    Other(&'a PutOut<'a>),
+}
+
+/// It gets the volume, and the slices that are solved for.
+type PutOut<'a> = dyn Fn(Tensor<'_>, &Setup, &Range<usize>) -> Result<()> + 'a;
+
+impl Reconstruction {
     pub fn new(
         file: ScanFile,
         context: &mut Context<'_>,
         pixels: Pixels,
-        stays_on_gpu: bool,
+        goal: Goal<'_>,
     ) -> Result<Self> {
         let mut setup = Setup::new(file, context, pixels)?;
         let (algorithm, given) =
@@ -105,13 +116,14 @@ impl Reconstruction {
         }
         let arrays =
             Arrays { line_integrals: line_integrals.named("line_integrals"), weights, files };
-        let (mut volume, more) =
+        let (mut volume, more, notes) =
             algorithm.build(&a, arrays, &given).map_err(Error::blame_options)?;
         if given.has(&CIRCLE) {
             volume = zero_outside_field(&a, volume).map_err(Error::blame_options)?;
         }
         made.extend(more);
-        if stays_on_gpu {
+        notes.iter().for_each(|note| context.events.note(note));
+        if let Goal::Volume { stays_on_gpu: true } = goal {
             let complaint = "the volume is not finite; check the inputs for NaN and infinity, the \
                              projections' scale and the scan's lengths";
             // Zero times infinity or NaN is NaN.
@@ -119,10 +131,14 @@ impl Reconstruction {
                 ((volume * 0.0).sum().named("nan_check"), Meaning::Check { complaint });
             made.push(Made { name: "finite", tensor, meaning });
         }
-        made.iter().for_each(|made| graph.output(made.name, made.tensor));
-        let volume = volume.named(VOLUME);
-        graph
-            .output(VOLUME, volume.crop(0, wanted.start - solved.start..wanted.end - solved.start));
+        let volume =
+            volume.named(VOLUME).crop(0, wanted.start - solved.start..wanted.end - solved.start);
+        if let Goal::Other(put_out) = goal {
+            put_out(volume, &setup, &solved)?;
+        } else {
+            made.iter().for_each(|made| graph.output(made.name, made.tensor));
+            graph.output(VOLUME, volume);
+        }
 
         let complaint =
             "the volume has overflowed; check the projections' scale and the scan's lengths";

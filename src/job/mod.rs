@@ -9,6 +9,7 @@ mod cleaning;
 mod crop;
 mod doubts;
 mod events;
+mod gradient;
 mod graph;
 mod host;
 mod inputs;
@@ -43,7 +44,7 @@ use crate::io::{Images, ScanFile};
 use crate::plan::Plan;
 use crate::settings::Role;
 use events::Events;
-use graph::Reconstruction;
+use graph::{Goal, Reconstruction};
 use setup::Pixels;
 
 /// A scan with a [`Recipe`], ready to run.
@@ -123,7 +124,12 @@ impl<'a> Job<'a> {
     /// machine.
     pub fn plan(self) -> Result<Plan> {
         let (file, mut context) = self.begin(Purpose::Plan)?;
-        let reconstruction = Reconstruction::new(file, &mut context, Pixels::Unread, false)?;
+        let reconstruction = Reconstruction::new(
+            file,
+            &mut context,
+            Pixels::Unread,
+            Goal::Volume { stays_on_gpu: false },
+        )?;
         outputs::protect(&context, &reconstruction.setup.file, &reconstruction.inputs, &[])?;
         let plan = machine::plan(&context, &reconstruction.graph, reconstruction.inputs.buffers)?;
         reconstruction.advise(&context, &plan)?;

@@ -10,7 +10,7 @@ use ndarray::Array3;
 
 use super::checkpoints::{CHECKPOINT, Checkpoints};
 use super::cleaning::MENDED;
-use super::graph::{Reconstruction, VOLUME};
+use super::graph::{Goal, Reconstruction, VOLUME};
 use super::machine::DEVICE;
 use super::outputs::{
     self, Destination, MadeFolder, OVERWRITE, PROFILE, Place, REPORT, TextFile, U16,
@@ -65,7 +65,12 @@ impl Job<'_> {
         let given = context.recipe.given.clone();
         let (job, machine) = thread::scope(|scope| {
             let machine = scope.spawn(|| Machine::new(&given, output));
-            let job = Reconstruction::new(file, &mut context, Pixels::Read, pool.is_some());
+            let job = Reconstruction::new(
+                file,
+                &mut context,
+                Pixels::Read,
+                Goal::Volume { stays_on_gpu: pool.is_some() },
+            );
             (job.map(|job| (job, context.began.elapsed())), machine.join())
         });
         let (job, opened) = job?;

@@ -24,7 +24,7 @@ const WHITE_LEVEL: Setting<f64> = Setting::new(
     "The open beam's counts, in place of the scan's flats or white level",
     values::positive,
 );
-const IS_AXIS_HORIZONTAL: Setting<bool> = Setting::choice(
+pub(super) const IS_AXIS_HORIZONTAL: Setting<bool> = Setting::choice(
     "axis",
     "How the axis runs in the images; a horizontal one has them transposed",
     &[false, true],

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use sinograph::algorithms::{AsdPocs, FistaTv, PdhgTv, Problem, Sart, SartTv};
+use sinograph::algorithms::{AsdPocs, FistaTv, PdhgTv, Problem, Pwls, Sart, SartTv, SpdhgTv};
 use sinograph::io::{Images, ScanFile};
 use sinograph::ndarray::{Array3, Axis, s};
 use sinograph::{Detector, Graph, Job, Recipe, Scan};
@@ -124,6 +124,8 @@ pub fn the_tv_solvers_beat_sirt_on_a_quarter_of_the_walnuts_views() {
         ("sart-tv", SartTv::new(Sart::new(20)).solve(&problem)),
         ("fista-tv", FistaTv::new(100).solve(&problem)),
         ("pdhg-tv", PdhgTv::new(200).solve(&problem)),
+        ("spdhg-tv", SpdhgTv::new(50).solve(&problem)),
+        ("pwls", Pwls::new(50).solve(&problem)),
     ] {
         g.output(name, (unseen * (all.forward(volume.unwrap()) - g.table(measured.view()))).norm());
     }

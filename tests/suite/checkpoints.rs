@@ -72,6 +72,10 @@ fn every_solver_resumes_to_the_bits_of_an_unbroken_run() {
 fn checkpoints_of_version_1_still_resume() {
     each_solver(3, |name, solver| {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/checkpoints-1").join(name);
+        // The release that wrote them did not have these.
+        if ["spdhg_tv", "pwls"].contains(&name) {
+            return;
+        }
         let (g, data) = (graph(solver), data());
         let (whole, _) = run(&g, &data, None).unwrap();
         let (resumed, rest) = run(&g, &data, Some(&Checkpoint::read(path).unwrap())).unwrap();

@@ -9,15 +9,15 @@ use sinograph::algorithms::{Algorithm, Fbp, Problem, Solver};
 use sinograph::io::{Images, ScanFile};
 use sinograph::ndarray::{Array3, ArrayViewMut3, Axis, concatenate, s};
 use sinograph::{
-    Error, Event, Graph, Job, Options, Recipe, Region, Result, Setting, Shape, Source, Summary,
-    Tensor,
+    Error, Event, Graph, Job, Options, Recipe, Region, Result, Setting, Shape, Sink, Source,
+    Summary, Tensor,
 };
 use tempfile::tempdir;
 
 use crate::command_line::{parse, scan_folder};
 use crate::support::geometries::{cone, parallel};
 use crate::support::phantom::Blobs;
-use crate::support::{assert_close, device, load, read, sinograph};
+use crate::support::{assert_close, device, dot, load, noise, read, sinograph};
 
 /// On the device under test.
 pub fn recipe(options: &[(&str, &str)]) -> Recipe {
@@ -59,6 +59,30 @@ fn files_arrays_and_the_command_line_give_the_same_bits() {
         .and_then(|file| file.with_flats(images(flats))?.with_darks(images(array("dark.npy"))));
     let job = Job::new(file.unwrap().with_shape([24, 28, 28]), &recipe);
     assert_eq!(job.unwrap().volume().unwrap().0, line);
+}
+
+#[test]
+fn a_jobs_gradients_are_those_of_its_volume() {
+    let options = [("algorithm", "os-sart"), ("iterations", "2"), ("allow_negative", "true")];
+    let job = |b: Array3<f32>, relaxation: f32| {
+        let recipe = recipe(&options).with("relaxation", relaxation).unwrap();
+        Job::new(scan_of(b), &recipe).unwrap()
+    };
+    let volume = |b, relaxation| job(b, relaxation).volume().unwrap().0;
+    let weights = volume(chords(), 0.6);
+    let (mut of_b, mut of_relaxation) = (Array3::zeros([40, 4, 32]), Array3::zeros([1; 3]));
+    let wanted: Vec<(_, &mut dyn Sink)> =
+        vec![("projections", &mut of_b), ("relaxation", &mut of_relaxation)];
+    job(chords(), 0.6).gradients(&weights, wanted, None).unwrap();
+
+    // The volume is linear in the projections.
+    let b = noise([40, 4, 32], 1).abs();
+    assert!((dot(&of_b, &b) / dot(&weights, &volume(b, 0.6)) - 1.0).abs() < 1e-4);
+    let slope = dot(&weights, &(volume(chords(), 0.61) - volume(chords(), 0.59))) / 0.02;
+    assert!((f64::from(of_relaxation[[0; 3]]) / slope - 1.0).abs() < 1e-2);
+
+    let refused = job(chords(), 0.6).gradients(&weights, vec![("alpha", &mut of_b)], None);
+    assert!(refused.unwrap_err().to_string().contains("no gradient with respect to `alpha`"));
 }
 
 #[test]

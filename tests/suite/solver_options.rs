@@ -10,7 +10,7 @@ use crate::support::geometries::cubes;
 use crate::support::phantom::Blobs;
 use crate::support::{assert_close, device, error, noise, read, save, sinograph};
 
-const ALGORITHMS: [&str; 18] = [
+const ALGORITHMS: [&str; 20] = [
     "fbp",
     "sirt",
     "sart",
@@ -25,6 +25,8 @@ const ALGORITHMS: [&str; 18] = [
     "sart-tv",
     "fista-tv",
     "pdhg-tv",
+    "spdhg-tv",
+    "pwls",
     "mlem",
     "osem",
     "tikhonov",
@@ -36,7 +38,7 @@ fn each_solver_finds_the_phantom_with_its_defaults() {
     let (folder, truth) = (scan_folder(), Blobs::new(0.5).volume(&cubes([24, 28, 28], 1.0)));
     let path = folder.path();
     save(path.join("volume.npy"), &truth);
-    for algorithm in &ALGORITHMS[4..16] {
+    for algorithm in &ALGORITHMS[4..18] {
         sinograph(path, &format!("reconstruct . -o x.npy --overwrite --algorithm {algorithm}"))
             .succeeds();
         assert_close(&read(path.join("x.npy")), &truth, 0.1, algorithm);
@@ -54,12 +56,15 @@ fn each_option_alone_changes_the_result_or_is_refused() {
     save(path.join("b.npy"), &(noise([18, 1, 16], 1) + 0.5));
     save(path.join("mask.npy"), &noise([1, 1, 16], 2).mapv(|number| f32::from(number > 0.3)));
     save(path.join("volume.npy"), &(0.1 * noise([1, 16, 16], 3)));
+    save(path.join("bounds.npy"), &noise([1, 16, 16], 4).mapv(|number| 0.1 * number.max(0.0)));
 
     // Each option, what must stand beside it to matter, and the algorithms that take it.
     let (krylov, pocs) = ("cgls lsqr lsmr wls", "asd-pocs aw-asd-pocs piccs");
-    let (sweeps, proximal) = (format!("sirt sart os-sart sart-tv {pocs}"), "fista-tv pdhg-tv");
+    let (sweeps, proximal) =
+        (format!("sirt sart os-sart sart-tv {pocs}"), "fista-tv pdhg-tv spdhg-tv pwls");
     let bounded = format!("{sweeps} {proximal} mlem osem");
-    let (all, subsets) = (format!("{bounded} {krylov}"), format!("os-sart osem sart-tv {pocs}"));
+    let (all, subsets) =
+        (format!("{bounded} {krylov}"), format!("os-sart osem sart-tv spdhg-tv pwls {pocs}"));
     let options = [
         ("--filter hann", "", "fbp".to_string()),
         ("--pad", "", "fbp".into()),
@@ -69,6 +74,9 @@ fn each_option_alone_changes_the_result_or_is_refused() {
         ("--mask mask.npy", "", all.clone()),
         ("--min 0.03", "", bounded.clone()),
         ("--max 0.03", "", bounded.clone()),
+        ("--min-volume bounds.npy", "", bounded.clone()),
+        ("--max-volume bounds.npy", "", bounded.clone()),
+        ("--support bounds.npy", "", all.clone()),
         ("--allow-negative", " --start volume.npy", format!("{sweeps} {proximal}")),
         ("--subset-size 5", "", subsets.clone()),
         ("--subset-order random", "", format!("{subsets} sart")),
@@ -82,7 +90,7 @@ fn each_option_alone_changes_the_result_or_is_refused() {
         ("--alpha-decay 0.5", " --ratio 0", pocs.into()),
         ("--ratio 0", "", pocs.into()),
         ("--max-residual 1000", " --ratio 0", pocs.into()),
-        ("--edge-scale 0.01", "", "aw-asd-pocs".into()),
+        ("--edge-scale 0.01", "", "aw-asd-pocs pwls".into()),
         ("--prior-weight 0.9", "", "piccs".into()),
     ];
     ALGORITHMS.par_iter().for_each(|algorithm| {
@@ -133,6 +141,10 @@ fn wrong_values_and_files_are_explained() {
         ("sart --seed 3", 2, "--subset-order random"),
         ("cgls --regularization -1", 2, "zero or more"),
         ("aw-asd-pocs --edge-scale 0", 2, "above 0"),
+        ("pwls --edge-scale 0", 2, "above 0"),
+        ("spdhg-tv --regularization -1", 2, "zero or more"),
+        ("sirt --support small.npy", 1, "small.npy: it has the shape"),
+        ("sirt --min-volume volume.npy --min 0", 2, "--min"),
         ("mlem --start zeros", 2, "--start zeros"),
         ("mlem --min -1", 2, "negative"),
         ("fbp --metrics residual", 2, "--metrics"),
@@ -175,9 +187,31 @@ fn the_report_has_the_metrics_and_what_was_chosen() {
     );
 }
 
+#[test]
+fn few_subsets_and_crossed_bounds_are_pointed_out() {
+    let folder = scan_folder();
+    let path = folder.path();
+    let said = |options: &str| {
+        sinograph(path, &format!("reconstruct . -o x.npy --overwrite --algorithm {options}"))
+            .succeeds()
+            .err
+    };
+    for solver in ["os-sart", "osem"] {
+        assert!(said(solver).contains(&format!("with only 3 subsets, {solver} makes")));
+    }
+    for settled in ["os-sart --subset-size 4", "os-sart --iterations 2"] {
+        assert!(!said(settled).contains("with only"), "{settled}");
+    }
+    let mut upper = Array3::ones([24, 28, 28]);
+    upper.slice_mut(s![3, 4, ..7]).fill(-1.0);
+    save(path.join("upper.npy"), &upper);
+    let warned = said("sirt --iterations 2 --max-volume upper.npy");
+    assert!(warned.contains("in 7 voxels the upper bound") && warned.contains("--max-volume"));
+}
+
 /// Two rays through one voxel disagree.
 #[test]
-fn wls_trusts_the_rays_with_more_counts() {
+fn the_weighted_solvers_trust_the_rays_with_more_counts() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path();
     let scan = "projections = \"b.npy\"\nwhite_level = 1e4\n[geometry]\nbeam = \
@@ -186,16 +220,21 @@ fn wls_trusts_the_rays_with_more_counts() {
     let mut counts = Array3::from_elem([2, 1, 1], 900.0);
     counts.slice_mut(s![1, .., ..]).fill(100.0);
     save(path.join("b.npy"), &counts);
-    sinograph(path, "reconstruct . -o x.npy --algorithm wls").succeeds();
     let weighted_mean = -0.9 * 0.09f32.ln() - 0.1 * 0.01f32.ln();
-    assert!((read(path.join("x.npy"))[[0; 3]] - weighted_mean).abs() < 1e-5);
+    for solver in ["wls", "pwls"] {
+        sinograph(path, &format!("reconstruct . -o {solver}.npy --algorithm {solver}")).succeeds();
+        let found = read(path.join(format!("{solver}.npy")))[[0; 3]];
+        assert!((found - weighted_mean).abs() < 1e-5, "{solver}: {found}");
+    }
 }
 
 #[test]
 fn another_regularization_needs_no_other_kernels() {
     let folder = crate::support::half_turn_folder(&crate::support::noise([12, 2, 10], 1));
-    for algorithm in ["cgls", "lsqr", "lsmr", "sart-tv", "fista-tv", "pdhg-tv", "tikhonov", "tsvd"]
-    {
+    for algorithm in [
+        "cgls", "lsqr", "lsmr", "sart-tv", "fista-tv", "pdhg-tv", "spdhg-tv", "pwls", "tikhonov",
+        "tsvd",
+    ] {
         let [weak, strong] = [0.1, 7.0].map(|regularization| {
             let recipe = sinograph::Recipe::new().with("algorithm", algorithm).unwrap();
             let recipe = recipe.with("regularization", regularization).unwrap();

@@ -1,10 +1,11 @@
 //! Each solver against an independent answer.
 
 use sinograph::algorithms::{
-    AsdPocs, FistaTv, Krylov, Metric, Mlem, PdhgTv, Problem, Sart, SartTv,
+    AsdPocs, Differences, FistaTv, Krylov, Metric, Mlem, PdhgTv, Problem, Pwls, Sart, SartTv,
+    SpdhgTv, operator_norm,
 };
 use sinograph::ndarray::{Array2, Array3, Axis, s};
-use sinograph::{Angle, Detector, Graph, Grid, Result, Scan, Shape, Tensor};
+use sinograph::{Angle, Detector, Graph, Grid, Result, Scan, Shape, SubsetOrder, Tensor};
 
 use crate::support::dense::{
     Vector, flat, gradient, least_squares, matrix, neighbours, norm, shaped, variation,
@@ -30,6 +31,8 @@ pub fn each_solver(effort: usize, mut test: impl FnMut(&str, Solver<'_>)) {
     test("pdhg_tv", &|problem| PdhgTv::new(8 * effort).solve(problem));
     test("mlem", &|problem| Mlem::new(4 * effort).solve(problem));
     test("osem", &|problem| Mlem::new(effort).subset_size(4).solve(problem));
+    test("spdhg_tv", &|problem| SpdhgTv::new(2 * effort).solve(problem));
+    test("pwls", &|problem| Pwls::new(2 * effort).subset_size(4).solve(problem));
 }
 
 const SHAPE: Shape = [3, 5, 4];
@@ -179,7 +182,7 @@ fn admm(small: &Small, regularization: f64, scales: [f64; 3], [lower, upper]: [f
 }
 
 #[test]
-fn fista_and_pdhg_reach_the_minimum_that_admm_finds() {
+fn the_tv_solvers_reach_the_minimum_that_admm_finds() {
     let cubic = Small::new();
     let grid = Grid::new(SHAPE, [1.25, 1.0, 1.0]).unwrap();
     let tall = Small { a: matrix(&cubic.scan, &grid), grid, ..Small::new() };
@@ -197,7 +200,76 @@ fn fista_and_pdhg_reach_the_minimum_that_admm_finds() {
             PdhgTv::new(8000).regularization(0.8).solve(&problem.bounds(bounds[0], bounds[1]))
         });
         assert_near(&pdhg, &truth, 1e-4, "PDHG");
+        // Nine views leave subsets of 2 and 4 short.
+        for (size, order) in
+            [(1, SubsetOrder::Spread), (2, SubsetOrder::Random(1)), (4, SubsetOrder::Sequential)]
+        {
+            let solver = SpdhgTv::new(3000).regularization(0.8).subset_size(size).order(order);
+            let found =
+                small.solve(|problem, _| solver.solve(&problem.bounds(bounds[0], bounds[1])));
+            assert_near(&found, &truth, 1e-4, &format!("{solver:?}"));
+        }
     }
+}
+
+/// At the minimum the objective's slope is zero in each voxel, or positive where that is zero.
+#[test]
+fn pwls_minimises_its_objective_and_subsets_get_near_sooner() {
+    let (small, around) = (Small::new(), neighbours(SHAPE, 1));
+    let weights = noise(small.scan.shape(), 3).mapv(|number| 1.0 + number * number);
+    let huber = |d: f64| if d.abs() < 0.2 { d * d / 0.4 } else { d.abs() - 0.1 };
+    let objective = |x: &Vector| {
+        let differences =
+            around.iter().zip(x).flat_map(|(others, own)| others.map(|at| x[at] - own));
+        (small.a.dot(x) - &small.b).powi(2).dot(&flat(&weights))
+            + 1.5 * differences.map(huber).sum::<f64>()
+    };
+    let solve = |iterations, size| {
+        let solver = Pwls::new(iterations).regularization(1.5).edge_scale(0.2).subset_size(size);
+        small.solve(|problem, g| solver.solve(&problem.weights(g.table(weights.view()))))
+    };
+    let x = solve(400, 9);
+    let slope = gradient(objective, &x);
+    assert!(x.iter().any(|&value| value == 0.0));
+    assert!(
+        slope.iter().zip(&x).all(|(slope, x)| *slope > -1e-3 && (slope * x).abs() < 1e-3),
+        "{slope}"
+    );
+    assert!(
+        objective(&solve(4, 3)) - objective(&x) < 0.5 * (objective(&solve(4, 9)) - objective(&x))
+    );
+    assert_near(&solve(400, 3), &x, 0.03, "three subsets");
+}
+
+#[test]
+fn an_operators_norm_is_its_largest_singular_value() {
+    let small = Small::new();
+    let normal = small.a.t().dot(&small.a);
+    let largest = (0..200).fold(Vector::ones(normal.nrows()), |x, _| normal.dot(&x) / norm(&x));
+    let differences = Differences::forward(&small.grid);
+    let [of_projector, of_gradient] = [true, false].map(|projects| {
+        small.solve(|problem, g| match projects {
+            true => Ok(operator_norm(g, SHAPE, 20, |x| problem.projector().forward(x))),
+            false => Ok(operator_norm(g, SHAPE, 200, |x| differences.gradient(x))),
+        })[0]
+    });
+    assert!((of_projector / norm(&largest).sqrt() - 1.0).abs() < 1e-4, "{of_projector}");
+    // Along a line of n voxels, the differences' largest eigenvalue is 2 + 2 cos(pi / n).
+    let squared: f64 =
+        SHAPE.iter().map(|&n| 2.0 + 2.0 * (std::f64::consts::PI / n as f64).cos()).sum();
+    assert!((of_gradient / squared.sqrt() - 1.0).abs() < 1e-4, "{of_gradient}");
+}
+
+#[test]
+fn the_divergence_is_the_negative_transpose_of_the_gradient() {
+    let (g, grid) = (Graph::new(), Grid::new(SHAPE, [1.25, 1.0, 2.0]).unwrap());
+    let [x, field @ ..] = [1, 2, 3, 4].map(|seed| g.table(noise(SHAPE, seed).view()));
+    let differences = Differences::forward(&grid);
+    let parts = differences.gradient(x).into_iter().zip(field);
+    g.output("left", parts.map(|(own, other)| own.dot(other)).sum());
+    g.output("right", -x.dot(differences.divergence(field)));
+    let found = crate::support::run(&g, &[]);
+    assert_close(&found["left"], &found["right"], 1e-5, "the two products");
 }
 
 /// One view of a single row of voxels: the projector is the identity, and a sweep gives the data.
@@ -226,6 +298,10 @@ fn sart_tv_shrinks_steps_by_the_known_amount() {
         1e-5,
         "SART-TV",
     );
+    let denoised = apply(&scan, &grid, &plateaus([1.0, 3.0, 2.0]), &|_, noisy| {
+        Differences::forward(&grid).denoise(noisy, 0.6, 300)
+    });
+    assert_close(&denoised, &found, 1e-5, "TV's proximal step");
 }
 
 /// The published loop, with each gradient taken numerically from the definition of its objective.
@@ -396,6 +472,44 @@ fn bounds_hold_or_are_refused() {
         });
         assert!(range[0] >= 0.01 && (0.04..=0.05).contains(&range[1]), "{name}: {range:?}");
     });
+}
+
+#[test]
+fn each_voxel_keeps_its_own_bounds_and_the_support() {
+    let (scan, grid) = (cone([12, 6, 10]), cubes([5, 7, 7], 1.0));
+    let lower = noise(grid.shape(), 1).mapv(|number| 0.01 * number.abs());
+    let upper = &lower + noise(grid.shape(), 2).mapv(|number| 0.05 * number.abs());
+    let support = noise(grid.shape(), 3).mapv(|number| 255.0 * f32::from(number > -0.6));
+    each_solver(3, |name, solver| {
+        let g = Graph::new();
+        let a = g.projector(&scan, &grid);
+        let problem = Problem::new(&a, g.table(ball(&scan, 2.0, 0.1).view()))
+            .start(g.full(grid.shape(), 0.02))
+            .support(g.table(support.view()));
+        g.output("supported", solver(&problem).unwrap());
+        let bounded =
+            problem.lower_bounds(g.table(lower.view())).upper_bounds(g.table(upper.view()));
+        match solver(&bounded) {
+            Ok(volume) => g.output("bounded", volume),
+            Err(error) => assert!(error.to_string().contains("cannot keep bounds"), "{name}"),
+        }
+        for (output, found) in crate::support::run(&g, &[]) {
+            assert!(found.sum() > 1.0, "{name}");
+            for (at, &value) in found.indexed_iter() {
+                let is_within = output == "supported" || (lower[at]..=upper[at]).contains(&value);
+                assert!(if support[at] == 0.0 { value == 0.0 } else { is_within }, "{name} {at:?}");
+            }
+        }
+    });
+    // A Krylov solver finds the best volume within the support.
+    let (small, support) = (Small::new(), noise(SHAPE, 3).mapv(|number| f32::from(number > -0.5)));
+    let truth = least_squares(&(&small.a * &flat(&support)), &small.b, &small.ones(), 0.5);
+    for method in KRYLOV {
+        let found = small.solve(|problem, g| {
+            method(100).regularization(0.5).solve(&problem.support(g.table(support.view())))
+        });
+        assert_near(&found, &truth, 1e-4, "within a support");
+    }
 }
 
 #[test]
