@@ -12,6 +12,7 @@ or JAX's, and a result is of its argument's kind and on its device.
 
 from . import _native, _process
 from ._cache import CacheInfo, cache_info, clear_cache, set_cache_limit
+from ._calculus import grad, linear_transpose, operator_norm, value_and_grad
 from ._conventions import from_astra, from_tigre
 from ._custom import CustomKernel
 from ._functions import (
@@ -22,7 +23,9 @@ from ._functions import (
     broadcast_to,
     clip,
     convolve_rows,
+    cos,
     exp,
+    flip,
     full,
     gather,
     log,
@@ -33,9 +36,11 @@ from ._functions import (
     norm,
     ones,
     pad,
+    power,
     ranks,
     roll,
     shift,
+    sign,
     sin,
     sort,
     sqrt,
@@ -45,14 +50,16 @@ from ._functions import (
     zeros_like,
 )
 from ._geometry import Grid, Scan
+from ._host_step import host_step
 from ._jit import Compiled, jit
 from ._jobs import info, load, plan, preprocess, reconstruct
 from ._listener import Report, ScanWarning
-from ._loops import Iteration, iterate, repeat
+from ._loops import Iteration, Trip, iterate, repeat, trip
 from ._matrix import LU, Cholesky, Matrix, identity, planes_as_columns
 from ._native import Plan
 from ._projector import Adjoint, Projector, Subsets
 from ._tensor import Tensor
+from ._variation import denoise_tv, divergence, image_gradient
 
 __version__ = _native.VERSION
 __all__ = [
@@ -72,6 +79,7 @@ __all__ = [
     "ScanWarning",
     "Subsets",
     "Tensor",
+    "Trip",
     "abs",
     "arange",
     "arctan",
@@ -81,15 +89,23 @@ __all__ = [
     "clear_cache",
     "clip",
     "convolve_rows",
+    "cos",
+    "denoise_tv",
+    "divergence",
     "exp",
+    "flip",
     "from_astra",
     "from_tigre",
     "full",
     "gather",
+    "grad",
+    "host_step",
     "identity",
+    "image_gradient",
     "info",
     "iterate",
     "jit",
+    "linear_transpose",
     "load",
     "log",
     "maximum",
@@ -98,9 +114,11 @@ __all__ = [
     "minimum",
     "norm",
     "ones",
+    "operator_norm",
     "pad",
     "plan",
     "planes_as_columns",
+    "power",
     "preprocess",
     "ranks",
     "reconstruct",
@@ -108,9 +126,12 @@ __all__ = [
     "roll",
     "set_cache_limit",
     "shift",
+    "sign",
     "sin",
     "sort",
     "sqrt",
+    "trip",
+    "value_and_grad",
     "vdot",
     "where",
     "zeros",

@@ -1,7 +1,7 @@
 """PyTorch's gradients. This is imported only when a call has one of its tensors."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -46,6 +46,37 @@ class Linear(torch.autograd.Function):  # type: ignore[misc]
 Linear.forward.__signature__ = inspect.signature(Linear.forward)  # type: ignore[attr-defined]
 
 
+class Differentiable(torch.autograd.Function):  # type: ignore[misc]
+    """A function of some tensors with several results, and its vector-Jacobian product.
+
+    `pull_back` gets the tensors, the places of those that need a gradient, and the results' gradients.
+    """
+
+    @staticmethod
+    def forward(run: Callable[..., Sequence[Any]], _: Callable[..., Sequence[Any]], *tensors: Any) -> Any:
+        return tuple(map(torch.as_tensor, run(tensors)))
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        _, context.pull_back, *tensors = inputs
+        context.save_for_backward(*tensors)
+
+    @staticmethod
+    def backward(context: Any, *cotangents: Any) -> Any:
+        tensors = context.saved_tensors
+        wanted = tuple(at for at, needs in enumerate(context.needs_input_grad[2:]) if needs)
+        # A tensor that served a whole batch has a gradient from each problem.
+        found = dict(zip(wanted, context.pull_back(tensors, wanted, cotangents)))
+        return (
+            None,
+            None,
+            *(
+                found[at].sum_to_size(own.shape).to(own) if at in found else None
+                for at, own in enumerate(tensors)
+            ),
+        )
+
+
 class Opaque(torch.autograd.Function):  # type: ignore[misc]
     """Ties a result to its inputs, so that a gradient through it fails and is not silently lost."""
 
@@ -57,7 +88,7 @@ class Opaque(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(*_: Any) -> Any:
         raise NotImplementedError(
-            "of Sinograph's operations only a projector and its .T have gradients; detach this one's input"
+            "the gradient of `reconstruct` has no gradient of its own; write the solver under jit"
         )
 
     jvp = backward

@@ -4,6 +4,7 @@ A trace holds their values, so a function whose variables have changed must be t
 """
 
 import dis
+import inspect
 from collections.abc import Hashable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
@@ -55,7 +56,8 @@ class Captures:
     def key(self, function: Any) -> Hashable:
         """Their values now. It follows the plain functions of the same module that are among them."""
         keys = []
-        functions = [function] if isinstance(function, FunctionType) else []
+        inner = inspect.unwrap(function) if hasattr(function, "__wrapped__") else None
+        functions = [own for own in (function, inner) if isinstance(own, FunctionType)]
         for own in functions:
             names, places = self.read_by(own.__code__)
             values = [own.__globals__.get(name) for name in names]
@@ -65,7 +67,7 @@ class Captures:
                 except ValueError:
                     values.append(None)
             keys += [as_key(value) for value in values]
-            for value in (getattr(value, "__wrapped__", value) for value in values if callable(value)):
+            for value in (inspect.unwrap(value) for value in values if callable(value)):
                 if (
                     isinstance(value, FunctionType)
                     and value.__globals__ is own.__globals__

@@ -1,6 +1,6 @@
 """A user's own kernel as an operation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,9 @@ class CustomKernel:
 
     `cpu` gets NumPy arrays of three axes, and returns the result. Either form may be given a part
     of the arrays with `halo` elements around it, so a result must not depend on its own index.
+
+    `gradients` makes it differentiable. For an operand's place, counted from 0, it has a kernel that
+    gets the gradient of the result and then all the operands, and makes that operand's gradient.
     """
 
     def __init__(
@@ -32,11 +35,15 @@ class CustomKernel:
         *,
         halo: int,
         block: tuple[int, int, int] | None = None,
+        gradients: Mapping[int, "CustomKernel"] | None = None,
     ) -> None:
         def in_float32(*operands: Any) -> Any:
             return np.asarray(cpu(*operands), np.float32)
 
-        self._kernel = _native.Kernel(name, count("the halo", halo), source, in_float32, block)
+        rules = {place: rule._kernel for place, rule in (gradients or {}).items()}
+        self._kernel: _native.Kernel = _native.Kernel(
+            name, count("the halo", halo), source, in_float32, block, rules
+        )
 
     def __call__(self, first: Operand, *others: Operand) -> Tensor:
         """Applies it under `jit`. The others have the first's shape, or are scalars."""

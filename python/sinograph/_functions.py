@@ -77,6 +77,21 @@ def sin(x: Operand) -> Tensor:
     return elementwise("sin", x)
 
 
+def cos(x: Operand) -> Tensor:
+    """The cosine, of radians."""
+    return elementwise("cos", x)
+
+
+def sign(x: Operand) -> Tensor:
+    """-1, 0 or 1, or NaN for NaN."""
+    return elementwise("sign", x)
+
+
+def power(x: Operand, exponent: Operand) -> Tensor:
+    """The same as `x ** exponent`."""
+    return asarray(x) ** exponent
+
+
 def arctan(x: Operand) -> Tensor:
     """The arctangent, in radians."""
     return elementwise("atan", x)
@@ -125,6 +140,14 @@ def shift(x: Operand, by: int, axis: int, mode: Mode = "constant") -> Tensor:
 def roll(x: Operand, by: int, axis: int) -> Tensor:
     """Moves the elements toward higher indices, and the last ones to the start."""
     return shift(x, by, axis, "wrap")
+
+
+def flip(x: Operand, axis: int | Sequence[int] | None = None) -> Tensor:
+    """Reverses an axis, or several, or by default all."""
+    result = asarray(x)
+    for own in range(result.ndim) if axis is None else np.atleast_1d(axis):
+        result = result._along("flip", int(own))
+    return result
 
 
 def pad(x: Operand, widths: int | Sequence[int] | Sequence[Sequence[int]], mode: Mode = "constant") -> Tensor:
@@ -178,7 +201,10 @@ def convolve_rows(x: Operand, taps: Sequence[float] | np.ndarray[Any, Any]) -> T
 
 
 Tensor._ufuncs.update(
-    {function.__name__: function for function in (sqrt, exp, log, sin, arctan, minimum, maximum)},
+    {
+        function.__name__: function
+        for function in (sqrt, exp, log, sin, cos, sign, power, arctan, minimum, maximum)
+    },
     absolute=abs,
     negative=operator.neg,
     square=lambda x: x * x,

@@ -10,6 +10,7 @@ import numpy as np
 
 from . import _frameworks, _native, _options, _run, _trees
 from ._captures import Captures, as_key
+from ._differentiable import Function
 from ._frameworks import Array
 from ._listener import Callback, Listener
 from ._tensor import CURRENT
@@ -23,8 +24,8 @@ class Call:
         self.leaves, self.structure = _trees.flatten(arguments)
         self.places = [at for at, leaf in enumerate(self.leaves) if is_input(leaf)]
         self.given = [self.leaves[at] for at in self.places]
-        self.home, arrays = _frameworks.gather(self.given)
-        self.inputs = [(array, _run.Form(array.shape[:-3], array.shape[-3:])) for array in arrays]
+        shapes = [tuple(getattr(own, "shape", ())) for own in self.given]
+        self.forms = [_run.Form(shape[:-3], shape[-3:]) for shape in shapes]
 
     def key(self) -> Hashable:
         return self.structure, *(
@@ -50,7 +51,7 @@ class Compiled:
     """A function under `jit`."""
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        functools.update_wrapper(self, function)
+        functools.update_wrapper(self, function, updated=())
         for taken in {"callback", "progress"} & inspect.signature(function).parameters.keys():
             raise TypeError(f"every function under jit has the keyword `{taken}`; rename this parameter")
         self._function, self._captures, self._identity = function, Captures(), object()
@@ -63,11 +64,20 @@ class Compiled:
         """Runs it. `callback` and `progress` are as for `reconstruct`."""
         if CURRENT.get() is not None:
             return self._function(*arguments, **keywords)
-        call, listener = Call(self._function, (arguments, keywords)), Listener(callback, progress)
-        results, structure = _run.call(
-            self._key(call), call.traced, self._options, call.home, call.inputs, listener
+        call = Call(self._function, (arguments, keywords))
+        captured = self._captures.key(self._function)
+
+        def check() -> None:
+            if self._captures.key(self._function) != captured:
+                raise RuntimeError(
+                    "a variable that the function reads from outside has changed between its call and "
+                    "its gradient; pass that as an argument"
+                )
+
+        function = Function(
+            (self._identity, call.key(), captured), call.traced, self._options, call.forms, check
         )
-        return _trees.unflatten(structure, [_frameworks.without_gradient(own, call.given) for own in results])
+        return function(call.given, Listener(callback, progress))
 
     def plan(self, *arguments: Array, **keywords: Array) -> _native.Plan:
         """The schedule for these arguments. It prints as text, and a notebook shows it as a page.
@@ -75,11 +85,11 @@ class Compiled:
         With the options `device` and `memory_budget`, that device need not be on this machine.
         """
         call = Call(self._function, (arguments, keywords))
-        forms = [form for _, form in call.inputs]
+        forms, (home, _) = call.forms, _frameworks.gather(call.given)
         traced = _run.Traced(call.traced, forms, _frameworks.batch_shape(form.leading for form in forms))
-        if call.home.gpu is None and {"device", "memory_budget"} <= json.loads(self._options).keys():
+        if home.gpu is None and {"device", "memory_budget"} <= json.loads(self._options).keys():
             return _native.Machine.plan(self._recipe, traced.trace.graph)
-        machine, available = _run.machine_for(call.home, self._options)
+        machine, available = _run.machine_for(home, self._options)
         return machine.compile(traced.trace.graph, available)
 
     def profile(self, *arguments: Array, **keywords: Array) -> _native.Plan:
@@ -89,13 +99,12 @@ class Compiled:
         """
         call = Call(self._function, (arguments, keywords))
         plans: list[_native.Plan] = []
-        _run.call(self._key(call), call.traced, self._options, call.home, call.inputs, profiles=plans)
+        key = self._identity, call.key(), self._captures.key(self._function)
+        home, arrays = _frameworks.gather(call.given)
+        _run.call(key, call.traced, self._options, home, list(zip(arrays, call.forms)), profiles=plans)
         if not plans:
             raise ValueError("an empty batch has nothing to time")
         return plans[-1]
-
-    def _key(self, call: Call) -> Hashable:
-        return self._identity, call.key(), self._captures.key(self._function)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
@@ -119,6 +128,8 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
     The axes before an array's last three are a batch. 2D problems share their launches, unless the
     function needs each one's maximum, reports, stopping condition, matrices or custom kernels.
+
+    With PyTorch its results have gradients, with respect to any of its arrays.
     """
     return functools.partial(Compiled, options=options) if function is None else Compiled(function, options)
 

@@ -6,6 +6,7 @@ import math
 import os
 import tempfile
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -18,10 +19,11 @@ from ._listener import Callback, Listener, warn
 from ._options import PathLike
 from ._projector import Projector, batch_of
 from ._stacking import ROWS
+from ._tensor import padded
 
 FRAMES = ("flats", "flats_after", "darks")
 # The options that take an array in place of a file.
-IMAGES = ("mask", "start", "reference", "prior")
+IMAGES = ("mask", "start", "reference", "prior", "support", "min_volume", "max_volume")
 
 
 @dataclass
@@ -80,9 +82,9 @@ class Batch:
         images |= {name: options.pop(name) for name in IMAGES if _frameworks.is_array(options.get(name))}
         images = {"projections": source, **images}
         paths = {name: own for name, own in images.items() if isinstance(own, str | os.PathLike)}
-        self.given = {name: own for name, own in images.items() if name not in paths}
-        self.home, converted = _frameworks.gather(list(self.given.values()))
-        arrays, self.is_flat = dict(zip(self.given, converted)), False
+        given = {name: own for name, own in images.items() if name not in paths}
+        self.home, converted = _frameworks.gather(list(given.values()))
+        arrays, self.is_flat = dict(zip(given, converted)), False
         if "projections" in arrays:
             if scan is None:
                 raise TypeError("an array needs its Scan, as the second argument")
@@ -104,6 +106,7 @@ class Batch:
         self.recipe = _native.Recipe(job, _options.to_json(options), file)
         self.options = tomllib.loads(self.recipe.to_toml())
         self.leading = _frameworks.batch_shape(array.shape[:-3] for array in arrays.values())
+        self.shapes = {name: padded(array.shape[-3:]) for name, array in arrays.items()}
         views = {
             name: _run.each(self.home, array, _run.Form(array.shape[:-3], array.shape[-3:]), self.leading)
             for name, array in arrays.items()
@@ -191,15 +194,49 @@ def reconstruct(
         the `plan`, the `files`, and further `arrays` such as `uncertainty=True` asks for.
     **options
         Those of the command line, with _ for -. True stands for a bare flag, a slice for A:B, and
-        a tuple for a list. `start`, `mask`, `reference` and `prior` take arrays too.
+        a tuple for a list. Those that name images, such as `start`, `mask` and `support`, take
+        arrays too.
 
     The volume is of the source array's kind and on its device, or else NumPy's. Doubts about it
     are raised as `ScanWarning`, and notes such as the center are logged to "sinograph".
+
+    With PyTorch the volume has a gradient with respect to the arrays, and to options such as
+    `regularization` and `relaxation` that are given as tensors. The solver must have no `tolerance`.
     """
     options |= {"flats": flats, "flats_after": flats_after, "darks": darks, "values": values}
     options |= {"recipe": recipe, "callback": callback, "progress": progress}
-    batch = Batch("reconstruct", source, scan, grid, options)
-    if callback is not None and not batch.recipe.iterates():
+    given = {"projections": source, **options}
+    tracked = [name for name, own in given.items() if _frameworks.is_tracked(own)]
+    summaries: list[Any] = []
+
+    def batch(tensors: Sequence[Array], dropped: Sequence[str] = ()) -> Batch:
+        own = given | dict(zip(tracked, tensors)) | dict.fromkeys(dropped)
+        return Batch("reconstruct", own.pop("projections"), scan, grid, own)
+
+    def run(tensors: Sequence[Array]) -> list[Array]:
+        volume, summary = volume_of(batch(tensors), output, return_summary)
+        summaries.append(summary)
+        return [volume]
+
+    def pull_back(
+        tensors: Sequence[Array], wanted: Sequence[int], cotangents: Sequence[Array]
+    ) -> list[Array]:
+        again = batch(tensors, ["callback", "report", "profile", "dump_to"])
+        found = gradients_of(again, {tracked[at]: tensors[at] for at in wanted}, *cotangents)
+        return [_frameworks.without_gradient(own, [*tensors, *cotangents]) for own in found]
+
+    if tracked and output is None:
+        (volume,) = _frameworks.autograd().Differentiable.apply(
+            run, pull_back, *(given[name] for name in tracked)
+        )
+    else:
+        (volume,) = run([])
+    return summaries[0] if output is not None else (volume, summaries[0]) if return_summary else volume
+
+
+def volume_of(batch: Batch, output: PathLike | None, return_summary: bool) -> tuple[Array, Any]:
+    """The volume, unless it goes to a file, and the summary."""
+    if batch.listener.callback is not None and not batch.recipe.iterates():
         raise ValueError("this algorithm has no iterations for the callback; drop it, or choose a solver")
     if batch.options.get("uncertainty") is True and not return_summary and output is None:
         raise ValueError("the uncertainty comes in the summary; pass return_summary=True")
@@ -208,7 +245,7 @@ def reconstruct(
     home, volumes, summaries = batch.home, [], []
     with batch:
         if output is not None:
-            return summary_of(batch.only().write(output), home)
+            return None, summary_of(batch.only().write(output), home)
         for job in batch.listener.each(batch.jobs):
             if home.gpu is None:
                 volume, told = job.volume()
@@ -219,9 +256,38 @@ def reconstruct(
             summaries.append(summary_of(told, home))
     shape = tuple(volumes[0].shape)
     shape = shape[1:] if batch.is_flat and shape[0] == 1 else shape
-    volume = home.stack(volumes, batch.leading + shape)
-    volume = _frameworks.without_gradient(volume, list(batch.given.values()))
-    return (volume, summaries if batch.leading else summaries[0]) if return_summary else volume
+    return home.stack(volumes, batch.leading + shape), summaries if batch.leading else summaries[0]
+
+
+def gradients_of(batch: Batch, wanted: dict[str, Array], of_volume: Array) -> list[Array]:
+    """For each of PyTorch's tensors that is `wanted`, its gradient from the volume's."""
+    leading, shapes = batch.leading, {name: batch.shapes.get(name, (1, 1, 1)) for name in wanted}
+    # The library has both sets of flats as one.
+    parts = {name: (name, slice(None)) for name in wanted}
+    if {"flats", "flats_after"} <= batch.shapes.keys() and {"flats", "flats_after"} & wanted.keys():
+        (before, *image), (after, *_) = batch.shapes["flats"], batch.shapes["flats_after"]
+        shapes = {name: own for name, own in shapes.items() if name != "flats_after"} | {
+            "flats": (before + after, *image)
+        }
+        parts |= {"flats": ("flats", slice(before)), "flats_after": ("flats", slice(before, None))}
+
+    home, (converted,) = _frameworks.gather([of_volume])
+    arrays = {name: home.empty(leading + shape) for name, shape in shapes.items()}
+    sinks = {
+        name: _run.each(home, arrays[name], _run.Form(leading, shapes[name]), leading) for name in shapes
+    }
+    sources = _run.each(home, converted, _run.Form(leading, converted.shape[len(leading) :]), leading)
+    with batch:
+        for at, job in enumerate(batch.listener.each(batch.jobs)):
+            own = {name: views[at] for name, views in sinks.items()}
+            job.gradients(sources[at], own, Pool(home), None if home.gpu is None else home.stream)
+
+    def like(name: str, tensor: Array) -> Array:
+        whole, planes = parts[name]
+        gradient = home.result(arrays[whole])[..., planes, :, :]
+        return gradient.sum_to_size(tensor.shape[:-3] + gradient.shape[-3:]).reshape(tensor.shape).clone()
+
+    return [like(name, tensor) for name, tensor in wanted.items()]
 
 
 reconstruct.__doc__ = inspect.cleandoc(reconstruct.__doc__ or "") + "\n" + _options.describe("reconstruct")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from . import _trees
-from ._tensor import Operand, count, current
+from ._tensor import Operand, Tensor, Value, count, current
 
 State = TypeVar("State")
 
@@ -48,26 +48,63 @@ def repeat(trips: int, state: State, body: Callable[[State], State]) -> State:
     return loop.state(last)  # type: ignore[no-any-return]
 
 
-class Iteration:
+class Trip(Value):
+    """The trip that a loop has reached, from `trip()` or from a subset's `trip`.
+
+    A stack is several tensors of one shape, one after another along the first of three axes.
+    """
+
+    def __init__(self, operation: str, *arguments: Value) -> None:
+        ((number, (self.count,)),) = current().record(operation, *arguments)
+        super().__init__(current(), number)
+
+    @property
+    def index(self) -> Tensor:
+        """Its number, from 0 to before `count`."""
+        return current().tensor("trip_index", self, ndim=0)
+
+    def select(self, stack: Operand) -> Tensor:
+        """Its own part of a stack that has one for each trip, or its own number of a list of them."""
+        trace = current()
+        parts = trace.operand(stack)
+        if parts.shape == (self.count,):
+            return trace.tensor("gather", parts, 2, self.index, ndim=0)
+        return trace.tensor("trip_select", self, parts)
+
+    def snapshot(self, stack: Operand, x: Operand) -> Tensor:
+        """The stack with `x` put into it, if it is this trip's turn. The loop carries the stack.
+
+        A stack with room for n tensors gets those of n evenly spaced trips, the last trip's last.
+        """
+        trace = current()
+        return trace.tensor("snapshot", self, trace.operand(stack), trace.operand(x))
+
+
+def trip() -> Trip:
+    """In a loop's body: the trip of the innermost `repeat` or `iterate`."""
+    return Trip("trip")
+
+
+class Iteration(Value):
     """What the body of `iterate` can tell the caller."""
 
-    def __init__(self) -> None:
-        self._reports: list[tuple[str, int]] = []
-        self._conditions: list[int] = []
-
     def report(self, name: str, scalar: Operand) -> None:
-        """Sends a scalar to the call's `callback` after each iteration."""
-        self._reports.append((name, self._checked(scalar)))
+        """Sends a scalar to the call's `callback` after each iteration.
+
+        Inside a `fold` or another inner loop, it sends the scalar's sum over that loop's trips.
+        """
+        self._tell("report", name, scalar)
 
     def stop_if(self, condition: Operand) -> None:
         """Makes this iteration the last if the scalar is not zero. Of several, any will do."""
-        self._conditions.append(self._checked(condition))
+        self._tell("stop_if", "", condition)
 
-    def _checked(self, scalar: Operand) -> int:
-        tensor = current().operand(scalar)
+    def _tell(self, operation: str, name: str, scalar: Operand) -> None:
+        trace = current()
+        tensor = trace.operand(scalar)
         if tensor.size != 1:
             raise ValueError(f"this needs a scalar, not the shape {tensor.shape}; reduce it first")
-        return current().watched(tensor)
+        trace.record(operation, self, name, trace.alone(tensor))
 
 
 def iterate(iterations: int, state: State, body: Callable[[Iteration, State], State]) -> State:
@@ -79,10 +116,8 @@ def iterate(iterations: int, state: State, body: Callable[[Iteration, State], St
     loop = Carried(state)
     loop.trace.iterates = True
 
-    def step(numbers: list[int]) -> tuple[list[int], list[tuple[str, int]], list[int]]:
-        iteration = Iteration()
-        following = loop.numbers(body(iteration, loop.state(numbers)))
-        return following, iteration._reports, iteration._conditions
+    def step(iteration: int, numbers: list[int]) -> list[int]:
+        return loop.numbers(body(Iteration(loop.trace, iteration), loop.state(numbers)))
 
     last = loop.trace.graph.iterate("iterate", count("the iterations", iterations), loop.initial, step)
     return loop.state(last)  # type: ignore[no-any-return]

@@ -54,7 +54,13 @@ class OnGpu:
 @final
 class Kernel:
     def __new__(
-        cls, name: str, halo: int, source: str, cpu: Callable[..., Any], block: Sequence[int] | None
+        cls,
+        name: str,
+        halo: int,
+        source: str,
+        cpu: Callable[..., Any],
+        block: Sequence[int] | None,
+        gradients: dict[int, Kernel],
     ) -> Kernel: ...
 
 @final
@@ -66,6 +72,9 @@ class Graph:
     def fold(
         self, projector: int, size: int, order: str, seed: int, state: list[int], body: Callable[..., Any]
     ) -> list[int]: ...
+    def gradient(self, at: list[int], function: Callable[..., Any]) -> list[int]: ...
+    def transpose(self, shape: Sequence[int], function: Callable[..., Any], y: int) -> int: ...
+    def operator_norm(self, shape: Sequence[int], iterations: int, function: Callable[..., Any]) -> int: ...
 
 @final
 class Recipe:
@@ -82,6 +91,9 @@ class Job:
     def write(self, output: _Path) -> Told: ...
     def volume(self) -> tuple[NDArray[np.float32], Told]: ...
     def volume_on_gpu(self, pool: object, stream: Stream) -> Told: ...
+    def gradients(
+        self, of_volume: Any, wanted: dict[str, Any], pool: object, stream: Stream | None
+    ) -> None: ...
 
 @final
 class Machine:

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _frameworks, _native, _options, _run
+from ._differentiable import Function
 from ._frameworks import Array, Shape
 from ._functions import asarray, ones
 from ._geometry import Grid, Scan
-from ._loops import Carried, State
+from ._loops import Carried, State, Trip
 from ._matrix import Matrix, matrix
 from ._stacking import ROWS, SLICES
 from ._tensor import CURRENT, Tensor, Value, count, current
@@ -28,7 +29,8 @@ MODELS = {("direct", "never"): "direct", ("fourier", "never"): "fourier", ("dire
 class Projector:
     """The linear map from a grid's volumes to a scan's line integrals.
 
-    `A(x)` or `A @ x` projects, and `A.T(y)` is its exact adjoint. With PyTorch both have gradients.
+    `A(x)` or `A @ x` projects, and `A.T(y)` is its exact adjoint. With PyTorch they have gradients,
+    and so have `back`, `weighted_back` and `fbp`.
     The grid is the scan's default one unless it is given. The options choose the device for calls
     outside `jit`, and are that function's. By default an array on a GPU stays there, and one on the
     host takes any GPU.
@@ -101,18 +103,18 @@ class Projector:
 
         The SART family uses it in place of the adjoint, and it is faster.
         """
-        return _frameworks.without_gradient(self._apply("back", projections), [projections])
+        return self._apply("back", projections)
 
     def weighted_back(self, projections: Array) -> Array:
         """`back` with FDK's distance weight: the square of the voxel's magnification."""
-        return _frameworks.without_gradient(self._apply("weighted_back", projections), [projections])
+        return self._apply("weighted_back", projections)
 
     def fbp(self, projections: Array, filter: Filter = "ram-lak", pad: bool = False) -> Array:
         """Filtered backprojection of line integrals, or for a cone FDK. The result is in 1/mm.
 
         `pad` extends the rows, for an object wider than the detector.
         """
-        return _frameworks.without_gradient(self._apply("fbp", projections, filter, bool(pad)), [projections])
+        return self._apply("fbp", projections, filter, bool(pad))
 
     def row_sums(self) -> Array:
         """Each ray's length within the volume: the direct projection of ones."""
@@ -123,8 +125,29 @@ class Projector:
         return self._apply("column_sums", ones_of(self.range))
 
     def select(self, per_view: Array) -> Tensor:
-        """Under `jit`: this subset's views of a tensor that has a plane for each view of the scan."""
+        """Under `jit`: this subset's views of a tensor that has a plane for each view, or one for all."""
         return current().tensor("select", self._value(), asarray(per_view))
+
+    def assign(self, per_view: Array, part: Array) -> Tensor:
+        """Under `jit`: the inverse of `select`. It is `per_view` with this subset's views replaced.
+
+        A loop that carries such a tensor has a state for each subset.
+        """
+        return current().tensor("assign", self._value(), asarray(per_view), asarray(part))
+
+    def filled_views(self) -> Tensor:
+        """Under `jit`: for each of this subset's views a 1, or a 0 for a short subset's empty view."""
+        return current().tensor("filled_views", self._value())
+
+    @property
+    def subset_index(self) -> Tensor:
+        """Under `jit`: which subset this is. Subset k starts with view k, whatever the order."""
+        return current().tensor("subset_index", self._value(), ndim=0)
+
+    @property
+    def trip(self) -> Trip:
+        """Under `jit`: the trip of the sweep that has reached this subset."""
+        return Trip("subset_trip", self._value())
 
     def subsets_of(self, size: int, order: Order = "spread", seed: int = 0) -> "Subsets":
         """Under `jit`: the views in evenly interleaved subsets of up to this size.
@@ -132,6 +155,8 @@ class Projector:
         A subset that is one view short ends with an empty view, which the projections and `select`
         fill with zeros, and the backprojections ignore. `seed` picks the random order.
         """
+        if size == 0:
+            raise ValueError("a subset needs at least one view")
         if seed and order != "random":
             raise ValueError("only the random order takes a seed")
         return Subsets(self, count("the size", size), order, count("the seed", seed))
@@ -176,17 +201,21 @@ class Projector:
         (role, source, source_axis), (_, target, target_axis) = (
             sides if operation in ("forward", "row_sums") else sides[::-1]
         )
-        home = _frameworks.home_of(array)
-        array = home.convert(array)
         is_2d = source[source_axis] == target[target_axis] == 1
-        leading, is_flat = batch_of(role, tuple(array.shape), source, source_axis if is_2d else None)
+        leading, is_flat = batch_of(role, tuple(np.shape(array)), source, source_axis if is_2d else None)
+        key, form = (self._key, operation, arguments), _run.Form(leading, source)
+        shape = without(target, target_axis) if is_flat else None
+
+        def traced(tensor: Tensor) -> Array:
+            return self._apply(operation, tensor, *arguments)
+
+        # `_linear` has taken care of the gradients of those two.
+        if operation not in ("forward", "adjoint") and _frameworks.is_tracked(array):
+            result = Function(key, traced, self._options, [form])([array.reshape(leading + source)])
+            return result.reshape(shape) if shape else result
+        home = _frameworks.home_of(array)
         (result,), _ = _run.call(
-            (self._key, operation, arguments),
-            lambda tensor: self._apply(operation, tensor, *arguments),
-            self._options,
-            home,
-            [(array, _run.Form(leading, source))],
-            result_shape=without(target, target_axis) if is_flat else None,
+            key, traced, self._options, home, [(home.convert(array), form)], result_shape=shape
         )
         return result
 
@@ -245,6 +274,9 @@ class Subsets:
     size: int
     order: Order
     seed: int
+
+    def __len__(self) -> int:
+        return len(range(0, self.projector.scan.shape[0], self.size))
 
     def fold(self, state: State, body: Callable[[Projector, State], State]) -> State:
         """One sweep: applies `body` to each subset's projector and the state, as a rolled loop."""

@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 from collections.abc import Callable, Hashable, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from ._frameworks import Array, Home, Shape
 from ._listener import Listener, warn
 from ._stacking import Stacking, Unstackable, spare_axis
 from ._tensor import Tensor, Trace, padded
+
+# That of the run that this thread is waiting for.
+HOME: ContextVar[Home] = ContextVar("home")
 
 
 class Form(NamedTuple):
@@ -117,6 +121,7 @@ def call(
     leading = _frameworks.batch_shape(form.leading for form in forms)
     key = (key, home.gpu, options, *forms)
     program = CACHE.take(key) or load(home, options, Traced(function, forms, leading), math.prod(leading))
+    token = HOME.set(home)
     try:
         for warning in program.warnings:
             warn(warning)
@@ -140,6 +145,7 @@ def call(
                         profiles.append(measured)
         return [home.result(own) for own in results], program.outputs
     finally:
+        HOME.reset(token)
         home.release()
         if program.loaded.is_ready:
             CACHE.put(key, program)

@@ -24,10 +24,12 @@ ALONG_AN_AXIS = {
     "median_along",
     "median_filter",
     "gather",
+    "flip",
 }
 WITHIN_A_PROBLEM = ALONG_AN_AXIS | {
     "convolve_rows",
     "select",
+    "assign",
     "broadcast",
     "choose",
     "less",
@@ -41,6 +43,9 @@ WITHIN_A_PROBLEM |= {
     "exp",
     "ln",
     "sin",
+    "cos",
+    "sign",
+    "powf",
     "atan",
     "add",
     "sub",
@@ -100,8 +105,11 @@ class Stacking(Trace):
         self.axes[number] = self.axes[like._number]
         return super().renamed(number, like)
 
-    def watched(self, scalar: Tensor) -> int:
-        return refuse() if self.differs(scalar) else super().watched(scalar)
+    def alone(self, tensor: Tensor) -> int:
+        return refuse() if self.differs(tensor) else super().alone(tensor)
+
+    def total(self, scalar: Tensor) -> int:
+        return self.number(self.plain("sum", self.carried(scalar)))
 
     def divided(self, projector: Value) -> Value:
         if projector._number in self.geometries and projector._number not in self.stacks:
@@ -143,11 +151,14 @@ class Stacking(Trace):
             mixes
             or operation in ALONG_AN_AXIS
             and arguments[1] == axis
-            or (operation, axis) == ("select", SLICES)
+            or operation in ("select", "assign")
+            and axis == SLICES
         ):
             refuse()
         if operation == "broadcast":
             arguments = (arguments[0], resized(arguments[1], axis, self.problems))
+        elif operation == "assign":
+            arguments = (arguments[0], *(self.spread(own, axis) for own in tensors))
         moved = [self.spread(own, axis) if self.differs(own) else own for own in arguments]
         return [self.batched(axis, operation, *moved)]
 

@@ -72,9 +72,12 @@ class Trace:
             raise ValueError("this value is from another trace; pass arrays between functions under jit")
         return value._number
 
-    def record(self, operation: str, *arguments: Any) -> list[Handle]:
+    def set_line(self) -> None:
         frame, _ = users_frame()
         self.graph.set_line(frame.f_code.co_filename.encode(errors="replace").decode(), frame.f_lineno)
+
+    def record(self, operation: str, *arguments: Any) -> list[Handle]:
+        self.set_line()
         return self.graph.record(
             operation, *(self.number(own) if isinstance(own, Value) else own for own in arguments)
         )
@@ -101,8 +104,12 @@ class Trace:
         """That part in the loop's body, or after the loop."""
         return Tensor(self, number, like.shape)
 
-    def watched(self, scalar: Tensor) -> int:
-        """The number of a report or of a stopping condition."""
+    def alone(self, tensor: Tensor) -> int:
+        """The number of a tensor that cannot hold a batch, such as a report."""
+        return self.number(tensor)
+
+    def total(self, scalar: Tensor) -> int:
+        """The number of a scalar's sum over the batch."""
         return self.number(scalar)
 
     def divided(self, projector: Value) -> Value:
@@ -171,6 +178,7 @@ class Tensor(Value):
     __sub__, __rsub__ = binary("sub"), binary("sub", swapped=True)
     __mul__, __rmul__ = binary("mul"), binary("mul", swapped=True)
     __truediv__, __rtruediv__ = binary("div"), binary("div", swapped=True)
+    __rpow__ = binary("powf", swapped=True)
     __lt__, __gt__ = binary("less"), binary("less", swapped=True)
     __le__, __ge__ = binary("less_or_equal"), binary("less_or_equal", swapped=True)
 
@@ -195,12 +203,10 @@ class Tensor(Value):
     def __abs__(self) -> Tensor:
         return elementwise("abs", self)
 
-    def __pow__(self, power: float) -> Tensor:
-        """For whole powers up to 16, their negatives, and the square root."""
-        if isinstance(power, Tensor) or abs(power) not in (0.5, *range(1, 17)):
-            raise ValueError(
-                f"the power must be 0.5 or a whole number up to 16, not {power}; use exp and log"
-            )
+    def __pow__(self, power: Operand) -> Tensor:
+        # Small whole powers and the square root have quicker forms.
+        if not isinstance(power, int | float) or abs(power) not in (0.5, *range(1, 17)):
+            return elementwise("powf", self, power)
         if power < 0:
             return 1 / self**-power
         if power == 0.5:
@@ -229,7 +235,7 @@ class Tensor(Value):
         return -(-self).max()
 
     def __getitem__(self, key: Any) -> Tensor:
-        """Takes slices with positive steps. An index or None may come only before all of those."""
+        """Takes slices. An index or None may come only before all of those."""
         keys = list(key) if isinstance(key, tuple) else [key]
         spare = self.ndim - sum(own is not None and own is not Ellipsis for own in keys)
         if spare < 0:
@@ -252,7 +258,11 @@ class Tensor(Value):
             else:
                 span = range(span, span + 1)
             if span.step < 0:
-                raise ValueError("a slice's step must be positive; reverse an axis with sinograph.gather")
+                last = self.shape[axis] - 1
+                result, span = (
+                    result._along("flip", axis),
+                    range(last - span.start, last - span.stop, -span.step),
+                )
             if span != range(self.shape[axis]):
                 result = result._along("every", axis, span.start, span.stop, span.step)
             axis += 1

@@ -1,6 +1,7 @@
 //! A user's own kernel, with a Python function as its form for the CPU.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use numpy::{PyReadonlyArray3, ToPyArray};
 use pyo3::exceptions::PyValueError;
@@ -9,14 +10,25 @@ use pyo3::types::PyTuple;
 use sinograph::ndarray::{ArrayView3, ArrayViewMut3};
 use sinograph::{CustomKernel, Shape};
 
-/// The first exception of a graph's kernels, which have no other way to fail.
-#[derive(Clone, Default)]
-pub struct Failure(Arc<Mutex<Option<PyErr>>>);
+use crate::worker::Caller;
 
-impl Failure {
+/// What a graph's Python functions share with its runs.
+#[derive(Clone, Default)]
+pub struct Callbacks {
+    /// The first exception of its kernels, which have no other way to fail.
+    failure: Arc<Mutex<Option<PyErr>>>,
+    /// The thread that waits for the present run, and calls its host steps.
+    caller: Arc<Mutex<Option<Caller>>>,
+}
+
+impl Callbacks {
     /// A run's outcome, unless a kernel has failed in it.
     pub fn or<T>(&self, outcome: PyResult<T>) -> PyResult<T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(outcome, Err)
+        self.failure.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(outcome, Err)
+    }
+
+    pub fn caller(&self) -> MutexGuard<'_, Option<Caller>> {
+        self.caller.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -27,6 +39,7 @@ pub struct Kernel {
     source: String,
     cpu: Arc<Py<PyAny>>,
     block: Option<Shape>,
+    gradients: BTreeMap<usize, Py<Kernel>>,
 }
 
 #[pymethods]
@@ -38,14 +51,15 @@ impl Kernel {
         source: String,
         cpu: Py<PyAny>,
         block: Option<Shape>,
+        gradients: BTreeMap<usize, Py<Kernel>>,
     ) -> Self {
-        Self { name, halo, source, cpu: Arc::new(cpu), block }
+        Self { name, halo, source, cpu: Arc::new(cpu), block, gradients }
     }
 }
 
 impl Kernel {
-    pub fn reporting_to(&self, Failure(failure): Failure) -> CustomKernel {
-        let function = self.cpu.clone();
+    pub fn reporting_to(&self, callbacks: &Callbacks) -> CustomKernel {
+        let (function, failure) = (self.cpu.clone(), callbacks.failure.clone());
         let cpu = move |operands: &[ArrayView3<'_, f32>], result: ArrayViewMut3<'_, f32>| {
             if let Err(error) = Python::attach(|py| call(function.bind(py), operands, result)) {
                 failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
@@ -54,7 +68,11 @@ impl Kernel {
         // SAFETY: the Python class's documentation passes the promise on to the kernel's author, as
         // CuPy's `RawKernel` does.
         let kernel = unsafe { CustomKernel::new(&self.name, self.halo, &self.source, cpu) };
-        self.block.into_iter().fold(kernel, CustomKernel::block)
+        let kernel = self.block.into_iter().fold(kernel, CustomKernel::block);
+        let rules = self.gradients.iter();
+        rules.fold(kernel, |own, (&place, rule)| {
+            own.gradient(place, rule.get().reporting_to(callbacks))
+        })
     }
 }
 

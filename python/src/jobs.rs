@@ -210,6 +210,25 @@ impl Job {
         })?;
         Ok(told(pool.py(), summary))
     }
+
+    /// Fills the `wanted` arrays. With a stream, the pool lends the working memory.
+    fn gradients(
+        &self,
+        of_volume: &Bound<'_, PyAny>,
+        wanted: BTreeMap<String, Bound<'_, PyAny>>,
+        pool: &Bound<'_, PyAny>,
+        stream: Option<&Stream>,
+    ) -> PyResult<()> {
+        let (object, stream) = (Arc::new(pool.clone().unbind()), stream.map(|own| own.0));
+        let arrays = wanted.into_iter().map(|(name, own)| Ok((name, Array::new(&own)?)));
+        let (of_volume, mut arrays) =
+            (Array::new(of_volume)?, arrays.collect::<PyResult<Vec<_>>>()?);
+        self.run(pool.py(), move |job, caller| {
+            let pool = stream.map(|stream| Framework { object, stream, caller });
+            let sinks = arrays.iter_mut().map(|(name, own)| (name.as_str(), own as _));
+            job.gradients(&of_volume, sinks.collect(), pool.as_ref().map(|own| own as _))
+        })
+    }
 }
 
 fn scan_file(

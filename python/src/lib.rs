@@ -6,6 +6,7 @@ mod custom;
 mod dlpack;
 mod errors;
 mod geometry;
+mod host_step;
 mod jobs;
 mod listener;
 mod operations;

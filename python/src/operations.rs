@@ -4,12 +4,13 @@ use numpy::PyReadonlyArray3;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use sinograph::algorithms::Fbp;
+use sinograph::algorithms::{Differences, Fbp};
 use sinograph::{Boundary, Model, Precision};
 
 use crate::custom::Kernel;
 use crate::errors::Raise;
 use crate::geometry::{self, Scan};
+use crate::host_step;
 use crate::trace::{Item, Trace};
 
 fn unknown(what: &str, name: &str) -> PyErr {
@@ -49,6 +50,10 @@ pub fn record<'g>(
         "float64" => Ok(Precision::F64),
         other => Err(unknown("matrix of", other)),
     };
+    let differences = |place| {
+        geometry::grid(arguments.get_item(place)?.extract()?)
+            .map(|grid| Differences::forward(&grid))
+    };
     let matrices = |all: &[_]| Ok(all.iter().copied().map(Item::Matrix).collect());
 
     let tensor = match operation {
@@ -70,6 +75,9 @@ pub fn record<'g>(
         "exp" => t(0)?.exp(),
         "ln" => t(0)?.ln(),
         "sin" => t(0)?.sin(),
+        "cos" => t(0)?.cos(),
+        "sign" => t(0)?.sign(),
+        "powf" => t(0)?.powf(t(1)?),
         "atan" => t(0)?.atan(),
         "add" => t(0)? + t(1)?,
         "sub" => t(0)? - t(1)?,
@@ -87,6 +95,7 @@ pub fn record<'g>(
         "shift" => t(0)?.shift(at!(1), at!(2), boundary(3)?),
         "pad" => t(0)?.pad(at!(1), at!(2), boundary(3)?),
         "every" => t(0)?.every(at!(1), at!(2)..at!(3), at!(4)),
+        "flip" => t(0)?.flip(at!(1)),
         "sum" => t(0)?.sum(),
         "sum_along" => t(0)?.sum_along(at!(1)),
         "maximum" => t(0)?.maximum(),
@@ -103,8 +112,35 @@ pub fn record<'g>(
         "custom" => {
             let kernel = arguments.get_item(0)?.cast_into::<Kernel>()?;
             let operands = (1..arguments.len()).map(t).collect::<PyResult<Vec<_>>>()?;
-            g.custom(&kernel.get().reporting_to(trace.failure.clone()), &operands)
+            g.custom(&kernel.get().reporting_to(&trace.callbacks), &operands)
         }
+        "host_step" => {
+            let operands = (1..arguments.len()).map(t).collect::<PyResult<Vec<_>>>()?;
+            g.host_step(
+                &host_step::calling(arguments.get_item(0)?.unbind(), &trace.callbacks),
+                &operands,
+            )
+        }
+
+        "report" | "stop_if" => {
+            let iteration = at!(0 as Iteration);
+            let (name, scalar) = (text(1)?, t(2)?);
+            match iteration.borrow_mut().as_mut() {
+                Some(own) if operation == "report" => own.report(&name, scalar),
+                Some(own) => own.stop_if(scalar),
+                None => return Err(PyValueError::new_err("this iteration's loop has ended")),
+            }
+            return Ok(Vec::new());
+        }
+        "trip" => return Ok(vec![Item::Trip(g.trip())]),
+        "subset_trip" => return Ok(vec![Item::Trip(at!(0 as Projector).trip())]),
+        "trip_index" => at!(0 as Trip).index(),
+        "trip_select" => at!(0 as Trip).select(t(1)?),
+        "snapshot" => at!(0 as Trip).snapshot(t(1)?, t(2)?),
+
+        "image_gradient" => return Ok(differences(1)?.gradient(t(0)?).map(Item::Tensor).into()),
+        "divergence" => differences(3)?.divergence([t(0)?, t(1)?, t(2)?]),
+        "denoise_tv" => differences(3)?.denoise(t(0)?, t(1)?, at!(2)),
 
         "projector" => {
             let (scan, grid) =
@@ -123,6 +159,9 @@ pub fn record<'g>(
         "row_sums" => at!(0 as Projector).row_sums(),
         "column_sums" => at!(0 as Projector).column_sums(),
         "select" => at!(0 as Projector).select(t(1)?),
+        "assign" => at!(0 as Projector).assign(t(1)?, t(2)?),
+        "filled_views" => at!(0 as Projector).filled_views(),
+        "subset_index" => at!(0 as Projector).subset_index(),
         "fbp" => {
             let fbp = Fbp::default().filter(text(2)?.parse().raise()?).pad(at!(3));
             fbp.reconstruct(&at!(0 as Projector), t(1)?).raise()?

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use sinograph::{Bindings, Device, DeviceKind, Event, LoadedPlan, Report, Source};
 
 use crate::arrays::Array;
-use crate::custom::Failure;
+use crate::custom::Callbacks;
 use crate::errors::Raise;
 use crate::jobs::Recipe;
 use crate::listener::Listener;
@@ -70,11 +70,11 @@ impl Machine {
     }
 
     fn load(&self, graph: &Bound<'_, Graph>, available: Option<u64>) -> PyResult<Loaded> {
-        let (machine, (finished, failure)) =
+        let (machine, (finished, callbacks)) =
             (self.lent(available)?, graph.try_borrow_mut()?.finish()?);
         let loaded = worker::run(graph.py(), move |_| machine.load(&finished))?;
         let plan = Py::new(graph.py(), Plan(loaded.plan().clone()))?;
-        Ok(Loaded { loaded: Some(loaded).into(), plan, failure, process: std::process::id() })
+        Ok(Loaded { loaded: Some(loaded).into(), plan, callbacks, process: std::process::id() })
     }
 }
 
@@ -118,7 +118,7 @@ pub struct Loaded {
     loaded: Mutex<Option<LoadedPlan>>,
     #[pyo3(get)]
     plan: Py<Plan>,
-    failure: Failure,
+    callbacks: Callbacks,
     process: u32,
 }
 
@@ -155,7 +155,9 @@ impl Loaded {
     ) -> PyResult<Option<Plan>> {
         let (py, listener) = (listener.py(), Listener::new(listener)?);
         let (mut arrays, mut loaded) = (Arrays::new(arrays)?, self.take()?);
+        let callbacks = self.callbacks.clone();
         let (loaded, outcome) = worker::run(py, move |caller| {
+            *callbacks.caller() = Some(caller.clone());
             let progress = |done| listener.hear(caller, Event::Progress(done));
             let reports = |report: &Report| listener.hear(caller, Event::Iteration(report));
             let bindings = arrays.bindings().progress(&progress).reports(&reports);
@@ -163,11 +165,12 @@ impl Loaded {
                 true => loaded.profile(bindings).map(|own| Some(Plan(own.plan().clone()))),
                 false => loaded.enqueue(bindings).map(|()| None),
             };
+            *callbacks.caller() = None;
             // Dropping it waits for the work that it has queued, which the caller must not.
             Ok((Some(loaded).filter(|_| !caller.is_cancelled()), outcome))
         })?;
         self.replace(loaded);
-        self.failure.or(outcome.raise())
+        self.callbacks.or(outcome.raise())
     }
 
     #[getter]

@@ -1,13 +1,17 @@
 //! A graph that Python records into. Python knows its values by their numbers in a list.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use sinograph::{Carried, Cholesky, Lu, Matrix, Projector, SubsetOrder, Tensor};
+use sinograph::algorithms::operator_norm;
+use sinograph::{
+    Carried, Cholesky, Iteration, Lu, Matrix, Projector, Shape, SubsetOrder, Tensor, Trip,
+};
 
-use crate::custom::Failure;
+use crate::custom::Callbacks;
 use crate::errors::Raise;
 use crate::operations;
 
@@ -18,6 +22,9 @@ pub enum Item<'g> {
     Cholesky(Cholesky<'g>),
     Lu(Lu<'g>),
     Projector(Projector<'g>),
+    Trip(Trip<'g>),
+    /// It is empty once its loop's body has returned.
+    Iteration(Rc<RefCell<Option<Iteration<'g>>>>),
 }
 
 /// A value's number and its shape.
@@ -27,7 +34,7 @@ type Handle = (usize, Vec<usize>);
 pub struct Trace {
     items: RefCell<Vec<Item<'static>>>,
     graph: Box<sinograph::Graph>,
-    pub failure: Failure,
+    pub callbacks: Callbacks,
 }
 
 impl Trace {
@@ -52,7 +59,8 @@ impl Trace {
             Item::Tensor(tensor) => tensor.shape().into(),
             Item::Matrix(matrix) => matrix.shape().into(),
             Item::Projector(projector) => projector.range().into(),
-            Item::Cholesky(_) | Item::Lu(_) => Vec::new(),
+            Item::Trip(trip) => vec![trip.count()],
+            Item::Cholesky(_) | Item::Lu(_) | Item::Iteration(_) => Vec::new(),
         };
         let mut items = self.parts().1.borrow_mut();
         items.push(item);
@@ -64,6 +72,24 @@ impl Trace {
             Item::Tensor(tensor) => Ok(tensor),
             _ => Err(PyValueError::new_err("this needs a tensor")),
         }
+    }
+
+    /// The tensors, at least one, that a function returns. If it raises, a scalar stands for them.
+    fn call<'g>(
+        &'g self,
+        function: &Bound<'_, PyAny>,
+        with: State<'g>,
+        failure: &mut Option<PyErr>,
+    ) -> Vec<Tensor<'g>> {
+        let numbers = function.call1((with.numbers(),)).and_then(|own| own.extract::<Vec<usize>>());
+        match numbers.and_then(|numbers| {
+            numbers.into_iter().map(|own| self.tensor(own)).collect::<PyResult<Vec<_>>>()
+        }) {
+            Ok(tensors) if !tensors.is_empty() => return tensors,
+            Ok(_) => *failure = Some(PyValueError::new_err("the function must return a tensor")),
+            Err(error) => *failure = Some(error),
+        }
+        vec![self.graph.scalar(0.0)]
     }
 
     fn state(&self, numbers: &[usize]) -> PyResult<State<'_>> {
@@ -138,10 +164,10 @@ impl Graph {
         self.0.as_ref().ok_or_else(ended)
     }
 
-    pub fn finish(&mut self) -> PyResult<(sinograph::Graph, Failure)> {
-        let Trace { items, graph, failure } = self.0.take().ok_or_else(ended)?;
+    pub fn finish(&mut self) -> PyResult<(sinograph::Graph, Callbacks)> {
+        let Trace { items, graph, callbacks } = self.0.take().ok_or_else(ended)?;
         drop(items);
-        Ok((*graph, failure))
+        Ok((*graph, callbacks))
     }
 }
 
@@ -152,7 +178,7 @@ impl Graph {
         Self(Some(Trace {
             items: RefCell::default(),
             graph: Box::default(),
-            failure: Failure::default(),
+            callbacks: Callbacks::default(),
         }))
     }
 
@@ -182,7 +208,7 @@ impl Graph {
         last.finish(failure)
     }
 
-    /// The body returns the next state, its reports and its conditions.
+    /// The body gets its iteration before the state.
     fn iterate(
         &self,
         name: &str,
@@ -192,17 +218,12 @@ impl Graph {
     ) -> PyResult<Vec<usize>> {
         let (trace, mut failure) = (self.trace()?, None);
         let last = trace.graph.iterate(name, most, trace.state(&state)?, |iteration, state| {
-            state.step(&mut failure, || {
-                let (next, reports, conditions): (_, Vec<(String, usize)>, Vec<usize>) =
-                    body.call1((state.numbers(),))?.extract()?;
-                for (name, scalar) in reports {
-                    iteration.report(&name, trace.tensor(scalar)?);
-                }
-                for condition in conditions {
-                    iteration.stop_if(trace.tensor(condition)?);
-                }
-                Ok(next)
-            })
+            let lent = Rc::new(RefCell::new(Some(std::mem::take(iteration))));
+            let (number, _) = trace.keep(Item::Iteration(lent.clone()));
+            let next =
+                state.step(&mut failure, || body.call1((number, state.numbers()))?.extract());
+            *iteration = lent.take().expect("only this takes it");
+            next
         });
         last.finish(failure)
     }
@@ -237,5 +258,33 @@ impl Graph {
                 state.step(&mut failure, || body.call1((subset, state.numbers()))?.extract())
             });
         last.finish(failure)
+    }
+
+    /// The function returns a scalar.
+    fn gradient(&self, at: Vec<usize>, function: &Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
+        let (trace, mut failure) = (self.trace()?, None);
+        let scalar = |at| trace.call(function, at, &mut failure)[0];
+        let (_, gradients) = trace.graph.gradient(trace.state(&at)?, scalar);
+        gradients.finish(failure)
+    }
+
+    fn transpose(&self, shape: Shape, function: &Bound<'_, PyAny>, y: usize) -> PyResult<usize> {
+        let (trace, mut failure) = (self.trace()?, None);
+        let linear = |x| trace.call(function, State::new(trace, vec![x]), &mut failure)[0];
+        let transposed = trace.graph.transpose(shape, linear, trace.tensor(y)?);
+        Ok(State::new(trace, vec![transposed]).finish(failure)?[0])
+    }
+
+    fn operator_norm(
+        &self,
+        shape: Shape,
+        iterations: usize,
+        function: &Bound<'_, PyAny>,
+    ) -> PyResult<usize> {
+        let (trace, mut failure) = (self.trace()?, None);
+        let linear =
+            |x| State::new(trace, trace.call(function, State::new(trace, vec![x]), &mut failure));
+        let norm = operator_norm(&trace.graph, shape, iterations, linear);
+        Ok(State::new(trace, vec![norm]).finish(failure)?[0])
     }
 }

@@ -40,6 +40,8 @@ def test_os_sart_is_the_shipped_one(cone, put):
         lambda m, x: m.roll(x, 2, 1) + 3 * m.roll(x[0], -1, 1) + m.sort(x, 0),
         lambda m, x: m.pad(x, ((0, 1), (2, 0), (1, 3)), "edge")[:, :8, :9] + m.pad(x, 1)[1:],
         lambda m, x: m.pad(x[1], (1, 2), "wrap") + m.full((9, 1), 2.5) + m.ones(10),
+        lambda m, x: m.sign(x) * m.cos(x) + m.power(2 + m.sin(x), x) + np.sign(x[:1] * 0) + 1.5**x,
+        lambda m, x: m.flip(x) + 2 * m.flip(x, 1) + m.flip(x, (0, -1)) ** 2 + x[::-1, :, 5::-2].sum(),
         lambda m, x: m.broadcast_to(x[0, 0], (2, 3, 7)) + m.zeros_like(x[:2, :3]),
     ],
 )

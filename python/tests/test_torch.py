@@ -36,13 +36,6 @@ def test_torch_func_works(fan, tensor):
     assert error(torch.func.grad(lambda x: fan(x).sum())(x[0]), fan.T(np.ones(fan.range))) < 1e-6
 
 
-def test_what_has_no_gradient_says_so(fan, tensor):
-    b = fan(tensor(np.pad(np.ones((1, 8, 8), np.float32), ((0, 0), (7, 7), (9, 9))))).requires_grad_()
-    for operation in (fan.fbp, sg.jit(lambda b: 2 * b), lambda b: sg.reconstruct(b, fan)):
-        with pytest.raises(NotImplementedError, match="detach"):
-            (operation(b).sum() + b.sum()).backward()
-
-
 class Sinograms(torch.utils.data.Dataset):
     def __init__(self, A):
         self.A = A
