@@ -28,13 +28,6 @@ struct alignas(16) Rays {
     }
 };
 
-struct Running {
-    float (&sums)[DEPTH];
-
-    INLINE float start(int k) const { return sums[k]; }
-    INLINE void end(int k, float sum) const { sums[k] = sum; }
-};
-
 INLINE void add_view(float (&sum)[DEPTH], const Landing& landing, const Rays* table,
                      const float* patch, float3 p) {
     const Bounds bounds = landing.bounds;
@@ -53,7 +46,7 @@ INLINE void add_view(float (&sum)[DEPTH], const Landing& landing, const Rays* ta
         const Transposed idle = {SharedArray<float>(patch)},
                          column = {SharedArray<float>(patch + line * PATCH_PITCH), row, step,
                                    weight, weight * fabsf(spacing)};
-        Transposed(weight > 0.0f ? column : idle).gather(Running{sum});
+        Transposed(weight > 0.0f ? column : idle).gather(sum);
     }
 }
 

@@ -5,27 +5,34 @@
 // a thread takes the lines between its column and the next, gathers each once, and keeps sums for
 // both columns. At the end it gets its neighbour's sums for its own.
 
-// Shares a line's numbers between the two columns.
-struct Shared {
-    float (&left)[DEPTH], (&right)[DEPTH];
-    float to_left, to_right;
+// The lines' sum, and the right column's part of it. That is summed by parts: before each line, it
+// gets the sum so far times the change in its share. So no line's numbers are needed by themselves.
+struct Sums {
+    float total[DEPTH], right[DEPTH];
+    float share;
 
-    INLINE float start(int) const { return 0.0f; }
-    INLINE void end(int k, float sum) const {
-        left[k] = fmaf(to_left, sum, left[k]);
-        right[k] = fmaf(to_right, sum, right[k]);
+    INLINE void set_share(float next) {
+#pragma unroll
+        for (int k = 0; k < DEPTH; ++k) {
+            right[k] = fmaf(share - next, total[k], right[k]);
+            asm volatile("" : "+f"(right[k]));  // or it is put off, with a copy of the total
+        }
+        share = next;
     }
 };
 
+// Keeps the distance weights under one, as `Transposed` needs them.
+INLINE float unit_of(const View& view) { return WEIGHTED ? 0x1p-24f * view.w.w * view.w.w : 1.0f; }
+
 template <int AXIS>
-INLINE void add_lines(float (&left)[DEPTH], float (&right)[DEPTH], const Fused& f,
-                      const Bundle& own, Workspace& shared) {
+INLINE void add_lines(Sums& sums, const Fused& f, const Bundle& own, Workspace& shared) {
     constexpr int LINES = AXIS == 0 ? NY : NX;
     constexpr float MID_LINE = (LINES - 1) * 0.5f;
     find_edges<AXIS>(f, own, shared);
     const View& view = view_at(f, own.b);
     const float4 u = view.u, v = view.v, w = view.w;
     const float column = own.a - MID_COLUMN, row = own.first - MID_ROW, per_row = reciprocal(v.z);
+    const float unit = unit_of(view);
     // Two neighbours find the same bits for the ray that they share, so one of them takes each line.
     const Ray sides[2] = {Ray::driven(AXIS, view, column, 0.0f),
                           Ray::driven(AXIS, view, column + 1.0f, 0.0f)};
@@ -42,16 +49,16 @@ INLINE void add_lines(float (&left)[DEPTH], float (&right)[DEPTH], const Fused& 
             const float x = AXIS == 0 ? plane : line - MID_LINE,
                         y = AXIS == 0 ? line - MID_LINE : plane;
             const float depth = dot(w, x, y, 0.0f), scale = reciprocal(depth);
-            const float gain = !exists ? 0.0f : WEIGHTED ? scale * scale : 1.0f;
-            const float to_right = gain * __saturatef(fmaf(dot(u, x, y, 0.0f), scale, -column)),
-                        to_left = gain - to_right;
+            const float weight = WEIGHTED ? unit * scale * scale : 1.0f;
+            sums.set_share(exists ? __saturatef(fmaf(dot(u, x, y, 0.0f), scale, -column))
+                                  : sums.share);
             const float z = fmaf(row, depth, -dot(v, x, y, 0.0f)) * per_row;
             const Transposed idle = {SharedArray<float>(patch)},
                              voxels = {
                                  SharedArray<float>(patch + (int(line) - bounds.line) * PATCH_PITCH),
-                                 z + (MID_Z - bounds.first), depth * per_row, 1.0f,
-                                 fabsf(v.z) * scale};
-            Transposed(exists ? voxels : idle).gather(Shared{left, right, to_left, to_right});
+                                 z + (MID_Z - bounds.first), depth * per_row, weight,
+                                 weight * fabsf(v.z) * scale};
+            Transposed(exists ? voxels : idle).gather(sums.total);
         }
     });
 }
@@ -59,23 +66,29 @@ INLINE void add_lines(float (&left)[DEPTH], float (&right)[DEPTH], const Fused& 
 INLINE void run(const Fused& f) {
     __shared__ Workspace shared;
     const Bundle own;
-    float left[DEPTH] = {}, right[DEPTH] = {}, coverage[DEPTH] = {};
+    Sums sums = {};
     // The weights do not depend on the axis, so one serves the whole block.
     if (Ray::through<true>(view_at(f, own.first_b), own.first_a - MID_COLUMN, 0.0f).axis == 0)
-        add_lines<0>(left, right, f, own, shared);
+        add_lines<0>(sums, f, own, shared);
     else
-        add_lines<1>(left, right, f, own, shared);
+        add_lines<1>(sums, f, own, shared);
+    sums.set_share(0.0f);
 
     const int a = own.a_of(lane_index()) - own.first_a, b = own.b_of(lane_index()) - own.first_b;
+    const float scale = WEIGHTED ? reciprocal(unit_of(view_at(f, own.b))) : 1.0f;
     float* place = patches + (b * TILE_A + a) * 9;
 #pragma unroll
     for (int first = 0; first < DEPTH; first += 8) {
 #pragma unroll
-        for (int k = 0; k < 8; ++k) place[k] = right[first + k];
+        for (int k = 0; k < 8; ++k) place[k] = sums.right[first + k];
         __syncthreads();
 #pragma unroll
-        for (int k = 0; k < 8; ++k) left[first + k] += a > 0 ? place[k - 9] : 0.0f;
+        for (int k = 0; k < 8; ++k) {
+            float& sum = sums.total[first + k];
+            sum = scale * (sum - place[k] + (a > 0 ? place[k - 9] : 0.0f));
+        }
         __syncthreads();
     }
-    own.finish(f, left, coverage);
+    float coverage[1] = {};
+    own.finish(f, sums.total, coverage);
 }

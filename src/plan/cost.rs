@@ -92,7 +92,8 @@ impl Rates {
             return elements(result) as f64 * each * filled / self.updates;
         }
         let speed = match (family, direction) {
-            (Family::Slicewise | Family::Upright(_), Splat | WeightedSplat) => 0.7,
+            (Family::Upright(_), Splat | WeightedSplat) if project.subset.is_none() => 0.75,
+            (Family::Slicewise | Family::Upright(_), Splat | WeightedSplat) => 0.26,
             (Family::General, Splat | WeightedSplat) => 0.1,
             (Family::Slicewise, Forward) => 1.15,
             (Family::Slicewise, Adjoint) => 2.6,

@@ -28,6 +28,7 @@ fn compare(name: &str, scan: &Scan, grid: &Grid) {
     g.output("forward", a.forward(x));
     g.output("adjoint", a.adjoint(y));
     g.output("back", a.back(y));
+    g.output("splat", g.transpose(a.range(), |y| a.weighted_back(y), x));
     g.output("sart", Sart::new(2).solve(&Problem::new(&a, b)).unwrap());
     g.output("os-sart", Sart::new(2).subset_size(3).solve(&Problem::new(&a, b)).unwrap());
     add_fbp(name, &a, b);
@@ -136,6 +137,7 @@ pub fn cpu_and_gpu_agree_on_random_scans_of_many_tiles() {
         g.output("adjoint", a.adjoint(y));
         g.output("back", a.back(y) + a.column_sums());
         g.output("weighted", a.weighted_back(y));
+        g.output("splat", g.transpose(a.range(), |y| a.weighted_back(y), x));
         let inputs = [("x", &noise(grid.shape(), 1)), ("y", &noise(scan.shape(), 2))];
         let [found, truth] = [device(), Device::cpu()]
             .map(|device| run_on(&device, &g, &Options::default(), &inputs));
