@@ -153,6 +153,16 @@ INLINE void integrate(float (&sums)[EACH], const Fan& fan, const Bundle& own) {
     }
 }
 
+// While this block projects, it leaves the memory idle. So it starts the epilogue's loads of a block
+// that gets to them soon. A block much further on would find them gone from L2.
+INLINE void prefetch_ahead(const Fused& f) {
+    unsigned multiprocessors;
+    asm("mov.u32 %0, %%nsmid;" : "=r"(multiprocessors));
+    const Bundle next(true, min(blockIdx.x + multiprocessors, gridDim.x - 1));
+#pragma unroll
+    for (int k = 0; k < DEPTH; k += 32) f.prefetch(min(next.first + k, NZ - 1), next.b, next.a);
+}
+
 INLINE void run(const Fused& f) {
     __shared__ Landing landings[1];
     const Bundle own(true);
@@ -165,6 +175,7 @@ INLINE void run(const Fused& f) {
         update(f, own, landed, true);
     else
         update(f, own, landed, false);
+    prefetch_ahead(f);
     if (f.view_ahead() < 0) return;
 
     float* result = f.workspace + index_t(blockIdx.x) * SHADOW;
@@ -254,7 +265,7 @@ INLINE void add_shadows(const Fused& f) {
                 count += __popc(found);
             }
             __syncwarp();
-#pragma unroll 16
+#pragma unroll 8
             for (int index = 0; index < count; ++index) {
                 const Part part = list[index];
                 sum += within(row - part.first, part.count)

@@ -20,8 +20,7 @@ struct Bundle {
     int a, b;                     // this thread's line, or the nearest that exists
 
     // Neighbouring blocks make neighbouring lines, or else follow each other along their lines.
-    INLINE explicit Bundle(bool follows_lines = false) {
-        unsigned block = blockIdx.x;
+    INLINE explicit Bundle(bool follows_lines = false, unsigned block = blockIdx.x) {
         const int inner = follows_lines ? take_digit(block, tiles(RESULT_LENGTH, DEPTH)) : 0;
         first_a =
             take_digit(block, tiles(COUNT_A, TILE_A - OVERLAP)) * (TILE_A - OVERLAP) - OVERLAP;
