@@ -4,7 +4,7 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use super::options::{self, ITERATIONS};
+use super::options::{self, ITERATIONS, MAX_VOLUME, MIN_VOLUME, SUPPORT};
 use super::{Arrays, Made, Solver, Task};
 use crate::settings::{Declared, Given};
 use crate::{Projector, Result, Setting, Tensor};
@@ -89,8 +89,16 @@ impl Algorithm {
 
     /// Drops an option that it cannot honour, so that a recipe which has it is refused. The options
     /// that [`iterative`](Self::iterative) adds are dropped by name.
+    ///
+    /// A solver that cannot keep `min` or `max` does not clamp. So `min_volume` and `support` go with
+    /// the first, and `max_volume` with the second.
     pub fn without_option(mut self, name: &str) -> Self {
-        self.options.retain(|option| option.about.name != name);
+        let followers: &[_] = match name {
+            "min" => &[MIN_VOLUME.about.name, SUPPORT.about.name],
+            "max" => &[MAX_VOLUME.about.name],
+            _ => &[],
+        };
+        self.options.retain(|own| own.about.name != name && !followers.contains(&own.about.name));
         self
     }
 

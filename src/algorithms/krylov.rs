@@ -1,6 +1,6 @@
 //! CGLS, LSQR and LSMR: least squares on the exact adjoint.
 
-use super::options::{self, ALLOW_NEGATIVE, MAX, MAX_VOLUME, MIN, MIN_VOLUME, REGULARIZATION};
+use super::options::{self, ALLOW_NEGATIVE, MAX, MIN, REGULARIZATION, SUPPORT};
 use super::problem::solver;
 use super::{Algorithm, Problem, Task, check_not_negative};
 use crate::error::require;
@@ -108,8 +108,7 @@ fn algorithm(
         ))
     });
     let unbounded = algorithm.without(&MIN).without(&MAX).without(&ALLOW_NEGATIVE);
-    let unbounded = unbounded.without(&MIN_VOLUME).without(&MAX_VOLUME);
-    unbounded.takes(&REGULARIZATION.default("0")).refuses("regularization=auto")
+    unbounded.takes(&SUPPORT).takes(&REGULARIZATION.default("0")).refuses("regularization=auto")
 }
 
 /// The weighted projector stacked on `damping` times the identity, which makes every problem a
