@@ -127,7 +127,8 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     new value means a new trace. An array or an object that is changed in place goes unnoticed.
 
     The axes before an array's last three are a batch. 2D problems share their launches, unless the
-    function needs each one's maximum, reports, stopping condition, matrices or custom kernels.
+    function needs each one's maximum, reports, stopping condition, matrices, custom kernels or
+    host steps.
 
     With PyTorch its results have gradients, with respect to any of its arrays.
     """

@@ -1,5 +1,10 @@
 """Gradients under jit, against PyTorch's own of the same formulas, and against finite differences."""
 
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from conftest import error, noise
@@ -7,6 +12,7 @@ from conftest import error, noise
 import sinograph as sg
 
 torch = pytest.importorskip("torch")
+LIMITED_ANGLE = Path(__file__).parents[3] / "shared/scans/limited-angle"
 
 
 def matrix_of(A):
@@ -126,22 +132,26 @@ def test_a_changed_variable_cannot_spoil_a_gradient(tensor):
         result.sum().backward()
 
 
-def assert_slopes(reconstruct, tensor, step=0.003, **arguments):
-    """Holds each argument's gradient to a central difference along a direction."""
+def assert_slopes(reconstruct, tensor, **arguments):
+    """Holds each argument's gradient to central differences along a direction."""
     given = {name: tensor(np.float32(own)).requires_grad_() for name, own in arguments.items()}
     volume = reconstruct(**given)
-    weights = 1 + tensor(noise(tuple(volume.shape), 7))
+    weights = volume.detach() / volume.detach().std() + 0.3 * tensor(noise(tuple(volume.shape), 7))
     (volume * weights).sum().backward()
-    for name, own in given.items():
-        # Along the gradient itself the slope stands clear of the rounding, and a wrong zero shows by the noise.
-        direction = own.grad.sign() + 0.5 * tensor(noise(tuple(own.shape), 8)).clamp(-1, 1)
-        direction *= step * own.detach().abs().mean()
+
+    def difference(name, change):
         with torch.no_grad():
-            ahead, behind = (reconstruct(**given | {name: own + sign * direction}) for sign in (1, -1))
-        difference = ((ahead - behind) * weights).sum().item() / 2
-        assert difference != 0 and (own.grad * direction).sum().item() == pytest.approx(
-            difference, rel=0.03
-        ), name
+            ahead, behind = (reconstruct(**given | {name: given[name] + own}) for own in (change, -change))
+        return ((ahead - behind) * weights).sum().item() / 2
+
+    for name, own in given.items():
+        # Along the gradient's signs the slope stands clear of the rounding. The noise finds a wrong zero.
+        direction = own.grad.sign() + 0.5 * tensor(noise(tuple(own.shape), 8)).clamp(-1, 1)
+        direction *= own.detach().abs().mean()
+        slope = (own.grad * direction).sum().item()
+        # A long step crosses the clamps' kinks, and a short one drowns in the rounding of float32.
+        slopes = (difference(name, step * direction) / step for step in (1e-3, 1e-2, 3e-4))
+        assert slope != 0 and any(found == pytest.approx(slope, rel=0.02) for found in slopes), name
 
 
 def disc(A):
@@ -160,7 +170,7 @@ SOLVERS = {
     "asd-pocs": {"alpha": 0.002},
     "sart-tv": {"regularization": 0.003},
     "fista-tv": {"regularization": 0.3},
-    "pdhg-tv": {"regularization": 0.003},
+    "pdhg-tv": {"regularization": 0.1},
     "spdhg-tv": {"regularization": 0.3},
     "pwls": {"regularization": 0.3, "edge_scale": 0.002},
 }
@@ -169,7 +179,9 @@ SOLVERS = {
 @pytest.mark.filterwarnings("ignore::sinograph.ScanWarning")
 @pytest.mark.parametrize("algorithm", SOLVERS)
 def test_reconstruct_is_differentiable_in_its_data_and_options(fan, tensor, algorithm):
-    fixed = {"algorithm": algorithm} | ({} if algorithm == "fbp" else {"iterations": 3})
+    fixed = {"algorithm": algorithm} | (
+        {} if algorithm == "fbp" else {"iterations": 10 if algorithm == "pdhg-tv" else 3}
+    )
     fixed |= {"tv_steps": 2} if algorithm in ("asd-pocs", "sart-tv") else {}
     b = fan(disc(fan)) + 0.02 + 0.003 * noise(fan.range)
     assert_slopes(lambda b, **own: sg.reconstruct(b, fan, **fixed, **own), tensor, b=b, **SOLVERS[algorithm])
@@ -222,3 +234,14 @@ def test_reconstruct_refuses_a_gradient_that_it_lacks(fan, tensor):
     ]:
         with pytest.raises(ValueError, match=words):
             sg.reconstruct(b, fan, **options).sum().backward()
+
+
+@pytest.mark.skipif(not LIMITED_ANGLE.exists(), reason="no measured scans")
+def test_the_limited_angle_example_beats_the_published_segmentation(tmp_path):
+    # The solver gets a folder without the truth.
+    for name in ("scan.toml", "sinogram.npy"):
+        shutil.copy(LIMITED_ANGLE / name, tmp_path)
+    example = Path(__file__).parents[1] / "examples/limited_angle.py"
+    subprocess.run([sys.executable, example, tmp_path, tmp_path / "found.npy"], check=True)
+    found, truth = np.load(tmp_path / "found.npy"), np.load(LIMITED_ANGLE / "solid.npy")
+    assert np.corrcoef(found.ravel(), truth.ravel())[0, 1] >= 0.955

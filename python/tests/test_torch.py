@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 from conftest import error, noise
 
-import sinograph as sg
-
 torch = pytest.importorskip("torch")
 
 
