@@ -60,15 +60,14 @@ def solid_share(
         trip = sg.trip()
 
         def objective(x: sg.Tensor, s: sg.Projector) -> sg.Tensor:
-            misfit = len(subsets) * ((s(x) - s.select(lengths)) ** 2).sum()
+            misfit = len(subsets) * sg.norm(s(x) - s.select(lengths)) ** 2
             variation = sg.sqrt(sum(part**2 for part in sg.image_gradient(x)) + rounding**2).sum()
             return misfit + smoothness * variation + pull * trip.index / trip.count * (x * (1 - x)).sum()
 
         x = subsets.fold(ahead, lambda s, x: sg.clip(x - step * sg.grad(objective)(x, s), 0, disc))
         return x, x + count / (count + 3) * (x - old), count + 1
 
-    last: State = sg.repeat(SWEEPS, (disc, disc, sg.zeros(())), sweep)
-    return last[0]
+    return sg.repeat(SWEEPS, (disc, disc, sg.zeros(())), sweep)[0]
 
 
 def main(scan: str, output: str) -> None:
