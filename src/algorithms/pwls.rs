@@ -14,8 +14,9 @@ const SIZE: Setting<usize> = SUBSET_SIZE.default("8");
 /// `H` is Huber's penalty on the differences `d` between neighbours: the sum of `d^2 / (2 e)` up to
 /// the edge scale `e`, and of `|d| - e / 2` beyond. It smooths noise and spares edges.
 ///
-/// Nesterov's momentum acts between sweeps, and is dropped whenever it points uphill. Between subsets
-/// it would add up their errors, and diverge from about ten subsets on.
+/// Nesterov's momentum acts between sweeps. Between subsets it would add up their errors, and diverge
+/// from about ten subsets on. It is dropped whenever it points uphill, or a sweep of several subsets
+/// moves the volume further than the one before.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Pwls {
@@ -68,7 +69,8 @@ impl Pwls {
         let steps = g.scalar(1.0).div_or_zero(curvatures).named("steps");
 
         let x = problem.bounded_start();
-        problem.iterate(&name, self.iterations, (x, (x, g.scalar(1.0))), |old, (ahead, t)| {
+        let start = (x, (x, g.scalar(1.0), g.scalar(0.0)));
+        problem.iterate(&name, self.iterations, start, |old, (ahead, t, last_move)| {
             let x = subsets.fold(ahead.named("ahead"), |s, x| {
                 let slopes = differences
                     .gradient(x)
@@ -78,8 +80,12 @@ impl Pwls {
                 problem.clamp(x + steps * down).named("volume")
             });
             let t = (ahead - x).dot(x - old).greater(0.0).choose(1.0, t.named("momentum"));
+            // Subsets that follow each other around the circle turn the error as they shrink it.
+            // Momentum then drives a growing spiral, along which it never points uphill.
+            let moved = (x - ahead).norm().named("moved");
+            let t = if subsets.count() > 1 { moved.greater(last_move).choose(1.0, t) } else { t };
             let next_t = 0.5 + (0.25 + t * t).sqrt();
-            (x, (x + (t - 1.0) / next_t * (x - old), next_t))
+            (x, (x + (t - 1.0) / next_t * (x - old), next_t, moved))
         })
     }
 

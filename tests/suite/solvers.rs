@@ -241,6 +241,22 @@ fn pwls_minimises_its_objective_and_subsets_get_near_sooner() {
     assert_near(&solve(400, 3), &x, 0.03, "three subsets");
 }
 
+/// Momentum that is only dropped when it points uphill leaves these volumes far off.
+#[test]
+fn pwls_settles_when_its_subsets_follow_each_other_around_the_circle() {
+    let (grid, blobs) = (cubes([1, 48, 48], 1.0), Blobs::new(0.75));
+    // Steps of the golden angle undo the spread order's own.
+    for (step, order) in [(1.25, SubsetOrder::Sequential), (111.246, SubsetOrder::Spread)] {
+        let angles = (0..144).map(|view| Angle::degrees(f64::from(view) * step));
+        let scan = Scan::parallel(Detector::new(1, 72, [1.0; 2]), angles).unwrap();
+        let found = apply(&scan, &grid, &blobs.projections(&scan), &|a, b| {
+            Pwls::new(50).subset_size(1).order(order).solve(&Problem::new(a, b)).unwrap()
+        });
+        let error = error(&found, &blobs.volume(&grid));
+        assert!(error < 0.05, "{order}: {error}");
+    }
+}
+
 #[test]
 fn an_operators_norm_is_its_largest_singular_value() {
     let small = Small::new();
