@@ -70,9 +70,10 @@ const SUBSET_ORDER: Setting<&str> = Setting::choice(
     |name| name,
 )
 .default("spread");
-const SEED: Setting<u64> = Setting::new("seed", "N", "Picks the random order", values::whole)
-    .default("0")
-    .needs(&["subset_order=random"]);
+pub(super) const SEED: Setting<u64> =
+    Setting::new("seed", "N", "Picks the random order", values::whole)
+        .default("0")
+        .needs(&["subset_order=random"]);
 
 /// None for `auto`.
 pub(super) const REGULARIZATION: Setting<Option<f32>> = Setting::new(

@@ -7,29 +7,27 @@ use super::{Algorithm, Differences, Problem, check_not_negative, or_default};
 use crate::{Result, Setting, SubsetOrder, Tensor};
 
 const SIZE: Setting<usize> = SUBSET_SIZE.default("4");
+const SEED: Setting<u64> = options::SEED.needs(&[]);
 
 /// SPDHG, which minimises `|Ax - b|^2 + L TV(x)` as [`PdhgTv`](super::PdhgTv) does.
 ///
 /// Each ray has a dual variable, and a step renews only one subset's. Unlike the SART family it
-/// converges to the minimum with any subsets.
+/// converges to the minimum with subsets of any size.
+///
+/// Their order is always random. If many follow each other in angle, the extrapolation runs away.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SpdhgTv {
     iterations: usize,
     regularization: Option<f32>,
     subset_size: usize,
-    order: SubsetOrder,
+    seed: u64,
 }
 
 impl SpdhgTv {
     /// An iteration is one sweep over all subsets.
     pub fn new(iterations: usize) -> Self {
-        Self {
-            iterations,
-            regularization: None,
-            subset_size: SIZE.usual(),
-            order: SubsetOrder::Spread,
-        }
+        Self { iterations, regularization: None, subset_size: SIZE.usual(), seed: SEED.usual() }
     }
 
     /// `L`, in mm; [`default_tv_regularization`](super::default_tv_regularization) otherwise.
@@ -42,9 +40,9 @@ impl SpdhgTv {
         Self { subset_size, ..self }
     }
 
-    /// The order of the subsets; spread by default.
-    pub fn order(self, order: SubsetOrder) -> Self {
-        Self { order, ..self }
+    /// Picks the order of the subsets; 0 by default.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
     }
 
     /// Adds the solver to the problem's graph, and returns the volume.
@@ -56,9 +54,9 @@ impl SpdhgTv {
         self.regularization
             .map_or(Ok(()), |given| check_not_negative("the regularization", given))?;
         problem.check()?;
-        let (a, g) = (problem.projector(), problem.graph());
+        let (a, g, order) = (problem.projector(), problem.graph(), SubsetOrder::Random(self.seed));
         let (subsets, differences) =
-            (a.subsets_of(self.subset_size).ordered(self.order), Differences::forward(a.grid()));
+            (a.subsets_of(self.subset_size).ordered(order), Differences::forward(a.grid()));
         let count = subsets.count() as f32;
         let step = g
             .scalar(1.0)
@@ -70,8 +68,7 @@ impl SpdhgTv {
 
         let size = self.subset_size.min(a.range()[0]);
         let name = format!(
-            "spdhg-tv, subsets of {size} {}, regularization {}",
-            self.order,
+            "spdhg-tv, subsets of {size} {order}, regularization {}",
             or_default(self.regularization)
         );
         let zeros = g.zeros(a.domain());
@@ -99,10 +96,9 @@ solver!(SpdhgTv);
 pub(super) fn spdhg_tv() -> Algorithm {
     let help = "Least squares with TV, by the primal-dual method on one subset at a time";
     let algorithm = Algorithm::iterative("spdhg-tv", help, 50, |task| {
-        let solver = SpdhgTv::new(task.iterations()?)
-            .subset_size(task.get(&SIZE)?)
-            .order(options::order(task)?);
+        let solver =
+            SpdhgTv::new(task.iterations()?).subset_size(task.get(&SIZE)?).seed(task.get(&SEED)?);
         Ok(Box::new(SpdhgTv { regularization: given_regularization(task), ..solver }))
     });
-    options::ordered(algorithm).takes(&SIZE).takes(&REGULARIZATION).refuses("regularization=auto")
+    algorithm.takes(&SEED).takes(&SIZE).takes(&REGULARIZATION).refuses("regularization=auto")
 }

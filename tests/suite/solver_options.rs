@@ -79,7 +79,7 @@ fn each_option_alone_changes_the_result_or_is_refused() {
         ("--support bounds.npy", "", all.clone()),
         ("--allow-negative", " --start volume.npy", format!("{sweeps} {proximal}")),
         ("--subset-size 5", "", subsets.clone()),
-        ("--subset-order random", "", format!("{subsets} sart")),
+        ("--subset-order random", "", format!("{subsets} sart").replace("spdhg-tv ", "")),
         ("--seed 1", " --subset-order random", format!("{subsets} sart")),
         ("--relaxation 0.5", "", sweeps.clone()),
         ("--relaxation-decay 0.5", "", sweeps.clone()),
@@ -108,6 +108,8 @@ fn each_option_alone_changes_the_result_or_is_refused() {
             read(path.join(format!("{name}.npy")))
         };
         for (option, beside, takers) in &options {
+            // SPDHG's order is random without asking.
+            let beside = if name == "spdhg-tv" && beside.contains("order") { "" } else { beside };
             if takers.split(' ').any(|taker| taker == name) {
                 assert!(
                     error(&result(&format!("{beside} {option}")), &result(beside)) > 1e-5,

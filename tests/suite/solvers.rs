@@ -201,10 +201,8 @@ fn the_tv_solvers_reach_the_minimum_that_admm_finds() {
         });
         assert_near(&pdhg, &truth, 1e-4, "PDHG");
         // Nine views leave subsets of 2 and 4 short.
-        for (size, order) in
-            [(1, SubsetOrder::Spread), (2, SubsetOrder::Random(1)), (4, SubsetOrder::Sequential)]
-        {
-            let solver = SpdhgTv::new(3000).regularization(0.8).subset_size(size).order(order);
+        for (size, seed) in [(1, 0), (2, 1), (4, 2)] {
+            let solver = SpdhgTv::new(3000).regularization(0.8).subset_size(size).seed(seed);
             let found =
                 small.solve(|problem, _| solver.solve(&problem.bounds(bounds[0], bounds[1])));
             assert_near(&found, &truth, 1e-4, &format!("{solver:?}"));
@@ -241,19 +239,25 @@ fn pwls_minimises_its_objective_and_subsets_get_near_sooner() {
     assert_near(&solve(400, 3), &x, 0.03, "three subsets");
 }
 
-/// Momentum that is only dropped when it points uphill leaves these volumes far off.
+/// Momentum and extrapolation can run away when subsets follow each other around the circle.
 #[test]
-fn pwls_settles_when_its_subsets_follow_each_other_around_the_circle() {
+fn pwls_and_spdhg_settle_in_whatever_order_the_views_were_taken() {
     let (grid, blobs) = (cubes([1, 48, 48], 1.0), Blobs::new(0.75));
     // Steps of the golden angle undo the spread order's own.
     for (step, order) in [(1.25, SubsetOrder::Sequential), (111.246, SubsetOrder::Spread)] {
         let angles = (0..144).map(|view| Angle::degrees(f64::from(view) * step));
         let scan = Scan::parallel(Detector::new(1, 72, [1.0; 2]), angles).unwrap();
-        let found = apply(&scan, &grid, &blobs.projections(&scan), &|a, b| {
-            Pwls::new(50).subset_size(1).order(order).solve(&Problem::new(a, b)).unwrap()
-        });
-        let error = error(&found, &blobs.volume(&grid));
-        assert!(error < 0.05, "{order}: {error}");
+        let solvers: [(_, Solver<'_>); 2] = [
+            ("pwls", &|problem| Pwls::new(50).subset_size(1).order(order).solve(problem)),
+            ("spdhg", &|problem| SpdhgTv::new(50).subset_size(1).solve(problem)),
+        ];
+        for (name, solver) in solvers {
+            let found = apply(&scan, &grid, &blobs.projections(&scan), &|a, b| {
+                solver(&Problem::new(a, b)).unwrap()
+            });
+            let error = error(&found, &blobs.volume(&grid));
+            assert!(error < 0.05, "{name}, steps of {step}: {error}");
+        }
     }
 }
 
