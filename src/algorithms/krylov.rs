@@ -2,7 +2,7 @@
 
 use super::options::{self, ALLOW_NEGATIVE, MAX, MIN, REGULARIZATION, SUPPORT};
 use super::problem::solver;
-use super::{Algorithm, Problem, Task, check_not_negative};
+use super::{Algorithm, Problem, Task, check_regularization};
 use crate::error::require;
 use crate::{Result, Tensor};
 
@@ -47,7 +47,7 @@ impl Krylov {
 
     /// Adds the solver to the problem's graph, and returns the volume.
     pub fn solve<'g>(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
-        check_not_negative("the regularization", self.regularization)?;
+        check_regularization(Some(self.regularization))?;
         require!(
             problem.bounds.is_none_or(|bounds| bounds == [f32::NEG_INFINITY, f32::INFINITY])
                 && problem.voxel_bounds.iter().all(Option::is_none),

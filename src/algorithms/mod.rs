@@ -102,6 +102,11 @@ fn check_not_negative(what: &str, number: f32) -> Result<()> {
     Ok(())
 }
 
+/// None stands for one that comes from the data.
+fn check_regularization(given: Option<f32>) -> Result<()> {
+    check_not_negative("the regularization", given.unwrap_or(0.0))
+}
+
 fn check_fraction(what: &str, number: f32) -> Result<()> {
     require!(number > 0.0 && number <= 1.0, "{what} must be above 0 and at most 1, not {number}");
     Ok(())

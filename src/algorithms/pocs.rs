@@ -7,7 +7,8 @@ use super::problem::solver;
 use super::sart::{sweeps, swept};
 use super::tv::{Differences, dot, typical_value};
 use super::{
-    Algorithm, Problem, Sart, Task, check_fraction, check_not_negative, check_shape, or_default,
+    Algorithm, Problem, Sart, Task, check_fraction, check_not_negative, check_regularization,
+    check_shape, or_default,
 };
 use crate::error::require;
 use crate::{Result, Setting, Tensor};
@@ -215,8 +216,7 @@ impl SartTv {
     /// Adds the solver to the problem's graph, and returns the volume.
     pub fn solve<'g>(&self, problem: &Problem<'g>) -> Result<Tensor<'g>> {
         const SHARE: f32 = 0.1;
-        self.regularization
-            .map_or(Ok(()), |given| check_not_negative("the regularization", given))?;
+        check_regularization(self.regularization)?;
         let (g, sweeps) = (problem.graph(), self.sweeps.describe(problem)?);
         let name = format!(
             "sart-tv, {} steps, regularization {}; {sweeps}",

@@ -3,7 +3,7 @@
 use super::options::{self, REGULARIZATION, TV_STEPS};
 use super::problem::solver;
 use super::tv::Differences;
-use super::{Algorithm, Problem, Task, check_not_negative, mean, or_default};
+use super::{Algorithm, Problem, Task, check_regularization, mean, or_default};
 use crate::{Result, Setting, Tensor};
 
 const STEPS: Setting<usize> = TV_STEPS.default("10");
@@ -158,7 +158,7 @@ fn step_and_regularization<'g>(
     given: Option<f32>,
 ) -> Result<(Tensor<'g>, Tensor<'g>)> {
     const POWER_ITERATIONS: usize = 6;
-    given.map_or(Ok(()), |given| check_not_negative("the regularization", given))?;
+    check_regularization(given)?;
     problem.check()?;
     let (a, g) = (problem.projector(), problem.graph());
     let (_, bound) =

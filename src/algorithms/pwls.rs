@@ -3,7 +3,7 @@
 use super::options::{self, EDGE_SCALE, REGULARIZATION, SUBSET_SIZE};
 use super::problem::solver;
 use super::proximal::{given_regularization, regularization};
-use super::{Algorithm, Differences, Problem, check_not_negative, or_default};
+use super::{Algorithm, Differences, Problem, check_regularization, or_default};
 use crate::error::require;
 use crate::{Result, Setting, SubsetOrder, Tensor};
 
@@ -91,8 +91,7 @@ impl Pwls {
 
     /// Checks the parameters, and puts them into words.
     fn describe(&self, problem: &Problem<'_>) -> Result<String> {
-        self.regularization
-            .map_or(Ok(()), |given| check_not_negative("the regularization", given))?;
+        check_regularization(self.regularization)?;
         let [regularization, scale] = [self.regularization, self.edge_scale].map(or_default);
         require!(
             self.edge_scale.is_none_or(|scale| scale > 0.0 && scale.is_finite()),

@@ -3,7 +3,7 @@
 use super::options::{self, REGULARIZATION, SUBSET_SIZE};
 use super::problem::solver;
 use super::proximal::{given_regularization, regularization};
-use super::{Algorithm, Differences, Problem, check_not_negative, or_default};
+use super::{Algorithm, Differences, Problem, check_regularization, or_default};
 use crate::{Result, Setting, SubsetOrder, Tensor};
 
 const SIZE: Setting<usize> = SUBSET_SIZE.default("4");
@@ -51,8 +51,7 @@ impl SpdhgTv {
         const SIGMA: f32 = 0.1;
         /// The projector's and the gradient's shares of the product of the steps, which is under one.
         const SHARES: [f32; 2] = [0.8, 0.19];
-        self.regularization
-            .map_or(Ok(()), |given| check_not_negative("the regularization", given))?;
+        check_regularization(self.regularization)?;
         problem.check()?;
         let (a, g, order) = (problem.projector(), problem.graph(), SubsetOrder::Random(self.seed));
         let (subsets, differences) =

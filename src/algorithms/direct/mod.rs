@@ -11,7 +11,7 @@ pub use tikhonov::{Posterior, Tikhonov};
 pub(super) use tsvd::algorithm as tsvd;
 pub use tsvd::{Truncated, Tsvd};
 
-use super::{check_not_negative, check_shape};
+use super::{check_regularization, check_shape};
 use crate::error::require;
 use crate::{Matrix, Model, Precision, Projector, Result, Tensor};
 
@@ -25,7 +25,7 @@ struct Slices<'g> {
 impl<'g> Slices<'g> {
     fn new(a: &Projector<'g>, b: Tensor<'g>, regularization: Option<f32>) -> Result<Self> {
         check_shape("the projections", b, a.range())?;
-        check_not_negative("the regularization", regularization.unwrap_or(0.0))?;
+        check_regularization(regularization)?;
         require!(
             a.model() == Model::Direct,
             "a direct method factors the direct projector's matrix; use that projector, or CGLS"
