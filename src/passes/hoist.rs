@@ -76,7 +76,8 @@ impl Hoister<'_> {
         self.open[depth].push(Statement::Step(value));
     }
 
-    /// Elementwise arithmetic whose result is larger than all that it reads.
+    /// Elementwise arithmetic whose result is larger than all that it reads, or a shifted constant,
+    /// such as the mask of a stencil's boundary.
     fn is_cheaper_to_recompute(&self, node: &Node) -> bool {
         let is_smaller = |operand: &Value| {
             let read = &self.nodes[*operand];
@@ -84,7 +85,11 @@ impl Hoister<'_> {
                 || self.free.contains_key(operand)
                 || elements(read.shape) < elements(node.shape)
         };
-        matches!(node.op, Op::Map(_)) && node.operands.iter().all(is_smaller)
+        match node.op {
+            Op::Map(_) => node.operands.iter().all(is_smaller),
+            Op::Shift(_) => self.nodes[node.operands[0]].constant().is_some(),
+            _ => false,
+        }
     }
 
     /// Recomputes at `depth` the operands that were left deeper, and theirs.

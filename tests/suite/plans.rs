@@ -1,6 +1,6 @@
 //! What the passes make of a graph.
 
-use sinograph::algorithms::{Fbp, Problem, Sart, correct};
+use sinograph::algorithms::{Differences, Fbp, Problem, Sart, correct};
 use sinograph::{DeviceKind, Graph, Options, Plan, Target, compile};
 
 use crate::snapshot;
@@ -106,6 +106,16 @@ fn invariants_leave_their_loop_unless_they_are_cheaper_to_recompute() {
         (g.input("x", [1, 8, 8]), g.input("row", [1, 1, 8]), g.input("column", [1, 8, 1]));
     g.output("y", g.repeat(3, x, |y| y * x.exp() + row * column / (row + column).sum()));
     snapshot("plan_hoisted", plan_of(&g));
+}
+
+#[test]
+fn a_divergence_in_a_loop_keeps_no_masks() {
+    let (g, grid) = (Graph::new(), cubes([16; 3], 1.0));
+    let differences = Differences::forward(&grid);
+    let diffuse = |x| x + 0.1 * differences.divergence(differences.gradient(x));
+    g.output("y", g.repeat(3, g.input("x", grid.shape()), diffuse));
+    // The state, its successor and the loop's counter.
+    assert!(plan_of(&g).peak_device_bytes() < 3 * 4 * 16 * 16 * 16);
 }
 
 #[test]
