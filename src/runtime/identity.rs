@@ -34,7 +34,7 @@ pub(super) fn check(state: &State, own: &Identity, inner: &Loop<Step>, plan: &Pl
     Err(Error::Resume(if saved.solver != own.solver {
         format!("it is from the solver {:?}, not {:?}", saved.solver, own.solver)
     } else if saved.geometries != own.geometries {
-        "it is from another scan, or another grid of voxels".into()
+        "it is from another scan, another grid of voxels, or another projector".into()
     } else if let Some(name) = names.find(|&name| saved.inputs.get(name) != own.inputs.get(name)) {
         format!("it is from a run with other data in {name:?}")
     } else if saved.graph.is_some_and(|graph| Some(graph) != own.graph) {

@@ -208,3 +208,14 @@ fn a_note_says_when_the_other_projector_would_pay() {
         assert!(!note(columns, options).contains("--projector"), "{columns}{options}");
     }
 }
+
+#[test]
+fn a_checkpoint_resumes_only_with_its_own_projector() {
+    let folder = half_turn_folder(&noise([12, 2, 10], 1));
+    let solve = |options: &str| {
+        sinograph(folder.path(), &format!("reconstruct . --algorithm sirt {options}"))
+    };
+    solve("-o a.npy --iterations 2 --projector fourier --checkpoint state").succeeds();
+    solve("-o c.npy --iterations 3 --resume state").fails(1, &["state: ", "another projector"]);
+    solve("-o c.npy --iterations 3 --projector fourier --resume state").succeeds();
+}
