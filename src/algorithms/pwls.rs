@@ -62,10 +62,11 @@ impl Pwls {
             (a.subsets_of(self.subset_size).ordered(self.order), Differences::forward(a.grid()));
         let given = |scale| g.parameter(scale).set_by(EDGE_SCALE.about.name, 1.0);
         let scale = self.edge_scale.map_or_else(|| default_edge_scale(problem), given);
+        let inverse = g.scalar(1.0).div_or_zero(scale).named("inverse_scale");
         // Each subset has its share of the penalty.
         let strength = 0.5 * regularization(problem, self.regularization) / subsets.count() as f32;
-        let curvatures = problem.curvatures(&subsets)
-            + (strength * differences.norm_squared()).div_or_zero(scale);
+        let curvatures =
+            problem.curvatures(&subsets) + strength * differences.norm_squared() * inverse;
         let steps = g.scalar(1.0).div_or_zero(curvatures).named("steps");
 
         let x = problem.bounded_start();
@@ -74,7 +75,7 @@ impl Pwls {
             let x = subsets.fold(ahead.named("ahead"), |s, x| {
                 let slopes = differences
                     .gradient(x)
-                    .map(|part| part.div_or_zero(scale).at_least(-1.0).at_most(1.0));
+                    .map(|part| (part * inverse).at_least(-1.0).at_most(1.0));
                 let down = s.adjoint(problem.misfit(s, x).named("misfit"))
                     + strength * differences.outflow(slopes);
                 problem.clamp(x + steps * down).named("volume")
