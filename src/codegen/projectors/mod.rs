@@ -36,6 +36,7 @@ pub(super) fn choose(plan: &Plan, project: &Project, coverage: bool) -> Instance
     let sizes =
         Sizes { range: project.projection.range(), domain: system.grid.shape(), shared_bytes };
     let (forward, many) = (direction.is_forward(), sizes.range[0] >= MANY_VIEWS);
+    let is_short = sizes.range[1].min(sizes.domain[0]) < SHORTEST_LINE;
     let patches = || match forward {
         true if many && project.subset.is_none() => patches::forward(sizes, system, direction),
         true => None,
@@ -47,13 +48,12 @@ pub(super) fn choose(plan: &Plan, project: &Project, coverage: bool) -> Instance
             project.ahead.map(|(_, bricks)| bricks::instance(sizes, bricks, spacing))
         }
         _ if forward && !direction.follows_rays() => {
-            let is_short = sizes.range[1].min(sizes.domain[0]) < SHORTEST_LINE;
             let tuned = (!is_short).then(patches).flatten();
             Some(tuned.unwrap_or_else(|| general_splat(sizes, system.family)))
         }
         Family::Slicewise if forward => Some(slicewise::forward(sizes)),
         Family::Slicewise => Some(slicewise::gather(sizes, system, direction)),
-        _ if sizes.range[1].min(sizes.domain[0]) < SHORTEST_LINE => None,
+        _ if is_short => None,
         Family::General if forward => None,
         Family::Upright(spacing) if forward => {
             patches().or_else(|| upright::forward(sizes, system, spacing))
