@@ -67,16 +67,18 @@ INLINE void run(const Fused& f) {
             }
         }
     }
-    // All loads come before any store, so that they are in flight together.
+    // In each BATCH of packs all loads come before any store, so that they are in flight together.
+    constexpr int VOXELS = PIXELS * BATCH * PACK;
 #pragma unroll
     for (int i = 0; i < 2 * PIXELS * PACKS * PACK; ++i) {
-        const int k = i % PACK, pack = i / PACK % PACKS, j = i / PACK / PACKS % PIXELS;
+        const int k = i % PACK, j = i / PACK / BATCH % PIXELS;
+        const int pack = i / (2 * VOXELS) * BATCH + i / PACK % BATCH;
         const int i0 = z + pack * LANES * PACK + k, i1 = y + j / SIDE, i2 = x + j % SIDE;
         if ((NZ % TILE_Z && i0 >= NZ) || ((SHARES || NY % SIDE) && i1 >= NY) ||
             ((SHARES || NX % SIDE) && i2 >= NX))
             continue;
         float& total = sum[j][pack].at[k];
-        if (i < PIXELS * PACKS * PACK)
+        if (i % (2 * VOXELS) < VOXELS)
             total = f.element(i0, i1, i2, total, coverage[j]);
         else
             f.store(i0, i1, i2, total);

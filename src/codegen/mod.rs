@@ -167,7 +167,7 @@ fn code(plan: &Plan, kernel: &Kernel, depth: usize) -> Code {
     let instance = match &kernel.core {
         Core::Map | Core::Assign { .. } => templates::map(plan, kernel),
         &Core::Reduce { shape, parts, .. } => templates::reduce(plan, kernel, shape, parts),
-        Core::Project(project) => projectors::choose(plan, project, kernel.uses_coverage()),
+        Core::Project(project) => projectors::choose(plan, kernel, project),
         Core::Primitive(call) => match &call.primitive {
             Primitive::Filter(_) => templates::filter(plan, kernel),
             &Primitive::Lines(own) => lines::instance(plan, kernel, own, &call.operands),

@@ -10,7 +10,7 @@ use super::{Instance, kernel_file};
 use crate::data::Order;
 use crate::geometry::{Beam, Family, System, TIE};
 use crate::graph::Direction;
-use crate::plan::{Layout, Plan, Project};
+use crate::plan::{Kernel, Layout, Plan, Project};
 
 const THREADS: usize = 256;
 const RAYS: &str = kernel_file!("rays.cuh");
@@ -29,9 +29,8 @@ struct Sizes {
     shared_bytes: usize,
 }
 
-/// `coverage` says whether the epilogue wants the backprojection of ones.
-pub(super) fn choose(plan: &Plan, project: &Project, coverage: bool) -> Instance {
-    let shared_bytes = plan.target.shared_bytes;
+pub(super) fn choose(plan: &Plan, kernel: &Kernel, project: &Project) -> Instance {
+    let (shared_bytes, coverage) = (plan.target.shared_bytes, kernel.uses_coverage());
     let (system, direction) = (&*project.projection.system, project.projection.direction);
     let sizes =
         Sizes { range: project.projection.range(), domain: system.grid.shape(), shared_bytes };
@@ -52,7 +51,10 @@ pub(super) fn choose(plan: &Plan, project: &Project, coverage: bool) -> Instance
             Some(tuned.unwrap_or_else(|| general_splat(sizes, system.family)))
         }
         Family::Slicewise if forward => Some(slicewise::forward(sizes)),
-        Family::Slicewise => Some(slicewise::gather(sizes, system, direction)),
+        Family::Slicewise => {
+            let loads = kernel.loads().filter(|&value| plan.layout(value).shape == kernel.domain);
+            Some(slicewise::gather(sizes, system, direction, loads.count()))
+        }
         _ if is_short => None,
         Family::General if forward => None,
         Family::Upright(spacing) if forward => {

@@ -26,7 +26,15 @@ pub(super) fn forward(sizes: Sizes) -> Instance {
     )
 }
 
-pub(super) fn gather(sizes: Sizes, system: &System, direction: Direction) -> Instance {
+/// `loads` counts the voxels that the epilogue reads for each of its own.
+pub(super) fn gather(
+    sizes: Sizes,
+    system: &System,
+    direction: Direction,
+    loads: usize,
+) -> Instance {
+    /// With more, as in a stencil, the loads of all packs do not fit in a thread's registers.
+    const FEW_LOADS: usize = 3;
     /// With more columns than this, most of a shared column's weights would be zero.
     const WIDEST_SPAN: usize = 6;
     let columns = |sides| system.shadow(sides, [1.0, 1.0, 0.0])[0];
@@ -50,6 +58,7 @@ pub(super) fn gather(sizes: Sizes, system: &System, direction: Direction) -> Ins
     let resident = [4, 3, 2, 2][packs - 1];
     Instance::new(&[RAYS, kernel_file!("slicewise_gather.cu")], THREADS, resident, blocks)
         .ints(["PACK", "PACKS", "LANES", "SIDE"], [pack, packs, lanes, side])
+        .int("BATCH", if loads > FEW_LOADS { 1 } else { packs })
         .ints(["SPAN", "UNROLL"], [span, span.min(WIDEST_SPAN)])
         .float("REACH", reach)
         .flag(
