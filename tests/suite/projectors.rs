@@ -1,7 +1,7 @@
 //! The three projectors against exact integrals, the reference evaluator and each other.
 
 use proptest::prelude::*;
-use sinograph::algorithms::Fbp;
+use sinograph::algorithms::{Differences, Fbp};
 use sinograph::ndarray::{Array3, Axis, s};
 use sinograph::{Angle, Detector, Graph, Grid, Model, Options, Projector, Scan};
 
@@ -100,6 +100,22 @@ fn the_catalogue_reaches_every_kernel() {
             ),
             "{name}"
         );
+    }
+}
+
+/// A GPU's thread has two to four packs of these slices, and finishes them one at a time.
+#[test]
+fn a_stencil_after_a_slicewise_adjoint_matches_the_reference() {
+    for slices in [40, 70, 133] {
+        let (scan, grid) = (parallel([6, slices, 13]), cubes([slices, 9, 11], 1.0));
+        let g = graph_of(&scan, &grid, grid.shape(), &|a, x| {
+            let differences = Differences::forward(&grid);
+            a.adjoint(a.forward(x)) + differences.divergence(differences.gradient(x))
+        });
+        assert!(plan_of(&g).cuda_sources().iter().any(|source| source.contains("BATCH = 1;")));
+        let inputs = [("in", &noise(grid.shape(), 1))];
+        let (found, truth) = (run(&g, &inputs), evaluate(&g, &inputs));
+        assert_close(&found["out"], &truth["out"], 5e-5, &format!("{slices} slices"));
     }
 }
 
