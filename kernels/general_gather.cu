@@ -12,10 +12,11 @@ INLINE float interpolate(const float* detector, float u, float v) {
                                  row.high_weight * detector[high + row.high]);
 }
 
-INLINE float transpose(const float* detector, const View& view, float3 voxel, float u, float v,
-                       float w) {
-    const int2 columns = footprint<false>(view, view.u, u, w, COLUMNS);
-    const int2 rows = footprint<false>(view, view.v, v, w, ROWS);
+INLINE float transpose(const float* detector, const View& view, float3 voxel) {
+    const float w = dot(view.w, voxel.x, voxel.y, voxel.z), scale = __frcp_rn(w);
+    const float u = dot(view.u, voxel.x, voxel.y, voxel.z) * scale,
+                v = dot(view.v, voxel.x, voxel.y, voxel.z) * scale;
+    const int2 columns = columns_touching<false>(view, u, w), rows = rows_touching(view, u, v, w);
     float sum = 0.0f;
     for (int column = columns.x; column <= columns.y; ++column) {
         for (int row = rows.x; row <= rows.y; ++row) {
@@ -35,19 +36,20 @@ INLINE void run(const Fused& f) {
     if (x >= NX) return;
 
     float sum[DEPTH] = {}, coverage[DEPTH] = {};
-    for (int slot = 0; slot < SLOTS && f.view(slot) >= 0; ++slot) {
+    const int2 slots = slots_seeing(f, block * TILE_Z, block * TILE_Z + TILE_Z - 1);
+    for (int slot = slots.x; slot < slots.y && f.view(slot) >= 0; ++slot) {
         const View view = view_at(f, f.view(slot));
+        const Weights weights(view, x - MID_X, y - MID_Y);
 #pragma unroll
         for (int k = 0; k < DEPTH; ++k) {
             const float3 p = {x - MID_X, y - MID_Y, min(z + k * LANES, NZ - 1) - MID_Z};
-            const float w = dot(view.w, p.x, p.y, p.z), scale = __frcp_rn(w);
-            const float u = dot(view.u, p.x, p.y, p.z) * scale,
-                        v = dot(view.v, p.x, p.y, p.z) * scale;
             if (ADJOINT) {
-                sum[k] += transpose(detector_of(f, slot), view, p, u, v, w);
+                sum[k] += transpose(detector_of(f, slot), view, p);
             } else {
-                sum[k] +=
-                    (WEIGHTED ? scale * scale : 1.0f) * interpolate(detector_of(f, slot), u, v);
+                const Shadow shadow(view, p.x, p.y, p.z);
+                const float scale = __frcp_rn(shadow.w), u = shadow.u * scale, v = shadow.v * scale;
+                sum[k] += (WEIGHTED ? scale * scale : 1.0f) * weights.at(p.z) *
+                          interpolate(detector_of(f, slot), u, v);
                 coverage[k] += covered(u + MID_COLUMN, COLUMNS) * covered(v + MID_ROW, ROWS);
             }
         }

@@ -6,8 +6,8 @@ constexpr int TILE_ROWS = LANES * DEPTH, TILE_COLUMNS = THREADS / LANES;
 constexpr int CORNERS = UPRIGHT ? 2 : 4;
 
 // Adds a line of voxels whose middle lands on `middle`, and which are `rise` rows apart.
-INLINE void add_line(float (&sum)[DEPTH], const float* line, float weight, float middle, float rise,
-                     int first_row) {
+INLINE void add_line(float (&sum)[DEPTH], const float* line, float weight, const Weights& weights,
+                     float middle, float rise, int first_row) {
     const float step = reciprocal(rise);
 #pragma unroll
     for (int k = 0; k < DEPTH; ++k) {
@@ -22,7 +22,9 @@ INLINE void add_line(float (&sum)[DEPTH], const float* line, float weight, float
         const float distance = first - MID_Z - z;
 #pragma unroll 4
         for (int tap = 0; tap < TAPS; ++tap)
-            sum[k] = fmaf(weight * tent((distance + tap) * rise), voxels[tap], sum[k]);
+            sum[k] =
+                fmaf(weight * weights.at(first + (tap - MID_Z)) * tent((distance + tap) * rise),
+                     voxels[tap], sum[k]);
     }
 }
 
@@ -41,7 +43,8 @@ INLINE int2 between(const Ray (&corners)[CORNERS], bool surround, int count, Pla
             int(floorf(clamp(high + middle, -1.0f, count - 1)))};
 }
 
-INLINE void gather(float (&sum)[DEPTH], const float* volume, const View& view, int column, int row) {
+INLINE void gather(float (&sum)[DEPTH], const float* volume, const View& view, int column,
+                   int row) {
     const float u = column - MID_COLUMN, v = UPRIGHT ? 0.0f : row - MID_ROW;
     const Axes axes = Ray::through<UPRIGHT>(view, u, v);
     const int3 size = {NX, NY, NZ};
@@ -51,10 +54,12 @@ INLINE void gather(float (&sum)[DEPTH], const float* volume, const View& view, i
     bool surround = true;
 #pragma unroll
     for (int k = 0; k < CORNERS; ++k) {
-        const float across = u + (k % 2 ? 1.0f : -1.0f), along = UPRIGHT ? v : v + (k / 2 ? 1.0f : -1.0f);
+        const float across = u + (k % 2 ? 1.0f : -1.0f),
+                    along = UPRIGHT ? v : v + (k / 2 ? 1.0f : -1.0f);
         corners[k] = Ray::driven(axes.axis, view, across, along);
-        surround &= axes.along(direction_at(view, across, along)) *
-                        axes.along(direction_at(view, u, v)) > 0.0f;
+        surround &=
+            axes.along(direction_at(view, across, along)) * axes.along(direction_at(view, u, v)) >
+            0.0f;
     }
 
     for (int index = 0; index < axes.along(size); ++index) {
@@ -67,17 +72,20 @@ INLINE void gather(float (&sum)[DEPTH], const float* volume, const View& view, i
         for (int a = firsts.x; a <= firsts.y; ++a) {
             for (int b = seconds.x; b <= seconds.y; ++b) {
                 const int x = axes.axis == 0 ? index : a, z = axes.axis == 2 ? index : b,
-                          y = axes.axis == 0 ? a : axes.axis == 1 ? index : b;
+                          y = axes.axis == 0   ? a
+                              : axes.axis == 1 ? index
+                                               : b;
                 const float3 p = {x - MID_X, y - MID_Y, UPRIGHT ? 0.0f : z - MID_Z};
-                const float scale = reciprocal(dot(view.w, p.x, p.y, p.z));
-                const float weight = (WEIGHTED ? scale * scale : 1.0f) *
-                                     tent(fmaf(dot(view.u, p.x, p.y, p.z), scale, -u));
-                const float height = dot(view.v, p.x, p.y, p.z) * scale;
+                const Shadow shadow(view, p.x, p.y, p.z);
+                const Weights weights(view, p.x, p.y);
+                const float scale = reciprocal(shadow.w), height = shadow.v * scale;
+                const float weight =
+                    (WEIGHTED ? scale * scale : 1.0f) * tent(fmaf(shadow.u, scale, -u));
                 const float* line = volume + (x * STRIDE_X + y * STRIDE_Y);
                 if (UPRIGHT)
-                    add_line(sum, line, weight, height, view.v.z * scale, row);
+                    add_line(sum, line, weight, weights, height, view.v.z * scale, row);
                 else
-                    sum[0] = fmaf(weight * tent(height - v), line[z], sum[0]);
+                    sum[0] = fmaf(weight * weights.at(p.z) * tent(height - v), line[z], sum[0]);
             }
         }
     }

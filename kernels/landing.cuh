@@ -2,13 +2,19 @@
 
 constexpr int BATCH = SLOTS < 32 ? SLOTS : 32;
 
-struct Landing {
+struct Landing : Curve {
     Bounds bounds;
     float4 u, v, w;
+
+    INLINE Curve curve() const { return *this; }
 };
 
 INLINE float3 start_of(const Bundle& own) {
     return {own.a - MID_X, own.b - MID_Y, own.first - MID_Z};
+}
+
+INLINE int2 slots_seeing(const Fused& f, const Bundle& own) {
+    return slots_seeing(f, own.first, own.first + DEPTH - 1);
 }
 
 // Works out the landings of a batch of slots side by side. A ray touches voxels one step away, so
@@ -24,11 +30,22 @@ INLINE void land(const Fused& f, const Bundle& own, int first_slot, Landing (&la
             const float x = (corner & 1 ? own.last_a() + GROWTH : own.first_a - GROWTH) - MID_X,
                         y = (corner & 2 ? own.last_b() + GROWTH : own.first_b - GROWTH) - MID_Y,
                         z = own.first + (corner & 4 ? DEPTH - 1 + GROWTH : -GROWTH) - MID_Z;
-            const float scale = reciprocal(dot(view.w, x, y, z));
-            columns.add(fmaf(dot(view.u, x, y, z), scale, MID_COLUMN));
-            rows.add(fmaf(dot(view.v, x, y, z), scale, MID_ROW));
+            const Shadow shadow(view, x, y, z);
+            const float scale = reciprocal(shadow.w);
+            columns.add(fmaf(shadow.u, scale, MID_COLUMN));
+            rows.add(fmaf(shadow.v, scale, MID_ROW));
         }
-        landings[threadIdx.x] = {index < 0 ? Bounds{} : Bounds::around(columns, COLUMNS, rows),
+        if constexpr (CURVED) {
+            // The bundle's sides come nearer to the source than its corners, and are magnified
+            // more.
+            const Curve curve = view.curve();
+            const float angle = curve.arc * (columns.high - columns.low),
+                        level = MID_ROW - curve.lift;
+            rows.add(fmaf(0.25f * angle * angle, rows.low - level, rows.low));
+            rows.add(fmaf(0.25f * angle * angle, rows.high - level, rows.high));
+        }
+        landings[threadIdx.x] = {view.curve(),
+                                 index < 0 ? Bounds{} : Bounds::around(columns, COLUMNS, rows),
                                  view.u, view.v, view.w};
     }
     __syncthreads();

@@ -19,8 +19,7 @@ INLINE void run(int first, Real* result, const View* views) {
     for (int batch = 0; batch < SLOTS; batch += SIDE) {
         const View& view = views[min(batch + lane, SLOTS - 1)];
         const float w = dot(view.w, voxel.x, voxel.y, 0.0f);
-        int2 columns =
-            footprint<true>(view, view.u, dot(view.u, voxel.x, voxel.y, 0.0f) / w, w, COLUMNS);
+        int2 columns = columns_touching<true>(view, dot(view.u, voxel.x, voxel.y, 0.0f) / w, w);
         if (batch + lane >= SLOTS) columns.y = -1;
         for (int column = columns.x; __any_sync(~0u, column <= columns.y); ++column) {
             const Ray ray = Ray::through<true>(view, column - MID_COLUMN, 0.0f);

@@ -32,8 +32,8 @@ INLINE void add_view(float (&sum)[DEPTH], const Landing& landing, const Rays* ta
                      const float* patch, float3 p) {
     const Bounds bounds = landing.bounds;
     const float w = dot(landing.w, p.x, p.y, 0.0f);
-    const int2 columns = footprint<true>(
-        landing, landing.u, dot(landing.u, p.x, p.y, 0.0f) * reciprocal(w), w, COLUMNS);
+    const int2 columns =
+        columns_touching<true>(landing, dot(landing.u, p.x, p.y, 0.0f) * reciprocal(w), w);
     const int last = min(columns.y - bounds.line, bounds.lines - 1);
     for (int line = max(columns.x - bounds.line, 0); __any_sync(~0u, line <= last); ++line) {
         const Rays rays = table[min(line, bounds.lines - 1)];
@@ -56,8 +56,9 @@ INLINE void run(const Fused& f) {
     __shared__ Landing landings[BATCH];
     const Bundle own;
     float sum[DEPTH] = {}, coverage[DEPTH] = {};
-    for (int first_slot = 0; first_slot < SLOTS; first_slot += BATCH) {
-        const int count = min(SLOTS - first_slot, BATCH);
+    const int2 slots = slots_seeing(f, own);
+    for (int first_slot = slots.x; first_slot < slots.y; first_slot += BATCH) {
+        const int count = min(slots.y - first_slot, BATCH);
         const auto tabulate = [&](int index) {
             const Bounds bounds = landings[index].bounds;
 #pragma unroll 1

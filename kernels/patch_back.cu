@@ -10,11 +10,10 @@ struct Sums {
 
 // The line of voxels lands between two columns.
 INLINE void add_upright(Sums& sums, const Landing& landing, const float* patch, float3 p) {
-    const float scale = reciprocal(dot(landing.w, p.x, p.y, 0.0f)),
-                weight = WEIGHTED ? scale * scale : 1.0f;
-    const float column =
-        fmaf(dot(landing.u, p.x, p.y, 0.0f), scale, MID_COLUMN - landing.bounds.line);
-    const float row = fmaf(dot(landing.v, p.x, p.y, p.z), scale, MID_ROW - landing.bounds.first),
+    const Shadow shadow(landing, p);
+    const float scale = reciprocal(shadow.w), weight = WEIGHTED ? scale * scale : 1.0f;
+    const float column = fmaf(shadow.u, scale, MID_COLUMN - landing.bounds.line);
+    const float row = fmaf(shadow.v, scale, MID_ROW - landing.bounds.first),
                 step = landing.v.z * scale;
     resample(sums.values, Blend::at(patch, column, weight), row, step);
 
@@ -26,14 +25,16 @@ INLINE void add_upright(Sums& sums, const Landing& landing, const float* patch, 
 
 INLINE void add_edge_coverage(Sums& sums, const Landing& landing, float3 p) {
     if (landing.bounds.lines == 0 || is_within_rows(landing.bounds)) return;
-    const float scale = reciprocal(dot(landing.w, p.x, p.y, 0.0f)), step = landing.v.z * scale;
-    const float across = covered(fmaf(dot(landing.u, p.x, p.y, 0.0f), scale, MID_COLUMN), COLUMNS);
-    const float row = fmaf(dot(landing.v, p.x, p.y, p.z), scale, MID_ROW);
+    const Shadow shadow(landing, p);
+    const float scale = reciprocal(shadow.w), step = landing.v.z * scale;
+    const float across = covered(fmaf(shadow.u, scale, MID_COLUMN), COLUMNS);
+    const float row = fmaf(shadow.v, scale, MID_ROW);
 #pragma unroll
     for (int k = 0; k < DEPTH; ++k)
         sums.coverage[k] = fmaf(across, covered(fmaf(k, step, row), ROWS), sums.coverage[k]);
 }
 
+// The detector is flat.
 INLINE void add_general(Sums& sums, const Landing& landing, const float* patch, float3 p) {
     const float u = dot(landing.u, p.x, p.y, p.z), v = dot(landing.v, p.x, p.y, p.z),
                 w = dot(landing.w, p.x, p.y, p.z);
@@ -65,12 +66,13 @@ INLINE void run(const Fused& f) {
     __shared__ Landing landings[BATCH];
     const Bundle own;
     Sums sums = {};
-    for (int first_slot = 0; first_slot < SLOTS; first_slot += BATCH) {
+    const int2 slots = slots_seeing(f, own);
+    for (int first_slot = slots.x; first_slot < slots.y; first_slot += BATCH) {
         land(f, own, first_slot, landings);
         const auto fetch = [&](int index, float* patch) {
             fetch_patch(f, first_slot + index, landings[index].bounds, patch);
         };
-        pipeline(min(SLOTS - first_slot, BATCH), fetch, [&](int index, const float* patch) {
+        pipeline(min(slots.y - first_slot, BATCH), fetch, [&](int index, const float* patch) {
             const Landing landing = landings[index];
             if (landing.bounds.lines == 0) return;
             if (UPRIGHT)
@@ -81,7 +83,7 @@ INLINE void run(const Fused& f) {
     }
     if (!COVERAGE || (UPRIGHT && !sums.meets_edge))
         return own.finish(f, sums.values, sums.even_coverage);
-    for (int first_slot = 0; UPRIGHT && first_slot < SLOTS; first_slot += BATCH) {
+    for (int first_slot = slots.x; UPRIGHT && first_slot < slots.y; first_slot += BATCH) {
         if (SLOTS > BATCH) {
             __syncthreads();
             land(f, own, first_slot, landings);

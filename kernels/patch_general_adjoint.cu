@@ -123,10 +123,11 @@ INLINE void run(const Fused& f) {
     __shared__ Landing landings[BATCH];
     const Bundle own;
     for (int k = 0; k < DEPTH; ++k) sums[k][threadIdx.x] = 0.0f;
-    for (int first_slot = 0; first_slot < SLOTS; first_slot += BATCH) {
+    const int2 slots = slots_seeing(f, own);
+    for (int first_slot = slots.x; first_slot < slots.y; first_slot += BATCH) {
         land(f, own, first_slot, landings);
 #pragma unroll 1
-        for (int index = 0; index < min(SLOTS - first_slot, BATCH); ++index) {
+        for (int index = 0; index < min(slots.y - first_slot, BATCH); ++index) {
             const Bounds bounds = landings[index].bounds;
             if (bounds.lines == 0) continue;
             const View& view = view_at(f, f.view(first_slot + index));

@@ -30,10 +30,12 @@ INLINE void add_lines(Sums& sums, const Fused& f, const Bundle& own, Workspace& 
     constexpr float MID_LINE = (LINES - 1) * 0.5f;
     find_edges<AXIS>(f, own, shared);
     const View& view = view_at(f, own.b);
-    const float4 u = view.u, v = view.v, w = view.w;
+    const View held = view;
+    const float4 v = held.v;
     const float column = own.a - MID_COLUMN, row = own.first - MID_ROW, per_row = reciprocal(v.z);
     const float unit = unit_of(view);
-    // Two neighbours find the same bits for the ray that they share, so one of them takes each line.
+    // Two neighbours find the same bits for the ray that they share, so one of them takes each
+    // line.
     const Ray sides[2] = {Ray::driven(AXIS, view, column, 0.0f),
                           Ray::driven(AXIS, view, column + 1.0f, 0.0f)};
 
@@ -48,16 +50,16 @@ INLINE void add_lines(Sums& sums, const Fused& f, const Bundle& own, Workspace& 
             const bool exists = line < end;
             const float x = AXIS == 0 ? plane : line - MID_LINE,
                         y = AXIS == 0 ? line - MID_LINE : plane;
-            const float depth = dot(w, x, y, 0.0f), scale = reciprocal(depth);
+            const Shadow shadow(held, x, y, 0.0f);
+            const float depth = shadow.w, scale = reciprocal(depth);
             const float weight = WEIGHTED ? unit * scale * scale : 1.0f;
-            sums.set_share(exists ? __saturatef(fmaf(dot(u, x, y, 0.0f), scale, -column))
-                                  : sums.share);
-            const float z = fmaf(row, depth, -dot(v, x, y, 0.0f)) * per_row;
+            sums.set_share(exists ? __saturatef(fmaf(shadow.u, scale, -column)) : sums.share);
+            const float z = fmaf(row, depth, -shadow.v) * per_row;
             const Transposed idle = {SharedArray<float>(patch)},
-                             voxels = {
-                                 SharedArray<float>(patch + (int(line) - bounds.line) * PATCH_PITCH),
-                                 z + (MID_Z - bounds.first), depth * per_row, weight,
-                                 weight * fabsf(v.z) * scale};
+                             voxels = {SharedArray<float>(patch +
+                                                          (int(line) - bounds.line) * PATCH_PITCH),
+                                       z + (MID_Z - bounds.first), depth * per_row, weight,
+                                       weight * fabsf(v.z) * scale};
             Transposed(exists ? voxels : idle).gather(sums.total);
         }
     });

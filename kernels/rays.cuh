@@ -4,12 +4,36 @@
 // keeps them small and their f32 rounding with them. Volumes are stored (y, x, z) and projections
 // (view, column, row), so that the lanes of a warp run along z and along a detector column.
 
+// A CURVED detector is told by the plane that touches it in the middle, as in `geometry/curve.rs`.
+template <bool>
+struct CurveOf {
+    float arc, lift;
+};
+
+// A flat one's takes no memory.
+template <>
+struct CurveOf<false> {
+    static constexpr float arc = 0.0f, lift = 0.0f;
+
+    CurveOf() = default;
+    INLINE CurveOf(float, float) {}
+};
+
+using Curve = CurveOf<CURVED>;
+
+// The fourth numbers of the points and directions are the `Extras` of `geometry/lowered.rs`.
 struct View {
     float4 point, point_du, point_dv;              // a point of the ray through pixel (u, v)
     float4 direction, direction_du, direction_dv;  // and its direction
     float4 u, v, w;                                // voxel p lands on (u.p, v.p) / w.p
+
+    INLINE Curve curve() const { return {point.w, point_du.w}; }
+    INLINE float height() const { return point_dv.w; }
+    INLINE float2 angles() const { return {direction.w, direction_du.w}; }
+    INLINE float helix_z() const { return direction_dv.w; }
 };
 
+constexpr float PI = 3.14159265f;
 constexpr float MID_X = (NX - 1) * 0.5f, MID_Y = (NY - 1) * 0.5f, MID_Z = (NZ - 1) * 0.5f;
 constexpr float MID_COLUMN = (COLUMNS - 1) * 0.5f, MID_ROW = (ROWS - 1) * 0.5f;
 constexpr index_t STRIDE_X = PITCH, STRIDE_Y = index_t(PITCH) * NX;
@@ -29,6 +53,65 @@ INLINE float dot(float4 row, float x, float y, float z) {
 INLINE float3 at_pixel(float4 base, float4 du, float4 dv, float u, float v) {
     return {fmaf(v, dv.x, fmaf(u, du.x, base.x)), fmaf(v, dv.y, fmaf(u, du.y, base.y)),
             fmaf(v, dv.z, fmaf(u, du.z, base.z))};
+}
+
+// The point of the detector's plane on the ray through a pixel, and how many of the plane's rows
+// one row covers there.
+INLINE float3 flatten(Curve curve, float u, float v) {
+    if constexpr (CURVED) {
+        float sine, cosine;
+        sincospif(curve.arc * u * (1.0f / PI), &sine, &cosine);
+        const float secant = reciprocal(cosine);
+        return {sine * secant * reciprocal(curve.arc), fmaf(v + curve.lift, secant, -curve.lift),
+                secant};
+    }
+    return {u, v, 1.0f};
+}
+
+// A point lands on the pixel (u, v) / w, and is magnified 1 / w times.
+struct Shadow {
+    float u, v, w;
+
+    template <typename ViewOrLanding>
+    INLINE Shadow(const ViewOrLanding& view, float x, float y, float z)
+        : u(dot(view.u, x, y, z)), v(dot(view.v, x, y, z)), w(dot(view.w, x, y, z)) {
+        if constexpr (CURVED) bend(view.curve());
+    }
+
+    // For an upright detector, on which only v depends on z.
+    template <typename ViewOrLanding>
+    INLINE Shadow(const ViewOrLanding& view, float3 p)
+        : u(dot(view.u, p.x, p.y, 0.0f)),
+          v(dot(view.v, p.x, p.y, p.z)),
+          w(dot(view.w, p.x, p.y, 0.0f)) {
+        if constexpr (CURVED) bend(view.curve());
+    }
+
+   private:
+    INLINE void bend(Curve curve) {
+        const float aside = curve.arc * u, distance = fast_sqrt(fmaf(aside, aside, w * w));
+        u = distance * atanf(aside * reciprocal(w)) * reciprocal(curve.arc);
+        v = fmaf(curve.lift, w - distance, v);
+        w = distance;
+    }
+};
+
+// The slots [begin, end) outside which no view sees the slices [first, last]. If the scan climbs,
+// CLIMB times the views' heights are in order, and each sees only within CLIMB_REACH of its own.
+template <typename Views>
+INLINE int2 slots_seeing(const Views& f, int first, int last) {
+    if (CLIMB == 0) return {0, SLOTS};
+    const auto first_above = [&](float height) {
+        int low = 0, high = SLOTS;
+        while (low < high) {
+            const int middle = (low + high) / 2, view = f.view(middle);
+            const bool is_above = view < 0 || CLIMB * view_at(f, view).height() > height;
+            is_above ? high = middle : low = middle + 1;
+        }
+        return low;
+    };
+    const float a = CLIMB * (first - MID_Z), b = CLIMB * (last - MID_Z);
+    return {first_above(fminf(a, b) - CLIMB_REACH), first_above(fmaxf(a, b) + CLIMB_REACH)};
 }
 
 // The weight of linear interpolation at a distance.
@@ -81,12 +164,14 @@ struct Axes {
 };
 
 INLINE float3 point_at(const View& view, float u, float v) {
-    return at_pixel(view.point, view.point_du, view.point_dv, u, v);
+    const float3 flat = flatten(view.curve(), u, v);
+    return at_pixel(view.point, view.point_du, view.point_dv, flat.x, flat.y);
 }
 
 INLINE float3 direction_at(const View& view, float u, float v) {
     if (!CONE) return {view.direction.x, view.direction.y, view.direction.z};
-    return at_pixel(view.direction, view.direction_du, view.direction_dv, u, v);
+    const float3 flat = flatten(view.curve(), u, v);
+    return at_pixel(view.direction, view.direction_du, view.direction_dv, flat.x, flat.y);
 }
 
 // Joseph's method: a ray is sampled once in each voxel plane across its driving axis, at
@@ -132,6 +217,11 @@ struct Fan : Ray {
     INLINE Fan(const View& view, float u, const Ray& first) : Ray(first) {
         spacing_change = view.direction_dv.z * reciprocal(along(direction_at(view, u, 0.0f)));
         spacing = fmaf(-along(point_at(view, u, 0.0f)), spacing_change, view.point_dv.z);
+        if constexpr (CURVED) {
+            const float per_row = flatten(view.curve(), u, 0.0f).z;
+            spacing *= per_row;
+            spacing_change *= per_row;
+        }
     }
 
     INLINE float spacing_at(float plane) const { return fmaf(plane, spacing_change, spacing); }
@@ -167,17 +257,44 @@ struct Planes {
     }
 };
 
-// The pixels [first, last] of one detector axis whose rays can touch a voxel. `row` is the view's
-// u or v, and the voxel lands on `center` at depth `w`. A ray touches voxels within one step on
-// two axes, and in their own plane on the third.
+// How far along one axis of the detector's plane the rays that touch a voxel can lie from it. `row`
+// is the view's u or v, and the voxel lands on `center` at depth `w`. A ray touches voxels within
+// one step on two axes, and in their own plane on the third.
 template <bool IS_UPRIGHT, typename ViewOrLanding>
-INLINE int2 footprint(const ViewOrLanding& view, float4 row, float center, float w, int extent) {
+INLINE float reach_of(const ViewOrLanding& view, float4 row, float center, float w) {
     const float x = fabsf(row.x - center * view.w.x), y = fabsf(row.y - center * view.w.y);
     const float z = IS_UPRIGHT ? 0.0f : fabsf(row.z - center * view.w.z);
     const float nearest = w - fabsf(view.w.x) - fabsf(view.w.y) - fabsf(view.w.z);
-    const float reach =
-        __fdividef(IS_UPRIGHT ? fmaxf(x, y) : x + y + z - fminf(x, fminf(y, z)), nearest);
+    return __fdividef(IS_UPRIGHT ? fmaxf(x, y) : x + y + z - fminf(x, fminf(y, z)), nearest);
+}
+
+// The pixels [first, last] of `extent` that are within reach of a position.
+INLINE int2 pixels_around(float center, float reach, int extent) {
     const float position = center + (extent - 1) * 0.5f;
     return {int(ceilf(clamp(position - reach, 0.0f, extent))),
             int(floorf(clamp(position + reach, -1.0f, extent - 1)))};
+}
+
+// The columns whose rays can touch a voxel that lands on `u` of the plane.
+template <bool IS_UPRIGHT, typename ViewOrLanding>
+INLINE int2 columns_touching(const ViewOrLanding& view, float u, float w) {
+    float reach = reach_of<IS_UPRIGHT>(view, view.u, u, w);
+    if constexpr (CURVED) {
+        const float arc = view.curve().arc, inner = arc * fmaxf(fabsf(u) - reach, 0.0f);
+        reach *= fast_reciprocal(fmaf(inner, inner, 1.0f));
+        u = atanf(arc * u) * reciprocal(arc);
+    }
+    return pixels_around(u, reach, COLUMNS);
+}
+
+// And the rows. A curved detector's bend away from those of the plane, by under 0.4 of their height
+// for each unit of the fan angle's tangent.
+INLINE int2 rows_touching(const View& view, float u, float v, float w) {
+    float reach = reach_of<false>(view, view.v, v, w);
+    if constexpr (CURVED) {
+        const Curve curve = view.curve();
+        reach += 0.4f * fabsf(v + curve.lift) * curve.arc * reach_of<false>(view, view.u, u, w);
+        v = fmaf(v + curve.lift, rsqrtf(fmaf(curve.arc * u, curve.arc * u, 1.0f)), -curve.lift);
+    }
+    return pixels_around(v, reach, ROWS);
 }

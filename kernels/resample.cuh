@@ -23,6 +23,12 @@ struct Blend {
     INLINE float operator()(const float* cell) const {
         return fmaf(ratio, cell[PATCH_PITCH], cell[0]);
     }
+
+    INLINE float between(float position) const {
+        const Floor cell(position);
+        const float below = (*this)(line.at(cell)), above = (*this)(line.at(cell) + 1);
+        return fmaf(position - cell.value, above - below, below);
+    }
 };
 
 // Whether the steps of all lanes that care lie in a range. SENSE says whether the source's lines
@@ -85,10 +91,6 @@ INLINE void resample(float (&sum)[DEPTH], const Blend& blend, float start, float
     if (resample_runs<1>(sum, blend, start, step) || resample_runs<2>(sum, blend, start, step))
         return;
 #pragma unroll
-    for (int k = 0; k < DEPTH; ++k) {
-        const float position = fmaf(k, step, start);
-        const Floor cell(position);
-        const float below = blend(blend.line.at(cell)), above = blend(blend.line.at(cell) + 1);
-        sum[k] = fmaf(blend.weight, fmaf(position - cell.value, above - below, below), sum[k]);
-    }
+    for (int k = 0; k < DEPTH; ++k)
+        sum[k] = fmaf(blend.weight, blend.between(fmaf(k, step, start)), sum[k]);
 }

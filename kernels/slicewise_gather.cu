@@ -29,9 +29,9 @@ INLINE void run(const Fused& f) {
         float landing[PIXELS], scale[PIXELS], lowest = COLUMNS;
 #pragma unroll
         for (int j = 0; j < PIXELS; ++j) {
-            const float3 p = pixel(j);
-            scale[j] = CONE ? reciprocal(dot(view.w, p.x, p.y, 0.0f)) : 1.0f;
-            landing[j] = fmaf(dot(view.u, p.x, p.y, 0.0f), scale[j], MID_COLUMN);
+            const Shadow shadow(view, pixel(j));
+            scale[j] = CONE ? reciprocal(shadow.w) : 1.0f;
+            landing[j] = fmaf(shadow.u, scale[j], MID_COLUMN);
             lowest = fminf(lowest, landing[j]);
             coverage[j] += covered(landing[j], COLUMNS);
         }

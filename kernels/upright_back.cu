@@ -56,11 +56,10 @@ struct Workspace {
 INLINE void land(const Fused& f, int slot, float3 start, LinePair& columns, Landing& landing) {
     const int index = slot < SLOTS ? f.view(slot) : -1;
     const View& view = view_at(f, max(index, 0));
-    const float scale = __frcp_rn(dot(view.w, start.x, start.y, 0.0f)),
-                weight = WEIGHTED ? scale * scale : 1.0f;
-    const Taps u(fmaf(dot(view.u, start.x, start.y, 0.0f), scale, MID_COLUMN), COLUMNS);
-    const float row = fmaf(dot(view.v, start.x, start.y, start.z), scale, MID_ROW),
-                step = view.v.z * scale;
+    const Shadow shadow(view, start);
+    const float scale = __frcp_rn(shadow.w), weight = WEIGHTED ? scale * scale : 1.0f;
+    const Taps u(fmaf(shadow.u, scale, MID_COLUMN), COLUMNS);
+    const float row = fmaf(shadow.v, scale, MID_ROW), step = view.v.z * scale;
     const float end = fmaf(TILE_Z - 1, step, row), lowest = fminf(row, end),
                 highest = fmaxf(row, end);
     const bool seen =

@@ -54,7 +54,7 @@ mod state;
 
 pub use data::{Region, Shape, Sink, Source};
 pub use error::{Cause, Error, Result};
-pub use geometry::{Angle, Beam, Detector, Grid, Orbit, Scan, SubsetOrder, conventions};
+pub use geometry::{Angle, Beam, Detector, Grid, Orbit, Scan, SubsetOrder, Surface, conventions};
 pub use gpu_array::{GpuArray, Pool, Stream};
 pub use graph::{
     Boundary, Carried, Cholesky, CustomKernel, Eigen, Graph, HostStep, Iteration, Lu, Matrix,

@@ -17,6 +17,12 @@ pub fn share_outside_volume<'g>(a: &Projector<'g>, line_integrals: Tensor<'g>) -
 /// are subtracted. So the scan must circle the z axis, and the
 /// detector must see the object's whole width.
 pub fn subtract_outside<'g>(a: &Projector<'g>, line_integrals: Tensor<'g>) -> Result<Tensor<'g>> {
+    Fbp::weighting(a.scan(), a.grid())?;
+    require!(
+        Fbp::is_circle(a.scan(), a.grid()),
+        "what lies outside a region can be subtracted only on a level circle about z, since FBP \
+         misses the ends of a helix and the missing cone of laminography; use a larger grid"
+    );
     let projected = |a: &Projector<'g>| {
         let object = Fbp::default().reconstruct(a, line_integrals)?;
         zero_outside_field(a, object).map(|object| a.forward(object))

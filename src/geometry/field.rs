@@ -2,7 +2,7 @@
 
 use glam::DVec3;
 
-use super::{Beam, Grid, Scan, View, middle};
+use super::{Beam, Grid, Scan, middle};
 use crate::error::Result;
 
 /// The line through a pixel.
@@ -40,7 +40,10 @@ impl Scan {
                 edges(rows).into_iter().flat_map(|row| edges(columns).map(|column| [row, column]))
             {
                 let Ray { point, direction } = self.ray(index, row, column);
-                let corner = point - direction * point.dot(normal) / direction.dot(normal);
+                let corner = match view.curve.is_flat() {
+                    true => point - direction * point.dot(normal) / direction.dot(normal),
+                    false => view.source + view.shrinkage(self.beam()) * direction,
+                };
                 radius = radius.max(corner.truncate().length());
                 (low, high) = (low.min(corner.z), high.max(corner.z));
             }
@@ -72,10 +75,8 @@ impl Scan {
 
     /// The row and the column count from 0, and may be fractional.
     pub(crate) fn ray(&self, view: usize, row: f64, column: f64) -> Ray {
-        let ([_, rows, columns], view) = (self.shape(), View::new(&self.vectors()[view]));
-        let point = view.detector
-            + (row - middle(rows)) * view.row
-            + (column - middle(columns)) * view.column;
+        let ([_, rows, columns], view) = (self.shape(), self.view(view));
+        let point = view.pixel(column - middle(columns), row - middle(rows));
         let direction = if self.beam() == Beam::Cone { point - view.source } else { view.source };
         Ray { point, direction }
     }

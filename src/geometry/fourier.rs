@@ -9,7 +9,7 @@ use std::f64::consts::PI;
 
 use glam::DVec2;
 
-use super::system::widen;
+use super::lowered::widen;
 use super::{LONGEST_AXIS, LoweredView, System, middle};
 use crate::error::{Result, require};
 

@@ -4,11 +4,16 @@
 //! the array's order, `(z, y, x)`. Nothing here knows of graphs or devices.
 
 mod angle;
+mod climb;
 pub mod conventions;
+mod curve;
 mod field;
 pub(crate) mod fourier;
 mod grid;
+mod handover;
+mod helix;
 mod level;
+mod lowered;
 mod orbit;
 mod parts;
 mod scan;
@@ -19,16 +24,22 @@ mod system;
 mod upright;
 
 pub use angle::Angle;
+pub(crate) use climb::Climb;
+pub(crate) use curve::Curve;
+pub use curve::Surface;
 pub(crate) use fourier::Fourier;
 pub use grid::Grid;
+pub(crate) use handover::{Handover, SHORTEST_RAMP, TAPER, Weights};
+pub(crate) use helix::Helix;
 pub(crate) use level::Heights;
+pub(crate) use lowered::{Extras, LoweredView};
 pub use orbit::{Detector, Orbit};
 pub(crate) use scan::View;
 pub use scan::{Beam, Scan};
 pub(crate) use slabs::hull;
 pub use subsets::SubsetOrder;
 pub(crate) use subsets::Subsets;
-pub(crate) use system::{Family, LoweredView, Spacing, System, TIE};
+pub(crate) use system::{Family, Spacing, System, TIE};
 pub(crate) use upright::{CUBIC_REACH, Lean, Upright, cubic};
 
 use crate::error::{Result, require};

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::curve::WIDEST_FAN;
 use super::slabs::hull;
 use super::{Grid, Scan, System, middle};
 use crate::error::{Result, require};
@@ -59,8 +60,7 @@ impl Scan {
         let index = |axis: usize, old: f64| {
             (old - firsts[axis] as f64 - middle(sizes[axis])) / sizes[axis] as f64
         };
-        if let Some(mut orbit) = self.orbit().cloned() {
-            orbit.angles = views.iter().map(|&view| orbit.angles[view]).collect();
+        if let Some(mut orbit) = self.orbit().map(|orbit| orbit.with_views(views)) {
             let detector = &mut orbit.detector;
             [detector.rows, detector.columns] = counts;
             detector.pixel_mm = [0, 1].map(|axis| detector.pixel_mm[axis] * sizes[axis] as f64);
@@ -68,19 +68,29 @@ impl Scan {
             detector.center_column = index(1, detector.center_column);
             return Self::from_orbit(orbit);
         }
+        let [up, across] =
+            [0, 1].map(|axis| middle(counts[axis]) - index(axis, middle(self.shape()[axis + 1])));
         let moved = |&view: &usize| {
-            let mut numbers = self.vectors()[view];
-            for (axis, step) in [(0, 9), (1, 6)] {
-                let slide = middle(counts[axis]) - index(axis, middle(self.shape()[axis + 1]));
-                for xyz in 0..3 {
-                    numbers[step + xyz] *= sizes[axis] as f64;
-                    numbers[3 + xyz] += slide * numbers[step + xyz];
-                }
-            }
-            numbers
+            let mut view = self.view(view);
+            view.row *= sizes[0] as f64;
+            view.column *= sizes[1] as f64;
+            view.detector += up * view.row;
+            view.on(self.surface()).slid(across)
         };
-        let scan = |rows| Self::from_vectors(self.beam(), rows, counts[1], views.iter().map(moved));
-        if self.is_stack() { scan(1)?.stacked(counts[0]) } else { scan(counts[0]) }
+        self.with_views(counts, views.iter().map(moved))
+    }
+
+    /// The same with so many more rows at either end, and more columns before and after.
+    pub(crate) fn padded(&self, more_rows: usize, [before, after]: [usize; 2]) -> Result<Self> {
+        let ([_, rows, columns], by) = (self.shape(), (after as f64 - before as f64) / 2.0);
+        let size = [rows + 2 * more_rows, before + columns + after];
+        self.with_views(size, self.views().map(|view| view.slid(by)))
+    }
+
+    /// How many columns can be added on either side. A curved detector's fan has a limit.
+    pub(crate) fn most_padding(&self) -> usize {
+        let arc = self.views().map(|view| view.curve.arc).fold(0.0, f64::max);
+        ((WIDEST_FAN.to_radians() / arc) as usize).saturating_sub(self.shape()[2] + 3) / 2
     }
 
     /// The rows in which any view sees a range of a grid's slices. It is empty if none does.

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use glam::DVec3;
 
-use super::{Angle, Detector, Grid, LONGEST_AXIS, Orbit, check_count, check_length};
+use super::{
+    Angle, Curve, Detector, Grid, LONGEST_AXIS, Orbit, Surface, check_count, check_length,
+};
 use crate::data::{Shape, check_shape};
 use crate::error::{Error, Result, require};
 
@@ -22,6 +24,7 @@ pub enum Beam {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scan {
     beam: Beam,
+    surface: Surface,
     rows: usize,
     columns: usize,
     vectors: Vec<[f64; 12]>,
@@ -31,7 +34,7 @@ pub struct Scan {
     is_stack: bool,
 }
 
-/// One view's twelve numbers, by name.
+/// One view's twelve numbers by name, and how its detector bends.
 #[derive(Clone, Copy)]
 pub(crate) struct View {
     /// The source, or a parallel beam's direction.
@@ -39,13 +42,23 @@ pub(crate) struct View {
     pub detector: DVec3,
     pub column: DVec3,
     pub row: DVec3,
+    pub curve: Curve,
 }
 
 impl View {
-    pub(super) fn new(numbers: &[f64; 12]) -> Self {
-        let [source, detector, column, row] =
-            [0, 3, 6, 9].map(|at| DVec3::from_slice(&numbers[at..]));
-        Self { source, detector, column, row }
+    pub(super) fn flat([source, detector, column, row]: [DVec3; 4]) -> Self {
+        Self { source, detector, column, row, curve: Curve::default() }
+    }
+
+    fn new(numbers: &[f64; 12]) -> Self {
+        Self::flat([0, 3, 6, 9].map(|at| DVec3::from_slice(&numbers[at..])))
+    }
+
+    pub(super) fn on(self, surface: Surface) -> Self {
+        match surface {
+            Surface::Flat => self,
+            Surface::Curved => self.curved(),
+        }
     }
 
     pub(super) fn numbers(self) -> [f64; 12] {
@@ -62,9 +75,11 @@ impl View {
     }
 
     /// One over the magnification of the origin.
-    fn shrinkage(&self, beam: Beam) -> f64 {
+    pub(super) fn shrinkage(&self, beam: Beam) -> f64 {
         let normal = self.column.cross(self.row);
+        let from_source = |point: DVec3| (point - self.source).reject_from(self.row).length();
         match beam {
+            _ if !self.curve.is_flat() => from_source(DVec3::ZERO) / from_source(self.detector),
             Beam::Cone => (self.source.dot(normal) / self.ray(beam).dot(normal)).abs(),
             Beam::Parallel => 1.0,
         }
@@ -94,13 +109,57 @@ impl Scan {
     /// The scan of another's [`orbit`](Self::orbit), after any changes to it.
     pub fn from_orbit(orbit: Orbit) -> Result<Self> {
         let beam = if orbit.source_to_axis_mm.is_some() { Beam::Cone } else { Beam::Parallel };
-        let Detector { rows, columns, .. } = orbit.detector;
+        let Detector { rows, columns, surface, .. } = orbit.detector;
         let scan = Self::from_vectors(beam, rows, columns, orbit.vectors()?)?;
-        Ok(Self { orbit: Some(orbit), ..scan })
+        Ok(Self { orbit: Some(orbit), ..scan.with_surface(surface)? })
+    }
+
+    /// A circular scan made a helix: source and detector rise by this as the angle grows by a turn,
+    /// and pass z = 0 halfway between the least and the greatest angle. The angles must count on
+    /// beyond a turn.
+    pub fn rising(&self, rise_per_turn_mm: f64) -> Result<Self> {
+        let orbit = self.orbit.clone().ok_or_else(|| {
+            Error::Invalid("a scan given by vectors has its rise in those; change them".into())
+        })?;
+        Self::from_orbit(Orbit { rise_per_turn_mm, ..orbit })
+    }
+
+    /// The same with a detector of this shape. If it was given by vectors, those describe the
+    /// middle of a curved detector.
+    pub fn with_surface(&self, surface: Surface) -> Result<Self> {
+        if let Some(mut orbit) = self.orbit.clone() {
+            orbit.detector.surface = surface;
+            return Self::from_orbit(orbit);
+        }
+        if surface == Surface::Curved {
+            require!(
+                self.beam == Beam::Cone,
+                "a curved detector is a cylinder about the source, and a parallel beam has none; \
+                 use a cone beam or a flat detector"
+            );
+            for (index, numbers) in self.vectors.iter().enumerate() {
+                View::new(numbers).check_curved(index, self.columns)?;
+            }
+        }
+        Ok(Self { surface, whole: None, ..self.clone() })
+    }
+
+    /// Other views and another size, with this scan's beam and surface. A stack stays one.
+    pub(super) fn with_views(
+        &self,
+        [rows, columns]: [usize; 2],
+        views: impl IntoIterator<Item = View>,
+    ) -> Result<Self> {
+        let vectors = views.into_iter().map(View::numbers);
+        let own = if self.is_stack { 1 } else { rows };
+        let scan = Self::from_vectors(self.beam, own, columns, vectors)?;
+        let scan = scan.with_surface(self.surface)?;
+        if self.is_stack { scan.stacked(rows) } else { Ok(scan) }
     }
 
     /// Any trajectory. A view is four `(x, y, z)` triples: the source (or the rays' direction),
-    /// the detector's center, the step to the next column and the step to the next row.
+    /// the detector's center, the step to the next column and the step to the next row. The
+    /// detector is flat, unless [`with_surface`](Self::with_surface) follows.
     pub fn from_vectors(
         beam: Beam,
         rows: usize,
@@ -127,7 +186,17 @@ impl Scan {
                  detector's center, the column step and the row step, in that order"
             );
         }
-        Ok(Self { beam, rows, columns, vectors, orbit: None, whole: None, is_stack: false })
+        let surface = Surface::Flat;
+        Ok(Self {
+            beam,
+            surface,
+            rows,
+            columns,
+            vectors,
+            orbit: None,
+            whole: None,
+            is_stack: false,
+        })
     }
 
     /// So many independent 2D problems with the geometry of this scan's one row. Each row sees one
@@ -140,7 +209,7 @@ impl Scan {
             "only a scan with one detector row can be stacked, and this has {rows}"
         );
         let scan = Self::from_vectors(self.beam, problems, columns, self.vectors.iter().copied())?;
-        Ok(Self { is_stack: problems > 1, ..scan })
+        Ok(Self { is_stack: problems > 1, surface: self.surface, ..scan })
     }
 
     /// Whether it has several [stacked](Self::stacked) problems. Its vectors are then those of one.
@@ -153,6 +222,11 @@ impl Scan {
         self.beam
     }
 
+    /// The shape of the detector.
+    pub fn surface(&self) -> Surface {
+        self.surface
+    }
+
     /// The projections' shape: `(views, rows, columns)`.
     pub fn shape(&self) -> Shape {
         [self.vectors.len(), self.rows, self.columns]
@@ -163,7 +237,7 @@ impl Scan {
         &self.vectors
     }
 
-    /// The circle that the scan was built from, unless it was built from vectors.
+    /// The circle or helix that the scan was built from, unless it was built from vectors.
     pub fn orbit(&self) -> Option<&Orbit> {
         self.orbit.as_ref()
     }
@@ -215,6 +289,10 @@ impl Scan {
     }
 
     pub(crate) fn views(&self) -> impl Iterator<Item = View> + '_ {
-        self.vectors.iter().map(View::new)
+        (0..self.vectors.len()).map(|index| self.view(index))
+    }
+
+    pub(crate) fn view(&self, index: usize) -> View {
+        View::new(&self.vectors[index]).on(self.surface)
     }
 }

@@ -2,8 +2,8 @@
 
 use glam::DVec3;
 
-use super::system::widen;
-use super::{LoweredView, System, middle};
+use super::lowered::widen;
+use super::{Curve, LoweredView, Spacing, System, middle};
 
 /// A tile counts as seen up to this many pixels beyond the detector's edge.
 const SLACK: f64 = 64.0;
@@ -23,8 +23,46 @@ impl System {
             if nearest > 0.0 { at(edge).max(at(-edge)) / nearest } else { f64::INFINITY }
         };
         self.views.iter().fold([0.0; 2], |[u, v], view| {
-            [extent(view, view.u, columns).max(u), extent(view, view.v, rows).max(v)]
+            let [across, along] = match self.is_curved() {
+                true => self.curved_shadow(view, sides.into(), overhang.into()),
+                false => [extent(view, view.u, columns), extent(view, view.v, rows)],
+            };
+            [across.max(u), along.max(v)]
         })
+    }
+
+    /// The same for one view of a curved detector. The rows include what `kernels/landing.cuh` adds
+    /// for the sides of a box, which come nearer to the source than its corners do.
+    fn curved_shadow(&self, view: &LoweredView, sides: DVec3, overhang: DVec3) -> [f64; 2] {
+        let Curve { arc, lift } = view.curve();
+        let [u, v, w] = [view.u, view.v, view.w].map(|row| widen(row).truncate());
+        let diagonal = |[x, y]: [f64; 2]| {
+            let step = sides * DVec3::new(x, y, 1.0);
+            (arc * u.dot(step)).hypot(w.dot(step))
+        };
+        let diagonals = [[1.0, 1.0], [1.0, -1.0], [-1.0, 1.0], [-1.0, -1.0]].map(diagonal);
+        let (width, nearest) =
+            (diagonals.into_iter().fold(0.0, f64::max), self.depths(view, overhang).0);
+        if width >= nearest {
+            return [f64::INFINITY; 2];
+        }
+        let angle = (width / nearest).asin();
+        let edge = middle(self.scan.shape()[1]) + SLACK + lift.abs();
+        let rows = ((v + lift * w).abs().dot(sides) + edge * width) / nearest;
+        [angle / arc, rows + angle * angle / 4.0 * (edge + rows)]
+    }
+
+    /// A curved detector's row crosses a plane in a curve. For so many neighbouring columns: the
+    /// voxels by which that can sag beyond its ends, in a row up to `overhang` off the detector.
+    pub fn sag(&self, columns: usize, overhang: usize, spacing: Spacing) -> f64 {
+        let [_, rows, all] = self.scan.shape();
+        let sag = |view: &LoweredView| {
+            let Curve { arc, lift } = view.curve();
+            let height = (middle(rows) + overhang as f64 + lift.abs()) * spacing.voxels_per_row;
+            // Twice the bound within the volume, since a bundle's rays also pass beside it.
+            2.0 * height * ((arc * columns.min(all + 1) as f64 / 2.0).cos().recip() - 1.0)
+        };
+        self.views.iter().map(sag).fold(0.0, f64::max)
     }
 
     /// For an upright system: the voxels across and along z between the outermost rays of any tile
@@ -103,6 +141,7 @@ impl System {
 
 /// A point of a pixel's ray, and its direction.
 fn ray(view: &LoweredView, u: f64, v: f64) -> [DVec3; 2] {
+    let [u, v] = view.curve().flatten([u, v]);
     [view.point, view.direction]
         .map(|[base, du, dv]| (widen(base) + u * widen(du) + v * widen(dv)).truncate())
 }

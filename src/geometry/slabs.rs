@@ -4,27 +4,31 @@
 use std::borrow::Borrow;
 use std::ops::Range;
 
-use bytemuck::Zeroable;
 use glam::{DVec3, DVec4};
 
-use super::system::{lower, widen};
-use super::{Beam, Grid, LoweredView, System, View, middle};
+use super::lowered::{lower, widen};
+use super::{Beam, Curve, Grid, System, View, middle};
 
 /// Covers the rounding of positions in `f32`.
 const HAIR: f64 = 1.0 / 64.0;
 
-/// Those of `count` cells that interpolation touches between some positions, which count from the
+/// Those of `count` cells that interpolation touches between two positions, which count from the
 /// middle.
-fn touched(positions: impl IntoIterator<Item = f64>, count: usize) -> Range<usize> {
-    // Plain comparisons, since planning asks this many millions of times.
-    let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
-    for position in positions {
-        low = if position < low { position } else { low };
-        high = if position > high { position } else { high };
-    }
+fn touched([low, high]: [f64; 2], count: usize) -> Range<usize> {
     // The cast rounds down, and stops at zero.
     let cell = |position: f64| ((position + middle(count)) as u32 as usize).min(count);
     cell(low - HAIR)..cell(high + HAIR + 2.0)
+}
+
+/// The least and the greatest of some positions.
+fn extremes(positions: &[f64]) -> [f64; 2] {
+    // Plain comparisons, since planning asks this many millions of times.
+    let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
+    for &position in positions {
+        low = if position < low { position } else { low };
+        high = if position > high { position } else { high };
+    }
+    [low, high]
 }
 
 /// The least range around some others.
@@ -56,7 +60,8 @@ impl System {
             (self.on_edges(v) + z * v.z) / (self.on_edges(w) + z * w.z)
         };
         let ends = [slices.start as f64 - 1.0, slices.end as f64].map(|end| rows(end).to_array());
-        touched(ends.as_flattened().iter().copied(), self.scan.shape()[1])
+        let [_, count, columns] = self.scan.shape();
+        touched(self.views[view].curve().bent_rows(extremes(ends.as_flattened()), columns), count)
     }
 
     /// The slices that the rays of these rows of a view touch, and those of a `margin` of rows on
@@ -65,22 +70,32 @@ impl System {
         if self.is_slicewise() {
             return rows;
         }
-        let (v, w, slices) =
-            (widen(self.views[view].v), widen(self.views[view].w), self.grid.shape()[0]);
+        let slices = self.grid.shape()[0];
+        self.heights_seen(view, rows, margin).map_or(0..slices, |seen| touched(seen, slices))
+    }
+
+    /// The lowest and the highest z of those rays beside the volume, however tall that is.
+    pub(super) fn heights_seen(
+        &self,
+        view: usize,
+        rows: Range<usize>,
+        margin: f64,
+    ) -> Option<[f64; 2]> {
+        let (view, [_, count, columns]) = (&self.views[view], self.scan.shape());
+        let ends = [rows.start as f64 - margin, (rows.end - 1) as f64 + margin];
+        let ends = view.curve().flat_rows(ends.map(|row| row - middle(count)), columns);
         // A row's rays lie in a plane, and the rows between lie between unless one runs along z.
-        let plane = |row: f64| v - (row - middle(self.scan.shape()[1])) * w;
-        let (first, last) =
-            (plane(rows.start as f64 - margin), plane((rows.end - 1) as f64 + margin));
+        let [first, last] = ends.map(|row| widen(view.v) - row * widen(view.w));
         let rises = |plane: DVec4| plane.z * plane.z > 1e-6 * plane.truncate().length_squared();
         if !(rises(first) && rises(last) && first.z * last.z > 0.0) {
-            return 0..slices;
+            return None;
         }
         // Of the four edges, a plane meets two opposite ones lowest and highest.
         let heights = |plane: DVec4| {
             let edges = self.on_edges(DVec4::new(plane.x.abs(), plane.y.abs(), 0.0, plane.w));
             [edges.x / -plane.z, edges.w / -plane.z]
         };
-        touched([first, last].map(heights).as_flattened().iter().copied(), slices)
+        Some(extremes([first, last].map(heights).as_flattened()))
     }
 
     /// How far the middle of a tile of so many slices and rows lies from that of the whole, if the
@@ -120,27 +135,13 @@ impl System {
             moved.extend(launched.iter().map(|&view| {
                 let (view, center) = (whole[view], DVec3::Z * height);
                 let source = if beam == Beam::Cone { view.source - center } else { view.source };
-                lower(
-                    View { source, detector: view.detector + slide * view.row - center, ..view },
-                    beam,
-                )
+                let detector = view.detector + slide * view.row - center;
+                let curve = Curve { lift: view.curve.lift + slide, ..view.curve };
+                lower(View { source, detector, curve, ..view }, beam)
             }));
         }
         // Only the sizes of the scan and of the grid are the tile's.
         let grid = Grid::new([slices, ny, nx], self.grid.voxel_mm()).expect("part of a valid grid");
         Self { scan: self.scan.part(views, rows), grid, views: moved, ..*self }
-    }
-}
-
-impl LoweredView {
-    /// For a tile whose middle is `z` slices and `v` rows from that of the whole, the view is the
-    /// sum of these terms times 1, `z`, `v` and `z * v`.
-    pub fn terms(&self) -> [Self; 4] {
-        let [mut by_z, mut by_v, mut by_both] = [Self::zeroed(); 3];
-        (by_z.point[0][2], by_z.u[3], by_z.v[3], by_z.w[3]) =
-            (-1.0, self.u[2], self.v[2], self.w[2]);
-        (by_v.point[0], by_v.direction[0]) = (self.point[2], self.direction[2]);
-        (by_v.v, by_both.v[3]) = (self.w.map(|number| -number), -self.w[2]);
-        [*self, by_z, by_v, by_both]
     }
 }

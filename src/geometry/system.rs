@@ -1,10 +1,11 @@
 //! A scan and a grid together, lowered to the numbers that the projectors read.
 
-use bytemuck::{Pod, Zeroable};
-use glam::{DMat3, DVec3, DVec4};
+use glam::{DVec3, DVec4};
 
-use super::scan::View;
-use super::{Beam, Fourier, Grid, Scan, middle};
+use super::lowered::{lower, widen};
+use super::{
+    Beam, Climb, Curve, Fourier, Grid, Handover, LoweredView, Scan, Surface, View, middle,
+};
 use crate::error::{Result, require};
 
 /// A ray is driven along x rather than y, or z rather than either, only if it leads by this
@@ -13,21 +14,6 @@ pub(crate) const TIE: f32 = 1.0 + 1.0 / 1024.0;
 
 /// A shift of this many voxels or pixels is lost in `f32` rounding.
 pub(super) const NEGLIGIBLE: f64 = 1e-5;
-
-/// One view in voxel units, `(x, y, z)`, counted from the middle of the volume and of the
-/// detector. `struct View` in `kernels/rays.cuh` has the same layout.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct LoweredView {
-    /// A point near the volume on the central pixel's ray, and its change per column and per row.
-    pub point: [[f32; 4]; 3],
-    /// That ray's direction, and its changes likewise.
-    pub direction: [[f32; 4]; 3],
-    /// Voxel `p` lands on the pixel `(u.p, v.p) / w.p`, and is magnified `1 / w.p` times.
-    pub u: [f32; 4],
-    pub v: [f32; 4],
-    pub w: [f32; 4],
-}
 
 /// Which projectors can serve a system. They all compute the same model.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +43,9 @@ pub(crate) struct System {
     pub family: Family,
     /// With none, the direct model.
     pub fourier: Option<Fourier>,
+    pub climb: Option<Climb>,
+    /// With one, its backprojections have the weights of helical FBP.
+    pub handover: Option<Handover>,
 }
 
 impl System {
@@ -75,6 +64,8 @@ impl System {
             hasher.update(&(number as f32 + 0.0).to_le_bytes());
         }
         hasher.update(if self.fourier.is_some() { b"fourier" } else { b"" });
+        hasher.update(if self.is_curved() { b"curved" } else { b"" });
+        hasher.update(if self.handover.is_some() { b"helical" } else { b"" });
         hasher.finalize()
     }
 
@@ -89,6 +80,11 @@ impl System {
             // Each row has a source of its own, so its rays are level.
             system.views.iter_mut().for_each(|view| view.direction[2] = [0.0; 4]);
         }
+        require!(
+            !system.is_planar() || scan.orbit().is_none_or(|orbit| orbit.rise_per_turn_mm == 0.0),
+            "one row with one slice is a 2D problem, which would ignore the helix's rise; use more \
+             slices, as the option `shape=fit` does"
+        );
         for (index, view) in system.views.iter().enumerate() {
             require!(
                 bytemuck::cast_ref::<_, [f32; 36]>(view).iter().all(|number| number.is_finite()),
@@ -101,13 +97,15 @@ impl System {
             );
         }
         system.family = system.classify();
+        system.find_climb();
         Ok(system)
     }
 
     /// It is neither checked nor classified.
     pub fn lowered(scan: Scan, grid: Grid) -> Self {
         let (beam, family) = (scan.beam(), Family::General);
-        let system = Self { scan, grid, views: Vec::new(), family, fourier: None };
+        let (views, fourier, climb, handover) = Default::default();
+        let system = Self { scan, grid, views, family, fourier, climb, handover };
         Self { views: system.views_in_voxels().map(|view| lower(view, beam)).collect(), ..system }
     }
 
@@ -115,6 +113,10 @@ impl System {
     /// stack with its slice.
     pub fn is_planar(&self) -> bool {
         self.scan.is_stack() || self.scan.shape()[1] == 1 && self.grid.shape()[0] == 1
+    }
+
+    pub fn is_curved(&self) -> bool {
+        self.scan.surface() == Surface::Curved
     }
 
     pub fn is_slicewise(&self) -> bool {
@@ -148,6 +150,7 @@ impl System {
                 true => DVec3::Z,
                 false => tidy(vector(view.row), rows, DVec3::new(1.0, 1.0, 0.0)),
             },
+            curve: Curve { lift: plane.z * view.curve.lift, ..view.curve },
         })
     }
 
@@ -189,6 +192,9 @@ impl System {
             if row[..2] != [0.0; 2] || nearest <= 0.0 {
                 return None;
             }
+            // A cylinder's sides are nearer to the source than the plane's, and magnify less.
+            let aside = widen(view.u).abs().dot(((self.grid.counts() + 7.0) / 2.0).extend(1.0));
+            let farthest = farthest.hypot(view.curve().arc * aside);
             let rise = f64::from(view.v[2]).abs();
             most.rows_per_voxel = most.rows_per_voxel.max(rise / nearest);
             most.voxels_per_row = most.voxels_per_row.max(farthest / rise);
@@ -200,6 +206,20 @@ impl System {
     fn steepest_slope(&self, view: &LoweredView) -> f64 {
         let [_, rows, columns] = self.scan.shape();
         let [central, per_column, per_row] = view.direction.map(widen);
+        if let Curve { arc: arc @ f64::MIN_POSITIVE.., lift } = view.curve() {
+            // The driving component is least at an edge, or on a diagonal.
+            let (aside, edge) = (per_column / arc, arc * middle(columns));
+            let diagonal =
+                |sign: f64| (-(central.x + sign * central.y) / (aside.x + sign * aside.y)).atan();
+            let driving = |angle: f64| {
+                let direction = angle.cos() * central + angle.sin() * aside;
+                direction.x.abs().max(direction.y.abs())
+            };
+            let angles = [-edge, edge, diagonal(1.0), diagonal(-1.0)];
+            let weakest = angles.map(|angle| driving(angle.clamp(-edge, edge)));
+            let rise = (middle(rows) + lift.abs()) * per_row.z.abs();
+            return rise / weakest.into_iter().fold(f64::INFINITY, f64::min) * f64::from(TIE);
+        }
         let driving = |column: usize| {
             let direction = central + (column as f64 - middle(columns)) * per_column;
             direction.x.abs().max(direction.y.abs())
@@ -207,39 +227,5 @@ impl System {
         let weakest = (0..columns).map(driving).fold(f64::INFINITY, f64::min);
         let rise = middle(rows) * per_row.z.abs() + middle(columns) * per_column.z.abs();
         (central.z.abs() + rise) / weakest * f64::from(TIE)
-    }
-}
-
-pub(super) fn widen(numbers: [f32; 4]) -> DVec4 {
-    numbers.map(f64::from).into()
-}
-
-/// Takes each ray at a point near the volume, not at the source: `f32` would lose a ten-thousandth
-/// of a voxel on the way there.
-pub(super) fn lower(view: View, beam: Beam) -> LoweredView {
-    let View { source, detector, column, row } = view;
-    let ray = view.ray(beam);
-    let inverse = DMat3::from_cols(column, row, ray).inverse();
-    let measured_from =
-        |origin: DVec3, axis| inverse.row(axis).extend(-inverse.row(axis).dot(origin));
-    let (point, direction, [u, v, w]) = match beam {
-        Beam::Cone => {
-            let matrix = [0, 1, 2].map(|axis| measured_from(source, axis));
-            let depth = matrix[2].w;
-            ([source + depth * ray, depth * column, depth * row], [ray, column, row], matrix)
-        }
-        Beam::Parallel => (
-            [detector.reject_from(ray), column, row],
-            [ray, DVec3::ZERO, DVec3::ZERO],
-            [measured_from(detector, 0), measured_from(detector, 1), DVec4::W],
-        ),
-    };
-    let narrow = |numbers: DVec4| numbers.as_vec4().to_array();
-    LoweredView {
-        point: point.map(|vector| narrow(vector.extend(0.0))),
-        direction: direction.map(|vector| narrow((vector / ray.length()).extend(0.0))),
-        u: narrow(u),
-        v: narrow(v),
-        w: narrow(w),
     }
 }

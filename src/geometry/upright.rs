@@ -6,7 +6,7 @@
 
 use glam::{DMat3, DVec3};
 
-use super::{Beam, Family, Grid, Scan, System, View, middle};
+use super::{Beam, Family, Grid, Scan, Surface, System, View, middle};
 
 /// In degrees. Further, and the rows would be interpolated along a slant that shows.
 const MOST_ROLL: f64 = 5.0;
@@ -91,6 +91,9 @@ impl Lean {
 impl Upright {
     /// Or else, in words, why there is none.
     pub fn new(scan: &Scan, grid: &Grid) -> Result<Self, String> {
+        if scan.surface() != Surface::Flat {
+            return Err("it is curved".into());
+        }
         let (mut leans, heights): (Vec<_>, Vec<_>) =
             scan.views().map(|view| Lean::new(view, scan)).unzip();
         let [_, rows, columns] = scan.shape();
@@ -130,15 +133,16 @@ impl Upright {
         for lean in &mut leans {
             lean.target = [lean.pivot[0] - first_row, lean.pivot[1] - first_column];
         }
-        let vectors = scan.views().zip(&leans).zip(heights).map(|((view, lean), height)| {
+        let views = scan.views().zip(&leans).zip(heights).map(|((view, lean), height)| {
             let (Lean { pivot, target, .. }, row) = (lean, height * DVec3::Z);
             let detector = view.detector
                 + (pivot[0] - middle(rows)) * view.row
                 + (middle(tall) - target[0]) * row
                 + (pivot[1] - middle(columns) + middle(wide) - target[1]) * view.column;
-            View { source: view.source, detector, column: view.column, row }.numbers()
+            View { detector, row, ..view }
         });
-        let system = Scan::from_vectors(scan.beam(), tall, wide, vectors)
+        let system = scan
+            .with_views([tall, wide], views)
             .and_then(|upright| System::new(&upright, grid))
             .ok()
             .filter(|system| !matches!(system.family, Family::General))

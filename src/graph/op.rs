@@ -121,9 +121,20 @@ impl Projection {
             }
             (None, Direction::Forward) => ny.max(nx) as f64,
             (None, Direction::Splat | Direction::WeightedSplat) => 1.3 * ny.max(nx) as f64,
-            (None, Direction::Back | Direction::WeightedBack) => views as f64,
-            (None, Direction::Adjoint) => 2.0 * views as f64,
+            (None, Direction::Back | Direction::WeightedBack) => self.views_of_voxel(),
+            (None, Direction::Adjoint) => 2.0 * self.views_of_voxel(),
         }
+    }
+
+    /// How many of its views a backprojection takes for a voxel.
+    fn views_of_voxel(&self) -> f64 {
+        let (slots, all) = (self.range()[0] as f64, self.system.scan.shape()[0] as f64);
+        self.system.climb.map_or(slots, |climb| {
+            slots
+                * (climb.views / all)
+                    .min(climb.slices / self.system.grid.shape()[0] as f64)
+                    .min(1.0)
+        })
     }
 }
 

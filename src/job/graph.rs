@@ -91,6 +91,9 @@ impl Reconstruction {
             || given.has(&OUTSIDE)
             || STARTS_FROM_FBP.iter().any(|start| given.holds(start));
         let weighting = runs_fbp.then(|| Fbp::weighting(a.scan(), a.grid())).transpose()?;
+        if runs_fbp && let Some(note) = Fbp::note(a.scan(), a.grid())? {
+            context.events.note(&note);
+        }
 
         let Rays { mut line_integrals, weights, mut made } = setup.rays(&graph, &mut inputs)?;
         let files = files(context, &setup, &solved)?;
@@ -163,14 +166,14 @@ impl Reconstruction {
 }
 
 fn check_outside(setup: &Setup, kind: Kind) -> Result<()> {
-    let refusal = match (kind, Fbp::weighting(&setup.scan, &setup.grid)) {
+    let refusal = match (kind, Fbp::is_circle(&setup.scan, &setup.grid)) {
         (Kind::Analytic, _) => {
             "fbp does not use the option `outside`, as it is right on any region; drop it, or \
              choose another algorithm"
         }
-        (_, Err(_)) => {
-            "the option `outside` needs a scan that FBP takes: a circle about z, with the axis on \
-             the detector; drop it, and hold all of the object with the option `shape=fit`"
+        (_, false) => {
+            "the option `outside` needs a scan that FBP takes whole: a level circle about z, with the \
+             axis on the detector; drop it, and hold all of the object with the option `shape=fit`"
         }
         _ => return Ok(()),
     };
@@ -195,9 +198,12 @@ fn slices(setup: &mut Setup, given: &Given, kind: Kind, model: Model) -> Result<
         setup.grid = surroundings(&whole, &grid.sliced(wanted.clone())?)?;
         setup.look_at(Span::ALL)?;
         setup.grid = grid;
-    } else if (kind, model) == (Kind::Analytic, Model::Resampled) {
-        // A tilted detector's rows are interpolated from their neighbours.
-        setup.look_around(slices, CUBIC_REACH)?;
+    } else if kind == Kind::Analytic {
+        // A tilted detector's rows are interpolated from their neighbours, and a helix's are
+        // compared with theirs.
+        let is_helix = matches!(Fbp::weighting(&whole, &grid), Ok(Weighting::Helical));
+        let margin = if model == Model::Resampled { CUBIC_REACH } else { 0 };
+        setup.look_around(slices, margin + usize::from(is_helix))?;
     } else {
         setup.look_at(slices)?;
     }

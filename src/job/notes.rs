@@ -4,7 +4,7 @@ use super::Context;
 use super::setup::Setup;
 use crate::algorithms::direct::NOISE;
 use crate::io::{Images, ScanFile, Values};
-use crate::{Beam, Grid, Orbit, Result, Scan, Source};
+use crate::{Angle, Beam, Grid, Orbit, Result, Scan, Source};
 use serde_json::{Value, json};
 
 fn geometry(file: &ScanFile, scan: &Scan, grid: &Grid) -> Value {
@@ -17,6 +17,7 @@ fn geometry(file: &ScanFile, scan: &Scan, grid: &Grid) -> Value {
         "views": views,
         "rows": rows,
         "columns": columns,
+        "detector_shape": scan.surface().name(),
         "length_unit": if file.has_pixel_size() { "mm" } else { "pixel" },
         "source_to_axis_mm": orbit.and_then(|orbit| orbit.source_to_axis_mm),
         "source_to_detector_mm": orbit.and_then(|orbit| orbit.source_to_detector_mm),
@@ -25,6 +26,8 @@ fn geometry(file: &ScanFile, scan: &Scan, grid: &Grid) -> Value {
         "center_column": orbit.map(|orbit| orbit.detector.center_column),
         "roll_deg": orbit.map(|orbit| orbit.detector.roll.to_degrees()),
         "tilt_deg": orbit.map(|orbit| orbit.tilt.to_degrees()),
+        "rise_per_turn_mm": orbit.map(|orbit| orbit.rise_per_turn_mm),
+        "rise_from_deg": orbit.and_then(|orbit| orbit.rise_from).map(Angle::to_degrees),
         "angles_deg": orbit.map(degrees),
         "volume_shape": grid.shape(),
         "voxel_mm": grid.voxel_mm(),

@@ -13,7 +13,7 @@ use crate::algorithms::Meaning;
 use crate::error::{Error, Result};
 use crate::io::staged::{self, Staged};
 use crate::io::{InFile, OutputFile};
-use crate::{Beam, Graph, Scan};
+use crate::{Beam, Graph, Scan, Surface};
 
 const SCAN: &str = "scan.toml";
 const VECTORS: &str = "vectors.npy";
@@ -91,6 +91,7 @@ fn description(Setup { file, scan, grid, .. }: &Setup, images: &str) -> Result<T
     let mut geometry = toml! { beam = beam };
     let mut put =
         |key: &str, value: Option<Value>| geometry.extend(value.map(|value| (key.into(), value)));
+    put("detector_shape", (scan.surface() != Surface::Flat).then(|| scan.surface().name().into()));
     put("vectors", scan.orbit().is_none().then(|| VECTORS.into()));
     if let Some(orbit) = scan.orbit() {
         let detector = orbit.detector;
@@ -102,6 +103,9 @@ fn description(Setup { file, scan, grid, .. }: &Setup, images: &str) -> Result<T
         put("center_row", Some(detector.center_row.into()));
         put("roll_deg", Some(detector.roll.to_degrees().into()));
         put("tilt_deg", Some(orbit.tilt.to_degrees().into()));
+        let rise = Some(orbit.rise_per_turn_mm).filter(|&mm| mm != 0.0);
+        put("rise_per_turn_mm", rise.map(Value::from));
+        put("rise_from_deg", rise.and(orbit.rise_from).map(|angle| angle.to_degrees().into()));
         put(
             "angles_deg",
             Some(Vec::from_iter(orbit.angles.iter().map(|angle| angle.to_degrees())).into()),

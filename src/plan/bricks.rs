@@ -26,7 +26,7 @@ impl Bricks {
     /// The floats before a shadow's pixels, which say where they lie.
     pub const HEADER: usize = 4;
 
-    /// None unless that would be faster than two kernels. It takes one view of an upright detector,
+    /// None unless that would be faster than two kernels. It takes one view of a flat, upright detector,
     /// bricks that are nearly full, and shadows that are much smaller than they are.
     pub fn of(projection: &Projection, shared_bytes: usize) -> Option<Self> {
         let (system, [slots, rows, columns]) = (&projection.system, projection.range());
@@ -34,7 +34,9 @@ impl Bricks {
             if Self::floats(LARGE) * size_of::<f32>() < shared_bytes { LARGE } else { SMALL };
         let counts = [0, 1, 2].map(|axis| system.grid.shape()[axis].div_ceil(sides[axis]));
         let (slices, depth) = (system.grid.shape()[0], counts[0] * sides[0]);
-        if slots > 1 || !matches!(system.family, Family::Upright(_)) || 5 * slices < 4 * depth {
+        let is_flat_and_upright =
+            matches!(system.family, Family::Upright(_)) && !system.is_curved();
+        if slots > 1 || !is_flat_and_upright || 5 * slices < 4 * depth {
             return None;
         }
         // A ray touches voxels one step away.

@@ -100,7 +100,7 @@ pub fn cpu_and_gpu_agree_on_large_scans_by_the_other_models() {
 /// The patch kernels rely on bounds that small scans never come near.
 pub fn cpu_and_gpu_agree_on_random_scans_of_many_tiles() {
     let _open = device();
-    (0..64).into_par_iter().for_each(|seed| {
+    (0..112).into_par_iter().for_each(|seed| {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut between = |low: f64, high: f64| low * (high / low).powf(random.f64());
         let [rows, columns, nz, ny, nx] = [0; 5].map(|_| between(20.0, 160.0) as usize);
@@ -122,7 +122,17 @@ pub fn cpu_and_gpu_agree_on_random_scans_of_many_tiles() {
             _ => Scan::cone(detector, distance, 2.0 * distance, angles),
         }
         .unwrap();
+        // The later seeds have curved detectors, or several turns, or both.
+        let is_late = seed >= 64 && seed % 7 != 0;
+        let winds = seed >= 64 && seed % 3 != 0;
+        let circle = match winds {
+            true => winding(detector, distance, between(0.4, 1.3), between(2.0, 7.0), 13),
+            false => circle,
+        };
+        let is_curved = is_late && seed % 3 != 1 && (columns as f64) < 2.0 * distance;
+        let circle = if is_curved { curved(&circle) } else { circle };
         let scan = match seed % 5 {
+            0 | 3 if winds => circle,
             0 => helix(&circle, between(5.0, 200.0)),
             1 => rolled(&circle, between(0.1, 60.0)),
             2 => rolled(&circle, 180.0),
@@ -138,6 +148,9 @@ pub fn cpu_and_gpu_agree_on_random_scans_of_many_tiles() {
         g.output("back", a.back(y) + a.column_sums());
         g.output("weighted", a.weighted_back(y));
         g.output("splat", g.transpose(a.range(), |y| a.weighted_back(y), x));
+        if winds && seed % 5 != 1 {
+            g.output("helical", a.helical_back(y, Some(y)).unwrap());
+        }
         let inputs = [("x", &noise(grid.shape(), 1)), ("y", &noise(scan.shape(), 2))];
         let [found, truth] = [device(), Device::cpu()]
             .map(|device| run_on(&device, &g, &Options::default(), &inputs));

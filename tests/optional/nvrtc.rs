@@ -10,7 +10,7 @@ use sinograph::{
     compile,
 };
 
-use crate::support::geometries::{all, cone, cubes, parallel, rolled};
+use crate::support::geometries::{all, cone, cubes, helices, parallel, rolled};
 use crate::support::{add_fbp, half_turn_folder, noise, plan_of, save_counts};
 
 pub fn is_available() -> bool {
@@ -32,6 +32,13 @@ pub fn every_kind_of_kernel_compiles() {
         );
         add_fbp(name, &a, b);
         g.output("splat", g.transpose(a.range(), |b| a.weighted_back(b), a.adjoint(b)));
+        sources.extend(plan_of(&g).cuda_sources());
+    }
+    for (_, scan, grid) in helices() {
+        let g = Graph::new();
+        let a = g.projector(&scan, &grid);
+        let back = |b| a.helical_back(b, Some(b)).unwrap();
+        g.output("b", g.transpose(a.range(), back, back(g.input("in", a.range()))));
         sources.extend(plan_of(&g).cuda_sources());
     }
     let others = [

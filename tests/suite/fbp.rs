@@ -10,7 +10,7 @@ use crate::support::{
     apply, assert_close, device, dot, error, evaluate, graph_of, noise, plan_of, run,
 };
 
-fn fbp(scan: &Scan, grid: &Grid, projections: &Array3<f32>) -> Array3<f32> {
+pub fn fbp(scan: &Scan, grid: &Grid, projections: &Array3<f32>) -> Array3<f32> {
     apply(scan, grid, projections, &|a, b| Fbp::default().reconstruct(a, b).unwrap())
 }
 
@@ -287,13 +287,14 @@ fn what_no_weights_can_mend_gets_a_warning_or_is_refused() {
 }
 
 #[test]
-fn a_scan_that_is_no_circle_is_refused() {
+fn a_scan_that_no_formula_fits_is_refused() {
     let circle = cone([12, 8, 8]);
     for scan in [
         scattered(&circle, 1),
         helix(&circle, 30.0),
-        laminography(&circle, 30.0),
-        laminography(&parallel([12, 8, 8]), 30.0),
+        helix(&laminography(&circle, 30.0), 5.0),
+        laminography(&parallel([12, 8, 8]), 90.0),
+        scattered(&parallel([12, 8, 8]), 1),
     ] {
         let g = Graph::new();
         let a = g.projector(&scan, &cubes([8; 3], 1.0));

@@ -15,12 +15,12 @@ fn images(array: &Array3<f32>) -> Images {
 }
 
 /// The options are as in "shape=fit circle=true".
-fn job(scan: &Scan, b: &Array3<f32>, options: &str) -> Result<Job<'static>> {
+pub fn job(scan: &Scan, b: &Array3<f32>, options: &str) -> Result<Job<'static>> {
     let options = options.split_whitespace().map(|option| option.split_once('=').unwrap());
     Job::new(ScanFile::new("scan", scan.clone(), images(b))?, &recipe(&Vec::from_iter(options)))
 }
 
-fn run(scan: &Scan, b: &Array3<f32>, options: &str) -> (Array3<f32>, Summary) {
+pub fn run(scan: &Scan, b: &Array3<f32>, options: &str) -> (Array3<f32>, Summary) {
     job(scan, b, options).and_then(Job::volume).unwrap()
 }
 

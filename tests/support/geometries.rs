@@ -1,7 +1,7 @@
 //! Small scans that between them reach every projector kernel.
 
 use glam::{DMat3, DVec3};
-use sinograph::{Angle, Detector, Grid, Scan, Shape};
+use sinograph::{Angle, Detector, Grid, Scan, Shape, Surface};
 
 pub fn turn(views: usize) -> impl Iterator<Item = Angle> {
     Angle::degrees(360.0).split(views)
@@ -32,7 +32,30 @@ pub fn altered(scan: &Scan, mut change: impl FnMut(usize, [DVec3; 4]) -> [DVec3;
         let changed = change(view, [0, 3, 6, 9].map(|at| DVec3::from_slice(&numbers[at..])));
         std::array::from_fn(|index| changed[index / 3][index % 3])
     });
-    Scan::from_vectors(scan.beam(), scan.shape()[1], scan.shape()[2], vectors).unwrap()
+    let flat = Scan::from_vectors(scan.beam(), scan.shape()[1], scan.shape()[2], vectors).unwrap();
+    flat.with_surface(scan.surface()).unwrap()
+}
+
+pub fn curved(scan: &Scan) -> Scan {
+    scan.with_surface(Surface::Curved).unwrap()
+}
+
+/// Moves the source between four places: by so many mm along its path, and as many along z. It
+/// does the latter on an anode of 7 degrees, and so also moves toward the axis.
+pub fn flying(scan: &Scan, mm: f64) -> Scan {
+    altered(scan, |view, [source, detector, column, row]| {
+        let [across, along] = [view % 2, view / 2 % 2].map(|side| (side as f64 - 0.5) * mm);
+        let outward = source.with_z(0.0).normalize();
+        let moved = across * DVec3::Z.cross(outward) + along * (DVec3::Z + 8.1 * outward);
+        [source + moved, detector, column, row]
+    })
+}
+
+/// So many turns of so many views, magnified twice. The pitch is negative for the other hand.
+pub fn winding(detector: Detector, radius: f64, pitch: f64, turns: f64, views: usize) -> Scan {
+    let angles = Angle::degrees(360.0 * turns).split((turns * views as f64) as usize);
+    let rise = pitch * detector.rows as f64 * detector.pixel_mm[0] / 2.0;
+    Scan::cone(detector, radius, 2.0 * radius, angles).unwrap().rising(rise).unwrap()
 }
 
 pub fn helix(scan: &Scan, rise: f64) -> Scan {
@@ -105,7 +128,13 @@ pub fn all() -> Vec<(&'static str, Scan, Grid)> {
             [source, detector, column, -row]
         })
     };
-    vec![
+    let broad = |rows, views| {
+        let detector = Detector::new(rows, 45, [2.0; 2]).curved().center_column(19.25);
+        let angles = (0..views).map(|view| Angle::degrees(25.0 + 2.3 * f64::from(view)));
+        Scan::cone(detector.center_row(0.3 * rows as f64), 40.0, 80.0, angles).unwrap()
+    };
+    let long = |pitch| winding(Detector::new(9, 19, [2.0; 2]).curved(), 30.0, pitch, 9.0, 8);
+    let mut all = vec![
         ("cone, close views", arc(400.0, 67), cubes([70, 9, 133], 1.0)),
         ("cone, close views, flipped", upside_down(70.0, 34), cubes([33, 35, 34], 1.0)),
         ("cone, close views, coarse", arc(400.0, 120), cubes([60, 17, 18], 1.95)),
@@ -151,6 +180,48 @@ pub fn all() -> Vec<(&'static str, Scan, Grid)> {
         ("parallel, shifted", Scan::parallel(shifted, half_turn(8)).unwrap(), uneven),
         ("parallel, sloping", sloping, grid),
         ("parallel, laminography", laminography(&parallel([9, 14, 19]), 60.0), grid),
+    ];
+    all.extend([
+        ("curved, close views", broad(35, 21), cubes([37, 24, 26], 1.0)),
+        ("curved, far views", curved(&scan), grid),
+        ("curved, shifted", Scan::cone(shifted.curved(), 40.0, 90.0, turn(11)).unwrap(), uneven),
+        ("curved, flipped", curved(&upside_down(70.0, 34)), cubes([33, 20, 21], 1.0)),
+        ("curved, flying", flying(&broad(12, 9), 0.02), grid),
+        ("curved, few rows", broad(3, 5), cubes([5, 15, 17], 1.0)),
+        ("curved, few views", broad(14, 3), grid),
+        ("curved, large voxels", broad(40, 5), cubes([9, 7, 6], 4.0)),
+        ("curved, rolled", rolled(&curved(&scan), 2.0), grid),
+        ("curved, scattered", scattered(&broad(14, 7), 3), uneven),
+        ("curved fan", broad(1, 30), cubes([1, 25, 31], 1.0)),
+        ("curved fans", broad(1, 9).stacked(37).unwrap(), cubes([37, 25, 31], 1.0)),
+        ("curved, long", long(1.2), cubes([83, 12, 11], 1.0)),
+        ("curved, long, falling", rolled(&long(-1.1), 1.0), cubes([60, 7, 8], 1.2)),
+        (
+            "long, rolled",
+            rolled(&long(1.1).with_surface(Surface::Flat).unwrap(), 2.0),
+            cubes([70, 7, 8], 1.0),
+        ),
+    ]);
+    all
+}
+
+/// Small helices that between them reach each kernel of helical FBP, and each case of its weights.
+pub fn helices() -> Vec<(&'static str, Scan, Grid)> {
+    let (detector, grid) = (Detector::new(10, 21, [2.0; 2]), cubes([41, 13, 14], 1.0));
+    let flat = winding(detector, 200.0, 0.8, 4.5, 14);
+    let backward = Scan::cone(detector, 40.0, 80.0, Angle::degrees(-900.0).split(40)).unwrap();
+    let level = Scan::parallel(detector, Angle::degrees(1000.0).split(37)).unwrap();
+    let off_axis = Grid::new([20, 9, 18], [1.3, 0.9, 0.7]).unwrap().centered_at([2.0, -1.0, 1.5]);
+    let shifted = detector.curved().center_row(3.2).center_column(9.75);
+    vec![
+        ("flat", flat.clone(), grid),
+        ("curved", winding(shifted, 30.0, -1.1, 6.0, 11), cubes([70, 18, 17], 1.0)),
+        ("clockwise", backward.rising(7.0).unwrap(), off_axis.unwrap()),
+        ("flying", flying(&curved(&flat), 0.2), grid),
+        ("rolled", rolled(&flat, 2.0), grid),
+        ("few slices", flat, cubes([3, 13, 14], 1.0)),
+        ("many views", winding(detector, 200.0, 0.5, 1.0, 530), cubes([8, 4, 5], 1.0)),
+        ("parallel", level.rising(25.0).unwrap(), cubes([30, 9, 10], 2.0)),
     ]
 }
 

@@ -66,11 +66,11 @@ pub fn graph_of(scan: &Scan, grid: &Grid, input: Shape, operation: Operation<'_>
 
 /// Adds FBP as an output, unless the geometry of this name is one that it must refuse.
 pub fn add_fbp<'g>(name: &str, a: &Projector<'g>, b: Tensor<'g>) {
-    let others = ["helix", "laminography", "scattered", "sloping", "rolled, large voxels"];
-    let is_circle = !others.iter().any(|word| name.contains(word));
+    let others = ["helix", "scattered", "rolled, large voxels"];
+    let is_taken = !others.iter().any(|word| name.contains(word));
     match Fbp::default().reconstruct(a, b) {
-        Ok(volume) if is_circle => a.graph().output("fbp", volume),
-        Err(error) if !is_circle && error.to_string().contains("use an iterative method") => {}
+        Ok(volume) if is_taken => a.graph().output("fbp", volume),
+        Err(error) if !is_taken && error.to_string().contains("use an iterative method") => {}
         other => panic!("{name}: {other:?}"),
     }
 }

@@ -1,9 +1,9 @@
 //! Objects whose line integrals are known exactly. This is written from the manual's conventions,
 //! and shares nothing with the projectors.
 
-use glam::DVec3;
+use glam::{DMat3, DVec3};
 use sinograph::ndarray::Array3;
-use sinograph::{Beam, Grid, Scan};
+use sinograph::{Beam, Grid, Scan, Surface};
 
 fn centered(index: usize, count: usize) -> f64 {
     index as f64 - (count as f64 - 1.0) / 2.0
@@ -27,7 +27,17 @@ pub fn on_rays(scan: &Scan, value: impl Fn(DVec3, DVec3) -> f64) -> Array3<f32> 
     Array3::from_shape_fn(scan.shape(), |(view, row, column)| {
         let [source, detector, across, up] =
             [0, 3, 6, 9].map(|at| DVec3::from_slice(&scan.vectors()[view][at..]));
-        let pixel = detector + centered(column, columns) * across + centered(row, rows) * up;
+        let (ray, axis, arc) =
+            (detector - source, up.normalize(), centered(column, columns) * across);
+        let in_row = match scan.surface() {
+            Surface::Curved => {
+                let radius = ray.reject_from(axis);
+                let angle = radius.cross(arc).dot(axis) / radius.length_squared();
+                source + DMat3::from_axis_angle(axis, angle) * ray
+            }
+            _ => detector + arc,
+        };
+        let pixel = in_row + centered(row, rows) * up;
         value(pixel, if scan.beam() == Beam::Cone { pixel - source } else { source }.normalize())
             as f32
     })

@@ -15,7 +15,7 @@ use ndarray::{Array3, ArrayView2, Axis};
 pub(crate) use turn::spread;
 
 use crate::error::require;
-use crate::{Error, Orbit, Result};
+use crate::{Error, Orbit, Result, Surface};
 use defects::Defects;
 use mirror::Likeness;
 use peaks::{LEAST_CORRELATION, LEAST_SIGNIFICANCE};
@@ -93,8 +93,9 @@ pub(crate) struct Search {
     views: Vec<usize>,
     images: Array3<f32>,
     defects: Vec<Defects>,
-    /// Of the angle under which the source sees a column.
+    /// Of the angle under which the source sees a column, or on a curved detector that angle.
     tangent: f64,
+    is_curved: bool,
     /// A row's height, and the height of the center row over the middle one, in columns.
     aspect: f64,
     center_height: f64,
@@ -112,6 +113,10 @@ impl Search {
     ) -> Result<Self> {
         let (detector, [height, width]) = (orbit.detector, orbit.detector.pixel_mm);
         require!(detector.columns >= 8, "no center can be found in under 8 columns");
+        require!(
+            orbit.rise_per_turn_mm == 0.0,
+            "no center can be found on a helix, whose opposite rays pass at other heights"
+        );
         let turn = Turn::new(orbit, most_views, (1024 / detector.rows).clamp(48, 120))?;
         let (views, distance) = match orbit.source_to_detector_mm {
             Some(_) => (turn.all_views(), turn.step / 2.0),
@@ -128,6 +133,7 @@ impl Search {
         Ok(Self {
             defects: defects::mend(&mut images),
             tangent: orbit.source_to_detector_mm.map_or(0.0, |mm| width / mm),
+            is_curved: detector.surface == Surface::Curved,
             aspect: height / width,
             center_height: (detector.center_row - (detector.rows - 1) as f64 / 2.0) * height
                 / width,

@@ -138,7 +138,8 @@ impl Search {
         let directions = Vec::from_iter(self.turn.both_ways());
         // A wrong center turns all of a fan's rays by about one angle, so they stay opposite.
         let blends = Array2::from_shape_fn([directions.len(), columns], |(direction, column)| {
-            let side = ((column as f64 - center) * self.tangent).atan();
+            let side = (column as f64 - center) * self.tangent;
+            let side = if self.is_curved { side } else { side.atan() };
             let blend = self.turn.at(directions[direction] + side, baseline)?;
             Some(
                 blend.map(|(view, weight)| (self.views.partition_point(|&own| own < view), weight)),

@@ -1,4 +1,4 @@
-//! The ramp filter and its windows.
+//! The ramp filter and its windows, and Hilbert's.
 
 use std::f64::consts::PI;
 use std::str::FromStr;
@@ -59,6 +59,17 @@ impl Filter {
         };
         tap as f32
     }
+}
+
+/// Hilbert's filter in space. `arc` is the angle between a curved detector's columns.
+pub(super) fn hilbert(lag: isize, arc: Option<f64>) -> f32 {
+    if lag % 2 == 0 { 0.0 } else { (2.0 / (PI * lag as f64) * bend(lag, arc)) as f32 }
+}
+
+/// On a curved detector a filter's taps go by the sine of the angle between two rays, and not by the
+/// angle. This is their ratio.
+pub(super) fn bend(lag: isize, arc: Option<f64>) -> f64 {
+    arc.filter(|_| lag != 0).map(|arc| arc * lag as f64).map_or(1.0, |angle| angle / angle.sin())
 }
 
 /// The transform of `|f|` up to half a cycle a pixel.

@@ -3,18 +3,17 @@
 mod arc;
 mod circle;
 mod filter;
+mod helix;
 mod redundancy;
-
-use glam::DVec3;
-use ndarray::Array3;
 
 pub use filter::Filter;
 pub use redundancy::Weighting;
 
 use super::{Algorithm, Kind};
 use crate::settings::Given;
-use crate::{Beam, Boundary, Grid, Projector, Result, Scan, Setting, Tensor};
-use circle::View;
+use crate::{Boundary, Grid, Projector, Result, Scan, Setting, Tensor};
+use circle::{Rays, View, per_view};
+use helix::Coverage;
 use redundancy::Redundancy;
 
 pub(crate) const FILTER: Setting<Filter> =
@@ -33,8 +32,8 @@ pub(super) fn algorithm() -> Algorithm {
     algorithm.also_named("fdk").takes(&FILTER).takes(&PAD)
 }
 
-/// FBP and FDK, for scans that circle the z axis. It picks its [`Weighting`] from the geometry, and
-/// warns if the views do not cover half a turn and the fan's angle.
+/// FBP and FDK, for scans that circle the z axis or wind along it, and for laminography. It picks
+/// its [`Weighting`] from the geometry, and warns if views are missing.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Fbp {
@@ -60,7 +59,34 @@ impl Fbp {
 
     /// The weights that a scan gets.
     pub fn weighting(scan: &Scan, grid: &Grid) -> Result<Weighting> {
-        Ok(redundancy(scan, grid)?.weighting())
+        Ok(match Path::of(scan, grid)? {
+            Path::Circle(redundancy) => redundancy.weighting(),
+            Path::Helix(_) => Weighting::Helical,
+        })
+    }
+
+    /// Whether it takes a scan, and that is a level circle.
+    pub(crate) fn is_circle(scan: &Scan, grid: &Grid) -> bool {
+        let others = [Weighting::Helical, Weighting::Laminography];
+        Self::weighting(scan, grid).is_ok_and(|weighting| !others.contains(&weighting))
+    }
+
+    /// What no FBP of a sound scan of this kind can show, in a sentence.
+    pub(crate) fn note(scan: &Scan, grid: &Grid) -> Result<Option<String>> {
+        Ok(match Path::of(scan, grid)? {
+            Path::Helix(coverage) => coverage.note(grid),
+            Path::Circle(own) => (own.weighting() == Weighting::Laminography).then(|| {
+                let views = circle::views(scan.whole(), grid);
+                let tilt =
+                    views.iter().map(|view| view.slope.abs()).sum::<f64>() / views.len() as f64;
+                format!(
+                    "laminography has a missing cone: no view measures the frequencies within \
+                     {:.0} degrees of the z axis, so wide, flat layers fade and spread along z, \
+                     and the values are not the true attenuation",
+                    tilt.to_degrees()
+                )
+            }),
+        })
     }
 
     /// Adds the reconstruction to the projector's graph, and returns the volume in 1/mm.
@@ -70,39 +96,93 @@ impl Fbp {
         line_integrals: Tensor<'g>,
     ) -> Result<Tensor<'g>> {
         super::check_shape("the projections", line_integrals, a.range())?;
-        let (g, columns) = (a.graph(), a.range()[2]);
-        let redundancy = redundancy(a.scan(), a.grid())?;
-        redundancy.warnings.iter().for_each(|warning| g.warn(warning));
-
-        let fade = if self.pad { columns.div_ceil(2) } else { 0 };
-        let margins = redundancy.margins.map(|margin| margin.max(fade));
-        let wide = g.projector(&widened(a.scan(), margins)?, a.grid()).with_model(a.model())?;
-        let rows = match self.pad {
-            true => continued(line_integrals, margins, fade),
-            false => line_integrals.pad(2, margins, Boundary::Zero),
+        let warn = |warnings: &[String]| warnings.iter().for_each(|own| a.graph().warn(own));
+        let volume = match Path::of(a.scan(), a.grid())? {
+            Path::Circle(redundancy) => {
+                warn(&redundancy.warnings);
+                self.on_circle(&redundancy, a, line_integrals)
+            }
+            Path::Helix(coverage) => {
+                warn(&coverage.warnings);
+                coverage.reconstruct(self, a, line_integrals)
+            }
         };
+        Ok(volume?.named("volume"))
+    }
+
+    fn on_circle<'g>(
+        &self,
+        redundancy: &Redundancy,
+        a: &Projector<'g>,
+        line_integrals: Tensor<'g>,
+    ) -> Result<Tensor<'g>> {
+        let (g, (wide, rows, _)) =
+            (a.graph(), self.widened(a.scan(), line_integrals, redundancy.margins)?);
+        let views = circle::views(&wide, a.grid());
+        let wide = g.projector(&wide, a.grid()).with_model(a.model())?;
         let mean =
             |column| line_integrals.crop(2, column..column + 1).sum_along(0) / a.range()[0] as f32;
         let level = redundancy.axis_column.map_or(g.scalar(0.0), mean);
-        let mut weighted = weigh(&wide, &redundancy, rows, level)?;
+        let mut weighted = weigh(&views, redundancy, rows, level);
         if let Some(bridge) = &redundancy.bridge {
-            let bridged = weigh(&wide, &bridge.whole_turn, rows, level)?;
+            let bridged = weigh(&views, &bridge.whole_turn, rows, level);
             weighted = weighted + bridge.share(mean) * (bridged - weighted);
         }
-        let filtered = weighted.named("weighted").convolve_rows(|lag| self.filter.tap(lag));
-        Ok(wide.weighted_back(filtered.named("filtered")).named("volume"))
+        Ok(wide.weighted_back(self.filtered(weighted, &views)))
     }
+
+    /// The scan and its rows with more columns before and after, and how many. Those are at least
+    /// the `margins`, as far as a curved detector's fan has room.
+    fn widened<'g>(
+        &self,
+        scan: &Scan,
+        rows: Tensor<'g>,
+        margins: [usize; 2],
+    ) -> Result<(Scan, Tensor<'g>, [usize; 2])> {
+        let most = scan.most_padding();
+        let fade = if self.pad { scan.shape()[2].div_ceil(2).min(most) } else { 0 };
+        let margins = margins.map(|margin| margin.clamp(fade, most));
+        let rows = match fade {
+            0 => rows.pad(2, margins, Boundary::Zero),
+            _ => continued(rows, margins, fade),
+        };
+        Ok((scan.padded(0, margins)?, rows, margins))
+    }
+
+    fn filtered<'g>(&self, weighted: Tensor<'g>, views: &[View]) -> Tensor<'g> {
+        let arc = arc_of(views);
+        let tap = |lag| self.filter.tap(lag) * filter::bend(lag, arc).powi(2) as f32;
+        weighted.named("weighted").convolve_rows(tap).named("filtered")
+    }
+}
+
+/// How the source goes round the axis.
+enum Path {
+    Circle(Redundancy),
+    Helix(Coverage),
+}
+
+impl Path {
+    /// A few rows get the weights of the whole detector, so that they give the same slices.
+    fn of(scan: &Scan, grid: &Grid) -> Result<Self> {
+        let scan = scan.whole();
+        circle::check(scan, grid)?;
+        Ok(match helix::coverage(scan, grid)? {
+            Some(coverage) => Path::Helix(coverage),
+            None => Path::Circle(Redundancy::new(&circle::views(scan, grid), scan.shape())?),
+        })
+    }
+}
+
+/// The mean angle between a curved detector's columns.
+fn arc_of(views: &[View]) -> Option<f64> {
+    Some(views.iter().map(View::arc).sum::<Option<f64>>()? / views.len() as f64)
 }
 
 /// Whether the views of any scan, even a helix, go all the way round the z axis.
 pub(super) fn is_whole_turn(scan: &Scan) -> bool {
     let angles = Vec::from_iter(scan.vectors().iter().map(|view| view[1].atan2(view[0])));
     arc::Arc::new(&angles, std::f64::consts::TAU).is_closed
-}
-
-/// A few rows get the weights of the whole detector, so that they give the same slices.
-fn redundancy(scan: &Scan, grid: &Grid) -> Result<Redundancy> {
-    Redundancy::new(&circle::views(scan.whole(), grid)?, scan.whole().shape())
 }
 
 /// Pads each end of the rows with a parabola that reaches zero within `fade` columns.
@@ -121,53 +201,22 @@ fn continued(rows: Tensor<'_>, margins: [usize; 2], fade: usize) -> Tensor<'_> {
     })
 }
 
-/// The same scan with more columns on either side.
-fn widened(scan: &Scan, [before, after]: [usize; 2]) -> Result<Scan> {
-    let [_, rows, columns] = scan.shape();
-    let vectors = scan.vectors().iter().copied().map(|mut view| {
-        (3..6).for_each(|axis| view[axis] += (after as f64 - before as f64) / 2.0 * view[axis + 3]);
-        view
-    });
-    let wide = |rows| Scan::from_vectors(scan.beam(), rows, before + columns + after, vectors);
-    if scan.is_stack() { wide(1)?.stacked(rows) } else { wide(rows) }
-}
-
 /// Weights each ray before the filter.
 fn weigh<'g>(
-    a: &Projector<'g>,
+    views: &[View],
     redundancy: &Redundancy,
-    rays: Tensor<'g>,
+    rows: Tensor<'g>,
     level: Tensor<'g>,
-) -> Result<Tensor<'g>> {
-    let (g, views, range) = (a.graph(), circle::views(a.scan(), a.grid())?, a.range());
-    let per_view = |number: &dyn Fn(usize, &View) -> f64| {
-        g.table(
-            Array3::from_shape_fn([range[0], 1, 1], |(index, ..)| {
-                number(index, &views[index]) as f32
-            })
-            .view(),
-        )
-    };
-    // At full size the filter's kernel works these out itself, and no small kernels are needed.
-    let [row, column] = [1, 2].map(|axis| g.indices(axis, range[axis]).broadcast(range));
-    let [x, y, z] = [0, 1, 2].map(|axis| {
-        let part = |of: fn(&View) -> DVec3| {
-            per_view(&|_, view| {
-                of(view)[axis] / view.distances.map_or(1.0, |(_, to_detector)| to_detector)
-            })
-        };
-        part(|view| view.corner) + part(|view| view.column) * column + part(|view| view.row) * row
-    });
-    let share = per_view(&|index, view| {
-        let speed = view.distances.map_or(1.0, |(to_axis, to_detector)| to_axis / to_detector);
-        redundancy.gain * redundancy.arc.shares[index] * speed / view.spacing
-    });
-    let place = per_view(&|index, _| redundancy.arc.places[index]).broadcast(range);
-    Ok(match a.scan().beam() {
-        Beam::Parallel => share * redundancy.weigh(rays, y, place, level),
-        Beam::Cone => {
-            share * x / (x * x + y * y + z * z).sqrt()
-                * redundancy.weigh(rays, (y / x).atan(), place, level)
+) -> Tensor<'g> {
+    let (g, range, arc) = (rows.graph(), rows.shape(), &redundancy.arc);
+    let rays = Rays::new(g, views, range);
+    let share = per_view(g, views, |index, view| view.weight(redundancy.gain * arc.shares[index]));
+    let place = per_view(g, views, |index, _| arc.places[index]).broadcast(range);
+    match views[0].distances {
+        None => share * redundancy.weigh(rows, rays.y, place, level),
+        Some(_) => {
+            share * rays.ahead / rays.length()
+                * redundancy.weigh(rows, (rays.y / rays.x).atan(), place, level)
         }
-    })
+    }
 }

@@ -20,6 +20,10 @@ pub enum Weighting {
     /// Smooth weights across the overlap, for a whole turn with the axis off the detector's middle.
     /// The turn may have holes.
     OffsetDetector,
+    /// For a helix: weights for each voxel in each view, which follow the filter.
+    Helical,
+    /// For a beam that leans against the axis. No line is measured twice, so a whole turn is needed.
+    Laminography,
 }
 
 impl fmt::Display for Weighting {
@@ -28,6 +32,8 @@ impl fmt::Display for Weighting {
             Weighting::Gaps => "angular gaps",
             Weighting::Parker => "Parker",
             Weighting::OffsetDetector => "offset detector",
+            Weighting::Helical => "helical",
+            Weighting::Laminography => "laminography",
         })
     }
 }
@@ -82,7 +88,30 @@ impl Bridge {
 
 impl Redundancy {
     pub fn new(views: &[View], shape: Shape) -> Result<Self> {
-        Self::over(Arc::new(&angles(views), TAU), views, shape)
+        let turn = Arc::new(&angles(views), TAU);
+        match views.iter().any(|view| view.is_oblique) {
+            true => Self::oblique(turn, views, shape),
+            false => Self::over(turn, views, shape),
+        }
+    }
+
+    fn oblique(arc: Arc, views: &[View], [_, rows, columns]: Shape) -> Result<Self> {
+        let edges = |view: &View| {
+            [-0.5, columns as f64 - 0.5].map(|column| view.pixel((rows / 2) as f64, column).y)
+        };
+        let [behind, before] = reaches(views.iter().map(edges));
+        let reach = [behind.min(before), behind.max(before)];
+        let mut warnings = Vec::from_iter(one_sided(reach)?);
+        if arc.covered < TAU - 1e-6 {
+            warnings.push(format!(
+                "missing data: the views cover {:.0} degrees, and FBP needs 360 for laminography, \
+                 so expect shading and streaks; an iterative method does better",
+                arc.covered.to_degrees()
+            ));
+        }
+        let (weighting, gain) = (Weighting::Laminography, PI / arc.covered);
+        let (bridge, margins, axis_column, ahead) = Default::default();
+        Ok(Self { weighting, bridge, arc, gain, margins, axis_column, warnings, reach, ahead })
     }
 
     /// The weights that it is likely to use.
@@ -95,20 +124,12 @@ impl Redundancy {
 
     fn over(turn: Arc, views: &[View], shape @ [_, rows, columns]: Shape) -> Result<Self> {
         let edges = |view: &View, row: usize| {
-            let [first, last] =
-                [-0.5, columns as f64 - 0.5].map(|column| view.offset(row as f64, column));
-            [-first.min(last), first.max(last)]
+            [-0.5, columns as f64 - 0.5].map(|column| view.offset(row as f64, column))
         };
-        let all = views.iter().flat_map(|view| [edges(view, 0), edges(view, rows - 1)]);
-        let [behind, before] = all.fold([f64::INFINITY; 2], |least, edges| {
-            [least[0].min(edges[0]), least[1].min(edges[1])]
-        });
+        let [behind, before] =
+            reaches(views.iter().flat_map(|view| [edges(view, 0), edges(view, rows - 1)]));
         let (short, long) = (behind.min(before), behind.max(before));
-        require!(
-            short > 0.0,
-            "FBP needs the axis on the detector, or no ray crosses the volume's middle; check the \
-             center, or use an iterative method"
-        );
+        check_axis(short)?;
         let (shift, angles, cone) =
             (shift([short, long]), angles(views), views[0].distances.is_some());
         let (is_offset, missing) = (shift * columns as f64 >= 1.0, 1.0 - turn.covered / TAU);
@@ -139,7 +160,8 @@ impl Redundancy {
         }
         let mut margins = [0; 2];
         if weighting == Weighting::OffsetDetector || is_bridged {
-            let flat = |offset: f64| if cone { offset.tan() } else { offset };
+            let is_plane = cone && views[0].arc().is_none();
+            let flat = |offset: f64| if is_plane { offset.tan() } else { offset };
             let extra = (flat(long) - flat(short)) / (flat(long) + flat(short)) * columns as f64;
             for view in views {
                 margins[usize::from((view.column.y > 0.0) != (before > behind))] =
@@ -194,7 +216,7 @@ impl Redundancy {
         level: Tensor<'g>,
     ) -> Tensor<'g> {
         match self.weighting {
-            Weighting::Gaps => rays,
+            Weighting::Gaps | Weighting::Helical | Weighting::Laminography => rays,
             Weighting::Parker => {
                 let (length, spare) = (self.arc.length as f32, (self.arc.length - PI) as f32);
                 let rise = |angle: Tensor<'g>, twice_seen: Tensor<'g>| {
@@ -219,6 +241,36 @@ impl Redundancy {
             }
         }
     }
+}
+
+/// How far all of some rows reach to either side of the axis, from the offsets of their ends.
+fn reaches(rows: impl Iterator<Item = [f64; 2]>) -> [f64; 2] {
+    rows.fold([f64::INFINITY; 2], |[behind, before], [first, last]| {
+        [behind.min(-first.min(last)), before.min(first.max(last))]
+    })
+}
+
+fn check_axis(shorter_reach: f64) -> Result<()> {
+    require!(
+        shorter_reach > 0.0,
+        "FBP needs the axis on the detector, or no ray crosses the volume's middle; check the \
+         center, or use an iterative method"
+    );
+    Ok(())
+}
+
+/// For a scan in which an offset detector's longer side cannot stand in for its shorter one: a
+/// warning, if the offset looks meant.
+pub(super) fn one_sided(reach: [f64; 2]) -> Result<Option<String>> {
+    check_axis(reach[0])?;
+    Ok((shift(reach) > MEANT_SHIFT).then(|| {
+        format!(
+            "the axis is {:.0}% of the detector's width from its middle, and for this scan FBP is \
+             right only if the shorter side sees all of the object; an iterative method needs no \
+             such thing",
+            100.0 * shift(reach)
+        )
+    }))
 }
 
 fn angles(views: &[View]) -> Vec<f64> {

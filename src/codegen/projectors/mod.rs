@@ -2,6 +2,7 @@
 
 mod bricks;
 mod fourier;
+mod helical;
 mod patches;
 mod slicewise;
 mod upright;
@@ -47,8 +48,8 @@ pub(super) fn choose(plan: &Plan, kernel: &Kernel, project: &Project) -> Instanc
             project.ahead.map(|(_, bricks)| bricks::instance(sizes, bricks, spacing))
         }
         _ if forward && !direction.follows_rays() => {
-            let tuned = (!is_short).then(patches).flatten();
-            Some(tuned.unwrap_or_else(|| general_splat(sizes, system.family)))
+            let tuned = (!is_short && system.handover.is_none()).then(patches).flatten();
+            Some(tuned.unwrap_or_else(|| general_splat(sizes, system)))
         }
         Family::Slicewise if forward => Some(slicewise::forward(sizes)),
         Family::Slicewise => {
@@ -56,11 +57,13 @@ pub(super) fn choose(plan: &Plan, kernel: &Kernel, project: &Project) -> Instanc
             Some(slicewise::gather(sizes, system, direction, loads.count()))
         }
         _ if is_short => None,
-        Family::General if forward => None,
+        Family::General if forward || system.is_curved() || system.handover.is_some() => None,
         Family::Upright(spacing) if forward => {
             patches().or_else(|| upright::forward(sizes, system, spacing))
         }
-        Family::Upright(spacing) if direction != Direction::Adjoint => {
+        Family::Upright(spacing)
+            if direction != Direction::Adjoint && system.handover.is_none() =>
+        {
             many.then(patches).flatten().or_else(|| upright::back(sizes, spacing))
         }
         _ => patches(),
@@ -71,9 +74,9 @@ pub(super) fn choose(plan: &Plan, kernel: &Kernel, project: &Project) -> Instanc
     };
     let rows_rise = system.views.first().is_none_or(|view| view.v[2] >= 0.0);
     let instance = tuned.unwrap_or_else(|| {
-        if forward { general_forward(sizes) } else { general_gather(sizes, direction) }
+        if forward { general_forward(sizes) } else { general_gather(sizes, system, direction) }
     });
-    describe(instance, system, sizes.range)
+    describe(helical::describe(instance, system), system, sizes.range)
         .int("PITCH", source.pitch())
         .constant("int", "SENSE", if rows_rise { 1 } else { -1 })
         .flag("FORWARD", forward)
@@ -90,6 +93,9 @@ pub(super) fn describe(instance: Instance, system: &System, range: [usize; 3]) -
         .ints(["SLOTS", "ROWS", "COLUMNS"], range)
         .ints(["NZ", "NY", "NX"], system.grid.shape())
         .flag("CONE", system.scan.beam() == Beam::Cone)
+        .flag("CURVED", system.is_curved())
+        .constant("int", "CLIMB", system.climb.map_or(0, |climb| climb.sense as i32))
+        .float("CLIMB_REACH", system.climb.map_or(0.0, |climb| climb.reach.into()))
         .float("VOXEL_Z", z)
         .float("VOXEL_Y", y)
         .float("VOXEL_X", x)
@@ -107,8 +113,8 @@ fn general_forward(sizes: Sizes) -> Instance {
         .int("LANES", lanes)
 }
 
-fn general_splat(sizes: Sizes, family: Family) -> Instance {
-    let lanes = sizes.range[1].next_power_of_two().min(32);
+fn general_splat(sizes: Sizes, system: &System) -> Instance {
+    let (family, lanes) = (system.family, sizes.range[1].next_power_of_two().min(32));
     let (depth, taps) = match family {
         Family::General => (1, 0),
         Family::Slicewise => (8, 0),
@@ -116,17 +122,27 @@ fn general_splat(sizes: Sizes, family: Family) -> Instance {
     };
     let depth = sizes.range[1].div_ceil(lanes).min(depth);
     let blocks = blocks(sizes.range, [1, lanes * depth, THREADS / lanes]);
-    Instance::new(&[RAYS, kernel_file!("general_splat.cu")], THREADS, 3, blocks)
-        .ints(["LANES", "DEPTH", "TAPS"], [lanes, depth, taps])
-        .flag("UPRIGHT", !matches!(family, Family::General))
-        .flag("SLICEWISE", matches!(family, Family::Slicewise))
+    Instance::new(
+        &[RAYS, helical::weights(system), kernel_file!("general_splat.cu")],
+        THREADS,
+        3,
+        blocks,
+    )
+    .ints(["LANES", "DEPTH", "TAPS"], [lanes, depth, taps])
+    .flag("UPRIGHT", !matches!(family, Family::General))
+    .flag("SLICEWISE", matches!(family, Family::Slicewise))
 }
 
-fn general_gather(sizes: Sizes, direction: Direction) -> Instance {
+fn general_gather(sizes: Sizes, system: &System, direction: Direction) -> Instance {
     let lanes = sizes.domain[0].next_power_of_two().min(32);
     let depth =
         if direction == Direction::Adjoint { 1 } else { sizes.domain[0].div_ceil(lanes).min(4) };
     let blocks = blocks(sizes.domain, [lanes * depth, 1, THREADS / lanes]);
-    Instance::new(&[RAYS, kernel_file!("general_gather.cu")], THREADS, 1, blocks)
-        .ints(["LANES", "DEPTH"], [lanes, depth])
+    Instance::new(
+        &[RAYS, helical::weights(system), kernel_file!("general_gather.cu")],
+        THREADS,
+        1,
+        blocks,
+    )
+    .ints(["LANES", "DEPTH"], [lanes, depth])
 }

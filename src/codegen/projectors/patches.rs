@@ -1,6 +1,6 @@
 //! The patch kernels, in which a block stages what a bundle of lines reads in shared memory.
 
-use super::{RAYS, Sizes, THREADS, blocks};
+use super::{RAYS, Sizes, THREADS, blocks, helical};
 use crate::codegen::{Instance, kernel_file};
 use crate::geometry::{Family, LoweredView, Spacing, System};
 use crate::graph::Direction;
@@ -117,6 +117,8 @@ pub(super) fn forward(sizes: Sizes, system: &System, direction: Direction) -> Op
         let resident = if depth * (1 + overlap) > 32 { 2 } else { 3 };
         let blocks = blocks(sizes.range, [b, depth, a - overlap]);
         let extents = system.spread([b, depth, a], overlap);
+        let sag = system.sag(a + overlap, depth, spacing);
+        let margins = [margins[0], margins[1].map(|margin| margin + sag)];
         bundle.instance(sizes, &files, resident, blocks, extents, margins)
     });
     Some(with_steps(instance?, spacing.voxels_per_row, spacing.rows_per_voxel).int("TAPS", taps))
@@ -137,13 +139,18 @@ pub(super) fn gather(
     let (template, deepest, patches, tables) = match (adjoint, upright) {
         (true, true) => (kernel_file!("patch_adjoint.cu"), 64, 2, 24),
         (true, false) => (kernel_file!("patch_general_adjoint.cu"), 16, 1, 0),
+        _ if system.handover.is_some() => (kernel_file!("patch_helical.cu"), 32, 2, 0),
         (false, _) => {
             (kernel_file!("patch_back.cu"), if upright && !coverage { 64 } else { 32 }, 2, 0)
         }
     };
+    // A bundle takes every view that sees any of it, so on a helix a deep one is mostly idle.
+    let deepest =
+        system.climb.map_or(deepest, |climb| deepest.min((climb.slices as usize).max(16)));
     Bundle::depths(deepest, sizes.domain[0]).find_map(|depth| {
         // A thread keeps its sums in registers, and a leaning detector's coverage too.
         let resident = if depth * (1 + usize::from(coverage && !upright)) > 32 { 2 } else { 4 };
+        let resident = resident - usize::from(system.handover.is_some());
         let growth = f64::from(adjoint);
         let overhang = [
             growth,
@@ -164,7 +171,7 @@ pub(super) fn gather(
         let blocks = blocks(sizes.domain, [depth, SIDE, SIDE]);
         let instance = Bundle { a: SIDE, b: SIDE, depth, patches, tables }.instance(
             sizes,
-            &[RAYS, PATCH, LANDING, RESAMPLE, TRANSPOSED, template],
+            &[RAYS, PATCH, LANDING, RESAMPLE, TRANSPOSED, helical::weights(system), template],
             resident,
             blocks,
             extents,

@@ -20,8 +20,12 @@
 //! # Ok::<(), sinograph::Error>(())
 //! ```
 
+use glam::DMat3;
+
 use crate::error::{Result, require};
-use crate::geometry::{Angle, Beam, Detector, Grid, Scan, check_length};
+use crate::geometry::{
+    Angle, Beam, Detector, Grid, LONGEST_AXIS, Scan, Surface, View, check_length, middle,
+};
 
 /// `create_proj_geom('cone', ...)`. `origin_det` is from the axis, and may be zero or negative.
 pub fn cone(
@@ -41,6 +45,46 @@ pub fn cone(
     let pixel_mm = [scale * det_spacing_y, scale * det_spacing_x];
     let detector = Detector::new(det_row_count, det_col_count, pixel_mm);
     Scan::cone(detector, source_origin, source_to_detector, angles)
+}
+
+/// `create_proj_geom('cyl_cone_vec', ...)`. A view is the twelve numbers of `cone_vec`, and the
+/// cylinder's radius.
+///
+/// A [curved](Surface::Curved) detector is a cylinder about the source. So it is an error if that
+/// would move any ray by over a tenth of a pixel, which a flying focal spot does not.
+pub fn cyl_cone_vec(
+    det_row_count: usize,
+    det_col_count: usize,
+    vectors: impl IntoIterator<Item = [f64; 13]>,
+) -> Result<Scan> {
+    const MOST_PIXELS: f64 = 0.1;
+    let views = vectors.into_iter().take(LONGEST_AXIS + 1);
+    let (vectors, radii): (Vec<_>, Vec<_>) =
+        views.map(|[vectors @ .., radius]| (vectors, radius)).unzip();
+    let flat = Scan::from_vectors(Beam::Cone, det_row_count, det_col_count, vectors)?;
+    let scan = flat.with_surface(Surface::Curved)?;
+    for (index, (given, radius)) in flat.views().zip(radii).enumerate() {
+        check_length(&format!("view {index}'s radius"), radius)?;
+        let (own, ray) = (scan.view(index), given.ray(Beam::Cone));
+        let outward = ray.project_onto(given.column.cross(given.row)).normalize();
+        let theirs = View { source: given.detector - radius * outward, ..given }.curved();
+        let to_plane = DMat3::from_cols(own.column, own.row, ray).inverse();
+        let [u, v] = [det_col_count, det_row_count].map(middle);
+        for [u, v] in [[-u, -v], [-u, v], [u, -v], [u, v]] {
+            let place = to_plane * (theirs.pixel(u, v) - own.source);
+            let ([column, row], _) = own.curve.bend([place.x / place.z, place.y / place.z]);
+            let moved = (column - u).hypot(row - v);
+            require!(
+                moved <= MOST_PIXELS,
+                "a curved detector must be a cylinder about the source, but view {index}'s has a \
+                 radius of {radius} and is {:.6} from the source, which moves its corners by \
+                 {moved:.2} pixels; the limit is {MOST_PIXELS}, so resample the projections onto \
+                 such a cylinder or a plane",
+                ray.reject_from(given.row).length()
+            );
+        }
+    }
+    Ok(scan)
 }
 
 /// `create_proj_geom('parallel3d', ...)`.

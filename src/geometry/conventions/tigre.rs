@@ -167,7 +167,7 @@ impl Geometry {
             };
             let detector = gantry * DVec3::new(dso - dsd, u, v) + shift;
             let [column, row] = [width * panel.y_axis, height * panel.z_axis];
-            Ok(View { source, detector, column, row }.numbers())
+            Ok(View::flat([source, detector, column, row]).numbers())
         };
         let vectors = (0..views).map(view).collect::<Result<Vec<_>>>()?;
         Ok((Scan::from_vectors(self.beam, rows, columns, vectors)?, grid))

@@ -4,6 +4,7 @@
 mod custom;
 mod factors;
 mod gradient;
+mod helical;
 mod iterate;
 mod lines;
 mod loops;

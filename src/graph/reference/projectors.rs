@@ -23,7 +23,7 @@ pub(super) fn project(
         };
         match direction.follows_rays() {
             true => joseph(system, geometry[view], add),
-            false => landings(system, geometry[view], direction.is_weighted(), add),
+            false => landings(system, (geometry[view], view), direction.is_weighted(), add),
         }
     }
     result
@@ -66,9 +66,7 @@ fn joseph(system: &System, view: View, mut entry: impl FnMut([usize; 2], [usize;
     let [_, rows, columns] = system.scan.shape();
     let counts = system.grid.counts();
     for (row, column) in indices((rows, columns)) {
-        let pixel = view.detector
-            + (column as f64 - middle(columns)) * view.column
-            + (row as f64 - middle(rows)) * view.row;
+        let pixel = view.pixel(column as f64 - middle(columns), row as f64 - middle(rows));
         let source = source_at(system, view, row as f64 - middle(rows));
         let direction = View { source, detector: pixel, ..view }.ray(system.scan.beam());
         let (size, tie) = (direction.abs(), f64::from(TIE));
@@ -93,7 +91,7 @@ fn joseph(system: &System, view: View, mut entry: impl FnMut([usize; 2], [usize;
 /// Follows the ray through each voxel's center to the detector.
 fn landings(
     system: &System,
-    view: View,
+    (view, index): (View, usize),
     is_weighted: bool,
     mut entry: impl FnMut([usize; 2], [usize; 3], f64),
 ) {
@@ -107,10 +105,17 @@ fn landings(
         };
         let hit = DMat3::from_cols(view.column, view.row, -direction).inverse()
             * (origin - view.detector);
-        let gain =
-            if is_weighted && system.scan.beam() == Beam::Cone { hit.z * hit.z } else { 1.0 };
-        for (column, across) in neighbours(hit.x + middle(columns), columns) {
-            for (row, along) in neighbours(hit.y + middle(rows), rows) {
+        // A stack's problems each have their own cylinder, level with their source.
+        let level = source.z - view.source.z;
+        let ([u, v], nearer) = view.curve.bend([hit.x, hit.y - level]);
+        let is_magnified = is_weighted && system.scan.beam() == Beam::Cone;
+        let mut gain = if is_magnified { (nearer * hit.z).powi(2) } else { 1.0 };
+        if let Some(handover) = system.handover {
+            let [x, y, z] = center.as_vec3().into();
+            gain *= f64::from(handover.weights(&system.views[index], [x, y], !is_weighted).at(z));
+        }
+        for (column, across) in neighbours(u + middle(columns), columns) {
+            for (row, along) in neighbours(v + level + middle(rows), rows) {
                 entry([row, column], [z, y, x], across * along * gain);
             }
         }

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use crate::error::{Result, require};
+use crate::error::{Error, Result, require};
 use crate::geometry::{Angle, Scan};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,6 +25,27 @@ impl Unit {
             Unit::Radians => (span > 4.0 * TAU, "radians", "degrees"),
         };
         is_odd.then(|| format!("the angles span {span:.2} {own}; if they are {other}"))
+    }
+
+    /// The same for a helix, whose many turns are odd only if its steps are long.
+    pub fn doubt_on_helix(self, numbers: &[f64]) -> Option<String> {
+        let is_long = |pair: &[f64]| (pair[1] - pair[0]).abs() > TAU / 48.0;
+        self.doubt(numbers).filter(|_| self == Unit::Degrees || numbers.windows(2).all(is_long))
+    }
+
+    /// A helix's angles give its heights, so they must not start again with each turn.
+    pub fn check_unwrapped(self, numbers: &[f64]) -> Result<()> {
+        let half_turn = if self == Unit::Degrees { 180.0 } else { TAU / 2.0 };
+        let steps = Vec::from_iter(numbers.windows(2).map(|pair| pair[1] - pair[0]));
+        let way = steps.iter().map(|step| step.signum()).sum::<f64>().signum();
+        let wraps = |step: &f64| (half_turn..2.01 * half_turn).contains(&(-way * step));
+        let Some(view) = steps.iter().position(wraps) else { return Ok(()) };
+        Err(Error::Invalid(format!(
+            "the angle jumps back from {} to {} after view {view}, but a helix's angles give its \
+             heights; let them count on beyond a turn, as NumPy's `unwrap` does",
+            numbers[view],
+            numbers[view + 1]
+        )))
     }
 }
 

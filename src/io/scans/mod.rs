@@ -179,7 +179,11 @@ impl ScanFile {
     /// For a scan whose axis runs along the images' rows. The images are transposed, and so are the
     /// detector's size and its pixel.
     pub(crate) fn with_horizontal_axis(self) -> Result<Self> {
-        let is_placed = |own: &Detector| *own != Detector::new(own.rows, own.columns, own.pixel_mm);
+        let centered = |own: &Detector, rows, columns, pixel_mm| Detector {
+            surface: own.surface,
+            ..Detector::new(rows, columns, pixel_mm)
+        };
+        let is_placed = |own: &Detector| *own != centered(own, own.rows, own.columns, own.pixel_mm);
         if self.scan.orbit().is_some_and(|orbit| is_placed(&orbit.detector)) {
             let message = "its center or roll could be meant before or after the option \
                            `axis=horizontal`; remove them, and give the option `center`";
@@ -187,7 +191,7 @@ impl ScanFile {
         }
         let file = self.with_orbit("axis", |Orbit { detector, .. }| {
             let [height, width] = detector.pixel_mm;
-            *detector = Detector::new(detector.columns, detector.rows, [width, height]);
+            *detector = centered(detector, detector.columns, detector.rows, [width, height]);
         })?;
         let transposed = |images: Result<Images>| images.map(Images::transposed);
         Ok(Self {

@@ -4,7 +4,9 @@ use ndarray::{ArrayView3, Axis, aview1, s};
 
 use super::sample::Sample;
 use crate::algorithms::fbp::PAD;
-use crate::algorithms::{Fbp, Kind, Made, Meaning, bounding_sides, share_outside_volume};
+use crate::algorithms::{
+    Fbp, Kind, Made, Meaning, Weighting, bounding_sides, share_outside_volume,
+};
 use crate::io::Images;
 use crate::job::setup::Setup;
 use crate::settings::Given;
@@ -36,7 +38,7 @@ pub(in crate::job) fn outside_volume<'g>(
     }
     let for_circle =
         |share| plain(share) + ", or keep this region and add the option `outside=fbp`";
-    let warning = if Fbp::weighting(a.scan(), a.grid()).is_ok() { for_circle } else { plain };
+    let warning = if Fbp::is_circle(a.scan(), a.grid()) { for_circle } else { plain };
     let tensor = share_outside_volume(a, line_integrals);
     Made { name: "share outside", tensor, meaning: Meaning::Alarm { limit: MOST_OUTSIDE, warning } }
 }
@@ -54,7 +56,12 @@ pub(in crate::job) fn warnings(
     let edges = [rays, rays.slice(s![.., .., ..;-1])].map(|rays| Edge::new(rays, noise));
     let thickness = mean(rays.rows().into_iter().map(|row| quantile(row.iter().copied(), 0.9)));
     let doubt = noise + flicker + MOST_AT_EDGE * thickness.abs();
-    let cut_off = bounding_sides(scan, &setup.grid)
+    let weighting = Fbp::weighting(scan, &setup.grid).ok();
+    let sides = match (kind, weighting) {
+        (Kind::Analytic, Some(Weighting::Helical | Weighting::Laminography)) => vec![0, 1],
+        _ => bounding_sides(scan, &setup.grid),
+    };
+    let cut_off = sides
         .into_iter()
         .map(|side| edges[side])
         // With the option `air`, the user has said that the edges are air.
@@ -71,12 +78,17 @@ pub(in crate::job) fn warnings(
     });
 
     // A volume that was chosen may be meant as a region.
-    if super::is_default(&setup.grid, scan, given) && Fbp::weighting(scan, &setup.grid).is_ok() {
+    let cause = match weighting {
+        None | Some(Weighting::Laminography) => None,
+        Some(Weighting::Helical) => Some("the scan is a helix"),
+        Some(_) => Some("the detector is offset"),
+    };
+    if let Some(cause) = cause.filter(|_| super::is_default(&setup.grid, scan, given)) {
         let air = edges[usize::from(edges[1].level < edges[0].level)].air;
         let share = share_beyond(&sample, setup, air, 1.5 * noise + flicker);
         warnings.extend((share > MOST_OUTSIDE_OVER_AIR).then(|| {
             format!(
-                "the detector is offset, and the default volume holds only part of the object: \
+                "{cause}, and the default volume holds only part of the object: \
                  {:.0}% of the attenuation lies beyond it; add the option `shape=fit`",
                 100.0 * share
             )

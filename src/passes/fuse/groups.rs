@@ -207,7 +207,8 @@ impl Grouper<'_> {
 fn is_coverage_of(program: &Program, ones: Value, core: Value) -> bool {
     let (ones, core) = (&program.nodes[ones], &program.nodes[core]);
     matches!(&ones.op, Op::Project(projection) 
-        if projection.direction == Direction::Back && projection.system.fourier.is_none())
+        if projection.direction == Direction::Back && projection.system.fourier.is_none()
+            && projection.system.handover.is_none())
         && ones.op == core.op
         && ones.operands[1..] == core.operands[1..]
         && program.nodes[ones.operands[0]].constant() == Some(1.0)

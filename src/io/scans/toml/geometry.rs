@@ -28,8 +28,11 @@ pub(super) fn scan(
         center_row,
         roll_deg,
         tilt_deg,
+        rise_per_turn_mm,
+        rise_from_deg,
         ..
     } = geometry;
+    let surface = geometry.detector_shape.map(|shape| shape.0).unwrap_or_default();
     let found = projections.as_ref().map(crate::Source::shape);
     let [rows, columns] = match (geometry.detector, &found) {
         (Some(list), _) => exactly("detector", list)?,
@@ -61,10 +64,12 @@ pub(super) fn scan(
                         center_column,
                         center_row,
                         roll_deg,
-                        tilt_deg
-                    ] == [None; 6],
-                "`vectors` already hold the distances, the pixel's size and the detector's place; remove \
-                 those keys"
+                        tilt_deg,
+                        rise_per_turn_mm,
+                        rise_from_deg
+                    ] == [None; 8],
+                "`vectors` already hold the distances, the pixel's size, the detector's place and any \
+                 rise; remove those keys"
             );
             let vectors = read_vectors(&folder.join(&name))?;
             let (count, images) = (vectors.len(), images.unwrap_or(vectors.len()));
@@ -74,12 +79,8 @@ pub(super) fn scan(
                  each"
             );
             check_names(true)?;
-            return Scan::from_vectors(
-                if cone { Beam::Cone } else { Beam::Parallel },
-                rows,
-                columns,
-                vectors,
-            );
+            let beam = if cone { Beam::Cone } else { Beam::Parallel };
+            return Scan::from_vectors(beam, rows, columns, vectors)?.with_surface(surface);
         }
         _ => {
             return Err(Error::Invalid(
@@ -99,7 +100,18 @@ pub(super) fn scan(
     }
     check_names(is_counted)?;
     let other = if unit == Unit::Degrees { "angles_rad" } else { "angles_deg" };
-    warnings.extend(unit.doubt(&numbers).map(|doubt| format!("{doubt}, write {other}")));
+    require!(
+        rise_per_turn_mm.is_some() || rise_from_deg.is_none(),
+        "`rise_from_deg` is for a helix; add `rise_per_turn_mm`, or remove it"
+    );
+    let rise_per_turn_mm = rise_per_turn_mm.unwrap_or(0.0);
+    let doubt = if rise_per_turn_mm == 0.0 {
+        unit.doubt(&numbers)
+    } else {
+        unit.check_unwrapped(&numbers)?;
+        unit.doubt_on_helix(&numbers)
+    };
+    warnings.extend(doubt.map(|doubt| format!("{doubt}, write {other}")));
 
     let distances = source_to_axis_mm.zip(source_to_detector_mm);
     require!(
@@ -119,8 +131,13 @@ pub(super) fn scan(
         .center_row(center_row.unwrap_or(detector.center_row))
         .center_column(center_column.unwrap_or(detector.center_column));
     detector.roll = Angle::degrees(roll_deg.unwrap_or(0.0));
-    let tilt = Angle::degrees(tilt_deg.unwrap_or(0.0));
-    Scan::from_orbit(Orbit { tilt, ..Orbit::new(detector, distances, unit.angles(numbers)) })
+    detector.surface = surface;
+    Scan::from_orbit(Orbit {
+        tilt: Angle::degrees(tilt_deg.unwrap_or(0.0)),
+        rise_per_turn_mm,
+        rise_from: rise_from_deg.map(Angle::degrees),
+        ..Orbit::new(detector, distances, unit.angles(numbers))
+    })
 }
 
 /// The number of views, if the geometry tells it without the images.

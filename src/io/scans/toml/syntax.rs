@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::geometry::Surface;
 use crate::io::InFile;
 use crate::io::text::{parse_toml, read_text};
 
@@ -38,10 +39,13 @@ pub(super) struct Geometry {
     pub source_to_detector_mm: Option<f64>,
     pub pixel_mm: Option<Sizes>,
     pub detector: Option<Vec<usize>>,
+    pub detector_shape: Option<DetectorShape>,
     pub center_column: Option<f64>,
     pub center_row: Option<f64>,
     pub roll_deg: Option<f64>,
     pub tilt_deg: Option<f64>,
+    pub rise_per_turn_mm: Option<f64>,
+    pub rise_from_deg: Option<f64>,
     pub angles_deg: Option<Angles>,
     pub angles_rad: Option<Angles>,
     pub vectors: Option<String>,
@@ -53,6 +57,10 @@ pub(super) enum Beam {
     Cone,
     Parallel,
 }
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct DetectorShape(pub Surface);
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -104,6 +112,14 @@ impl TryFrom<String> for Beam {
     }
 }
 
+impl TryFrom<String> for DetectorShape {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        either(&text, [Surface::Flat, Surface::Curved].map(|own| (own.name(), Self(own))))
+    }
+}
+
 impl Sizes {
     pub fn per_axis<const N: usize>(self, key: &str) -> Result<[f64; N]> {
         match self {
@@ -144,10 +160,13 @@ const KEYS: [(&str, &[&str]); 5] = [
             "source_to_detector_mm",
             "pixel_mm",
             "detector",
+            "detector_shape",
             "center_column",
             "center_row",
             "roll_deg",
             "tilt_deg",
+            "rise_per_turn_mm",
+            "rise_from_deg",
             "angles_deg",
             "angles_rad",
             "vectors",

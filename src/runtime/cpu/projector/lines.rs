@@ -1,6 +1,10 @@
 //! Vectorised loops over lines of voxels and detector columns.
 
+use std::ops::Range;
+
 use multiversion::multiversion;
+
+use crate::geometry::hull;
 
 /// Evenly spaced positions on a line, counted from its first cell.
 #[derive(Clone, Copy)]
@@ -16,7 +20,7 @@ impl Samples {
     }
 
     /// Those of `count` positions that may lie within one cell of a line of `length`.
-    fn touching(self, count: usize, length: usize) -> std::ops::Range<usize> {
+    pub fn touching(self, count: usize, length: usize) -> Range<usize> {
         let [a, b] = [-1.0, length as f32].map(|edge| (edge - self.first) / self.step);
         let end = ((a.max(b) + 2.0) as usize).min(count);
         (a.min(b) as usize).min(end)..end
@@ -36,11 +40,13 @@ pub(super) fn add_blend(sums: &mut [f32], [(low, low_weight), (high, high_weight
 /// A line between zeros, so that interpolating it needs no test for its ends.
 pub(super) struct LineBuffer {
     cells: Vec<f32>,
+    /// The cells that have been spread to. On a long helix they are few.
+    dirty: Range<usize>,
 }
 
 impl LineBuffer {
     pub fn new(length: usize) -> Self {
-        Self { cells: vec![0.0; length + 3] }
+        Self { cells: vec![0.0; length + 3], dirty: 0..0 }
     }
 
     fn length(&self) -> usize {
@@ -58,7 +64,12 @@ impl LineBuffer {
     /// The transpose of interpolation: adds each value to the two cells around its position.
     pub fn spread(&mut self, values: &[f32], samples: Samples) {
         let length = self.length();
-        for index in samples.touching(values.len(), length) {
+        let indices = samples.touching(values.len(), length);
+        for index in [indices.start, indices.end] {
+            let cell = locate(samples.at(index), length).0;
+            self.dirty = hull([&self.dirty, &(cell..cell + 2)]);
+        }
+        for index in indices {
             let (cell, fraction) = locate(samples.at(index), length);
             self.cells[cell] += values[index] * (1.0 - fraction);
             self.cells[cell + 1] += values[index] * fraction;
@@ -67,8 +78,13 @@ impl LineBuffer {
 
     /// Adds what was spread to `line`, and forgets it.
     pub fn drain(&mut self, line: &mut [f32]) {
-        line.iter_mut().zip(&self.cells[1..]).for_each(|(sum, cell)| *sum += cell);
-        self.cells.fill(0.0);
+        let dirty = std::mem::take(&mut self.dirty);
+        let first = dirty.start.max(1);
+        for (sum, cell) in line.iter_mut().skip(first - 1).zip(&self.cells[first..dirty.end.max(1)])
+        {
+            *sum += cell;
+        }
+        self.cells[dirty].fill(0.0);
     }
 }
 
@@ -122,7 +138,8 @@ fn resample(
 #[multiversion(targets("x86_64+avx2+fma"))]
 pub(super) fn add_coverage(sums: &mut [f32], weight: f32, samples: Samples, length: usize) {
     let middle = super::rays::middle(length);
-    for (index, sum) in sums.iter_mut().enumerate() {
+    let indices = samples.touching(sums.len(), length);
+    for (sum, index) in sums[indices.clone()].iter_mut().zip(indices) {
         *sum += weight * (middle + 1.0 - (samples.at(index) - middle).abs()).clamp(0.0, 1.0);
     }
 }

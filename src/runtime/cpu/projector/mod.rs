@@ -1,6 +1,7 @@
 //! The projectors on the CPU. Each makes one line of its result at a time: a detector column, or
 //! the voxels along z.
 
+mod curve;
 mod lines;
 mod normal;
 mod rays;
@@ -13,12 +14,12 @@ use std::ops::Range;
 use multiversion::multiversion;
 
 use super::elements::{Operands, Tile};
-use crate::geometry::{Family, LoweredView};
+use crate::geometry::{Climb, Family, Handover, LoweredView, Weights};
 use crate::graph::Direction;
 use crate::plan::Project;
 use lines::{LineBuffer, Pair, Samples, add_blend, add_coverage};
 pub(super) use normal::Normal;
-use rays::{Landing, Point, Ray, middle, taps};
+use rays::{Landing, Point, Ray, around, at_pixel, is_curved, middle, taps};
 
 /// A tile's lines take so many views in turn, and so find in the cache what their neighbours read.
 const VIEWS_AT_ONCE: usize = 16;
@@ -26,6 +27,8 @@ const VIEWS_AT_ONCE: usize = 16;
 pub(super) struct Projector<'a> {
     direction: Direction,
     family: Family,
+    climb: Option<Climb>,
+    handover: Option<Handover>,
     /// The views of the slots that have one.
     views: Vec<&'a LoweredView>,
     source: &'a [f32],
@@ -46,6 +49,8 @@ impl<'a> Projector<'a> {
         Self {
             direction,
             family: system.family,
+            climb: system.climb,
+            handover: system.handover,
             views: operands.views(project),
             source: operands.floats(project.source).expect("gathered arrays are not updated"),
             strides: if direction.is_forward() {
@@ -79,6 +84,26 @@ impl<'a> Projector<'a> {
             row as f32 - middle(self.rows),
             self.voxel_mm,
         )
+    }
+
+    /// The slices outside which a view sees nothing.
+    #[inline(always)]
+    fn slices_seen(&self, view: &LoweredView) -> Range<usize> {
+        let count = self.counts[2];
+        self.climb.map_or(0..count, |climb| around(view.extras().height, climb.reach, count))
+    }
+
+    /// Those of these slots whose views see a slice.
+    #[inline(always)]
+    fn seeing(&self, slots: Range<usize>) -> impl Iterator<Item = (usize, &'a LoweredView)> {
+        let views = slots.map(|slot| (slot, self.views[slot]));
+        views.filter(|(_, view)| !self.slices_seen(view).is_empty())
+    }
+
+    /// Those of helical FBP for a line of voxels, if this is its backprojection or the transpose.
+    #[inline(always)]
+    fn weights(&self, view: &LoweredView, [x, y, _]: Point) -> Option<Weights> {
+        self.handover.map(|own| own.weights(view, [x, y], !self.direction.is_weighted()))
     }
 
     /// Two weighted lines of the source, at `start` plus their cells times `stride`.
@@ -159,12 +184,12 @@ impl<'a> Projector<'a> {
     /// Multiplies an upright column by its rays' step lengths, which differ only by their rise.
     #[inline(always)]
     fn scale_by_lengths(&self, view: &LoweredView, column: usize, ray: &Ray, values: &mut [f32]) {
-        let [base, du, dv] = view.direction;
-        let direction =
-            [0, 1, 2].map(|axis| base[axis] + (column as f32 - middle(self.columns)) * du[axis]);
+        let u = column as f32 - middle(self.columns);
+        let [_, direction] = at_pixel(view, u, 0.0);
+        let per_row = if is_curved(view) { curve::flatten(view, u, 0.0)[2] } else { 1.0 };
         let [x, y, z] = [0, 1, 2].map(|axis| direction[axis] * self.voxel_mm[axis]);
-        let (flat, step, rise) =
-            (x * x + y * y, direction[ray.axes[0]].abs().recip(), dv[2] * self.voxel_mm[2]);
+        let (flat, step) = (x * x + y * y, direction[ray.axes[0]].abs().recip());
+        let rise = per_row * view.direction[2][2] * self.voxel_mm[2];
         for (row, value) in values.iter_mut().enumerate() {
             *value *=
                 step * (flat + (z + (row as i32 as f32 - middle(self.rows)) * rise).powi(2)).sqrt();
@@ -198,7 +223,7 @@ impl<'a> Projector<'a> {
         slots: Range<usize>,
         sums: &mut [f32],
         coverage: &mut [f32],
-        buffer: &mut LineBuffer,
+        (buffer, unweighted): (&mut LineBuffer, &mut [f32]),
     ) {
         let weighted = self.direction == Direction::WeightedBack;
         let weigh = |landing: &Landing| {
@@ -206,14 +231,19 @@ impl<'a> Projector<'a> {
             taps(landing.u, self.columns).map(|(column, share)| (column, share * weight))
         };
         let total = |cells: [(usize, f32); 2]| cells[0].1 + cells[1].1;
-        for (slot, view) in slots.map(|slot| (slot, self.views[slot])) {
-            let detector = slot * self.strides[1];
+        for (slot, view) in self.seeing(slots) {
+            let (detector, weights) = (slot * self.strides[1], self.weights(view, start));
             if let Family::General = self.family {
-                for (z, sum) in sums.iter_mut().enumerate() {
+                for z in self.slices_seen(view) {
                     let landing = Landing::of(view, [start[0], start[1], start[2] + z as f32]);
                     let (columns, rows) = (weigh(&landing), taps(landing.v, self.rows));
-                    *sum +=
-                        self.bilinear(detector, [self.strides[0], self.strides[2]], columns, rows);
+                    sums[z] += weights.as_ref().map_or(1.0, |own| own.at(start[2] + z as f32))
+                        * self.bilinear(
+                            detector,
+                            [self.strides[0], self.strides[2]],
+                            columns,
+                            rows,
+                        );
                     coverage
                         .get_mut(z)
                         .into_iter()
@@ -232,8 +262,17 @@ impl<'a> Projector<'a> {
                     first: landing.v + middle(self.rows),
                     step: view.v[2] * landing.magnification,
                 };
-                buffer.resample(sums, pair, samples);
-                add_coverage(coverage, total(columns), samples, self.rows);
+                let Some(weights) = weights else {
+                    buffer.resample(sums, pair, samples);
+                    add_coverage(coverage, total(columns), samples, self.rows);
+                    continue;
+                };
+                buffer.resample(unweighted, pair, samples);
+                let slices = samples.touching(sums.len(), self.rows);
+                let pairs = sums[slices.clone()].iter_mut().zip(&mut unweighted[slices.clone()]);
+                for ((sum, value), z) in pairs.zip(slices) {
+                    *sum += weights.at(start[2] + z as i32 as f32) * std::mem::take(value);
+                }
             }
         }
     }
@@ -247,18 +286,18 @@ impl<'a> Projector<'a> {
         buffer: &mut LineBuffer,
         scaled: &mut [f32],
     ) {
-        for (slot, view) in slots.map(|slot| (slot, self.views[slot])) {
+        for (slot, view) in self.seeing(slots) {
             let pixels = |column: usize| {
                 &self.source[slot * self.strides[1] + column * self.strides[0]..][..self.rows]
             };
             if let Family::General = self.family {
-                for (z, sum) in sums.iter_mut().enumerate() {
+                for z in self.slices_seen(view) {
                     let voxel = [start[0], start[1], start[2] + z as f32];
                     let landing = Landing::of(view, voxel);
                     for column in landing.columns(view, self.columns) {
                         for row in landing.rows(view, self.rows) {
                             let ray = self.ray(view, column, row);
-                            *sum += ray.length
+                            sums[z] += ray.length
                                 * ray.weight(0, voxel)
                                 * ray.weight(1, voxel)
                                 * pixels(column)[row];
@@ -295,7 +334,8 @@ fn apply(projector: &Projector<'_>, tile: Tile, results: &mut [f32], coverage: &
     let [nx, ny, nz] = projector.counts;
     let reads_rows = matches!(projector.direction, Direction::Back | Direction::WeightedBack);
     let mut buffer = LineBuffer::new(if reads_rows { projector.rows } else { nz });
-    let (mut scaled, views) = (vec![0.0; projector.rows], projector.views.len());
+    let (mut scaled, views) =
+        (vec![0.0; if reads_rows { nz } else { projector.rows }], projector.views.len());
     let end = if projector.direction.is_forward() { 1 } else { views };
     for first in (0..end).step_by(VIEWS_AT_ONCE) {
         let mut coverage = coverage.chunks_mut(tile.shape[2]);
@@ -317,7 +357,7 @@ fn apply(projector: &Projector<'_>, tile: Tile, results: &mut [f32], coverage: &
                     slots,
                     line,
                     coverage.next().unwrap_or_default(),
-                    &mut buffer,
+                    (&mut buffer, &mut scaled),
                 ),
             }
         }

@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-use crate::geometry::{LoweredView, TIE};
+use super::curve;
+use crate::geometry::{Extras, LoweredView, TIE};
 
 /// `(x, y, z)`.
 pub(super) type Point = [f32; 3];
@@ -31,10 +32,19 @@ pub(super) fn taps(position: f32, count: usize) -> [(usize, f32); 2] {
     [tap(below as isize, 1.0 - (position - below)), tap(below as isize + 1, position - below)]
 }
 
-/// A view's point or direction for the ray through a pixel.
 #[inline(always)]
-pub(super) fn at_pixel([base, du, dv]: [[f32; 4]; 3], u: f32, v: f32) -> Point {
-    std::array::from_fn(|axis| base[axis] + u * du[axis] + v * dv[axis])
+pub(super) fn is_curved(view: &LoweredView) -> bool {
+    view.extras().arc != 0.0
+}
+
+/// A point of the ray through a pixel, and its direction.
+#[inline(always)]
+pub(super) fn at_pixel(view: &LoweredView, u: f32, v: f32) -> [Point; 2] {
+    let [u, v, _] = if is_curved(view) { curve::flatten(view, u, v) } else { [u, v, 1.0] };
+    let of = |[base, du, dv]: [[f32; 4]; 3]| -> Point {
+        std::array::from_fn(|axis| base[axis] + u * du[axis] + v * dv[axis])
+    };
+    [of(view.point), of(view.direction)]
 }
 
 /// Joseph's method: a ray is sampled once in each voxel plane across its driving axis.
@@ -51,7 +61,7 @@ pub(super) struct Ray {
 impl Ray {
     #[inline(always)]
     pub fn through(view: &LoweredView, u: f32, v: f32, voxel_mm: Point) -> Self {
-        let (point, direction) = (at_pixel(view.point, u, v), at_pixel(view.direction, u, v));
+        let [point, direction] = at_pixel(view, u, v);
         let axes = match direction.map(f32::abs) {
             [x, y, z] if z > TIE * x.max(y) => [2, 0, 1],
             [x, y, _] if x > TIE * y => [0, 1, 2],
@@ -90,46 +100,60 @@ pub(super) struct Landing {
     pub u: f32,
     pub v: f32,
     pub magnification: f32,
+    /// The same three on the detector's plane.
+    flat: [f32; 3],
 }
 
 impl Landing {
     #[inline(always)]
-    pub fn of(view: &LoweredView, [x, y, z]: Point) -> Self {
-        let dot = |row: [f32; 4]| row[3] + row[0] * x + row[1] * y + row[2] * z;
-        let magnification = dot(view.w).recip();
-        Self { u: dot(view.u) * magnification, v: dot(view.v) * magnification, magnification }
+    pub fn of(view: &LoweredView, voxel: Point) -> Self {
+        if is_curved(view) { Self::on::<true>(view, voxel) } else { Self::on::<false>(view, voxel) }
     }
 
-    /// The columns whose rays can touch the voxel.
+    /// The same without a branch, for a loop that must vectorise.
+    #[inline(always)]
+    pub fn on<const CURVED: bool>(view: &LoweredView, [x, y, z]: Point) -> Self {
+        let dot = |row: [f32; 4]| row[3] + row[0] * x + row[1] * y + row[2] * z;
+        let scale = dot(view.w).recip();
+        let flat @ [u, v, _] = [dot(view.u) * scale, dot(view.v) * scale, scale];
+        let [u, v, nearer] = if CURVED { curve::bend(view, u, v) } else { [u, v, 1.0] };
+        Self { u, v, magnification: scale * nearer, flat }
+    }
+
+    /// The columns whose rays can touch the voxel. They are no more than those of the plane.
     #[inline(always)]
     pub fn columns(&self, view: &LoweredView, count: usize) -> Range<usize> {
-        self.footprint(view, view.u, self.u, count)
+        around(self.u, self.reach(view, view.u, self.flat[0]), count)
     }
 
+    /// A curved detector's rows also bend away from those of the plane, by under 0.4 of their
+    /// height for each unit of the fan angle's tangent.
     #[inline(always)]
     pub fn rows(&self, view: &LoweredView, count: usize) -> Range<usize> {
-        self.footprint(view, view.v, self.v, count)
+        let (Extras { arc, lift, .. }, [u, v, _]) = (view.extras(), self.flat);
+        let bent = 0.4 * (v + lift).abs() * arc * self.reach(view, view.u, u);
+        around(self.v, self.reach(view, view.v, v) + bent, count)
     }
 
     /// How many columns to either side the rays that touch the voxel of a 2D problem can lie.
     #[inline(always)]
     pub fn reach_in_plane(&self, view: &LoweredView) -> f32 {
-        let [x, y] = [0, 1].map(|axis| (view.u[axis] - self.u * view.w[axis]).abs());
-        x.max(y) / (self.magnification.recip() - view.w[0].abs() - view.w[1].abs())
+        let [x, y] = [0, 1].map(|axis| (view.u[axis] - self.flat[0] * view.w[axis]).abs());
+        x.max(y) / (self.flat[2].recip() - view.w[0].abs() - view.w[1].abs())
     }
 
     /// A ray touches voxels within one step on two axes, and in their own plane on the third.
     #[inline(always)]
-    fn footprint(
-        &self,
-        view: &LoweredView,
-        row: [f32; 4],
-        center: f32,
-        count: usize,
-    ) -> Range<usize> {
+    fn reach(&self, view: &LoweredView, row: [f32; 4], center: f32) -> f32 {
         let [x, y, z] = [0, 1, 2].map(|axis| (row[axis] - center * view.w[axis]).abs());
-        let nearest = self.magnification.recip() - view.w[..3].iter().map(|w| w.abs()).sum::<f32>();
-        let (position, reach) = (center + middle(count), (x + y + z - x.min(y).min(z)) / nearest);
-        (position - reach).ceil() as usize..((position + reach + 1.0) as usize).min(count)
+        let nearest = self.flat[2].recip() - view.w[..3].iter().map(|w| w.abs()).sum::<f32>();
+        (x + y + z - x.min(y).min(z)) / nearest
     }
+}
+
+/// Those of `count` cells that are within reach of a position.
+#[inline(always)]
+pub(super) fn around(center: f32, reach: f32, count: usize) -> Range<usize> {
+    let position = center + middle(count);
+    (position - reach).ceil() as usize..((position + reach + 1.0) as usize).min(count)
 }

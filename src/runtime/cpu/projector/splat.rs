@@ -22,9 +22,9 @@ struct Beam<const RAYS: usize> {
 impl<const RAYS: usize> Beam<RAYS> {
     #[inline(always)]
     fn new(view: &LoweredView, axes: [usize; 3], pixels: [[f32; 2]; RAYS]) -> Self {
-        let ahead = pixels.map(|[u, v]| at_pixel(view.direction, u, v)[axes[0]]);
+        let ahead = pixels.map(|[u, v]| at_pixel(view, u, v)[1][axes[0]]);
         let ray = |[u, v]: [f32; 2]| {
-            let (point, direction) = (at_pixel(view.point, u, v), at_pixel(view.direction, u, v));
+            let [point, direction] = at_pixel(view, u, v);
             let step = direction.map(|own| own / direction[axes[0]]);
             [[0, 1, 2].map(|axis| point[axis] - point[axes[0]] * step[axis]), step]
         };
@@ -90,7 +90,8 @@ pub(super) fn apply(projector: &Projector<'_>, tile: Tile, results: &mut [f32]) 
                 let beam = Beam::new(view, projector.ray(view, column, row).axes, corners);
                 beam.visit(projector, false, |voxel, place| {
                     let landing = Landing::of(view, voxel);
-                    *sum += weigh(&landing) * tent(landing.v - v) * source[place];
+                    let share = projector.weights(view, voxel).map_or(1.0, |own| own.at(voxel[2]));
+                    *sum += share * weigh(&landing) * tent(landing.v - v) * source[place];
                 });
             }
             continue;
@@ -103,9 +104,15 @@ pub(super) fn apply(projector: &Projector<'_>, tile: Tile, results: &mut [f32]) 
             if let Family::Slicewise = family {
                 return sums.iter_mut().zip(line).for_each(|(sum, voxel)| *sum += weight * voxel);
             }
-            scaled.iter_mut().zip(line).for_each(|(scaled, voxel)| *scaled = weight * voxel);
             let step = view.v[2] * landing.magnification;
-            buffer.spread(&scaled, Samples { first: landing.v + middle(rows), step });
+            let samples = Samples { first: landing.v + middle(rows), step };
+            let (slices, weights) = (samples.touching(nz, rows), projector.weights(view, voxel));
+            let pairs = scaled[slices.clone()].iter_mut().zip(&line[slices.clone()]);
+            for ((scaled, value), z) in pairs.zip(slices) {
+                let share = weights.as_ref().map_or(1.0, |own| own.at(voxel[2] + z as i32 as f32));
+                *scaled = share * weight * value;
+            }
+            buffer.spread(&scaled, samples);
         });
         buffer.drain(sums);
     }

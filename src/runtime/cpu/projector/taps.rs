@@ -1,6 +1,7 @@
 //! The interpolation weights of a batch of pixels or planes of a 2D problem, worked out side by
 //! side.
 
+use super::curve::flatten;
 use super::rays::{Landing, Point, Ray, middle, tent};
 use crate::geometry::{LoweredView, TIE};
 
@@ -37,9 +38,15 @@ impl Taps {
 
     /// Where the voxels along x from `start` on land among `count` columns.
     #[inline(always)]
-    pub fn land(&mut self, view: &LoweredView, [x, y, _]: Point, count: usize, weighted: bool) {
+    pub fn land<const CURVED: bool>(
+        &mut self,
+        view: &LoweredView,
+        [x, y, _]: Point,
+        count: usize,
+        weighted: bool,
+    ) {
         self.fill(|index| {
-            let Landing { u, magnification, .. } = Landing::of(view, [x + index, y, 0.0]);
+            let Landing { u, magnification, .. } = Landing::on::<CURVED>(view, [x + index, y, 0.0]);
             between(
                 u + middle(count),
                 count,
@@ -50,7 +57,7 @@ impl Taps {
 
     /// The adjoint's weights for the same voxels, for two of the `span` columns around each.
     #[inline(always)]
-    pub fn touch(
+    pub fn touch<const CURVED: bool>(
         &mut self,
         view: &LoweredView,
         [x, y, _]: Point,
@@ -63,6 +70,7 @@ impl Taps {
         let (offset, fresh) = ((2 * pair).min(span - 2), f32::from(2 * pair + 2 <= span));
         let weight = |x: f32, column: f32| {
             let u = column - middle(count);
+            let u = if CURVED { flatten(view, u, 0.0)[0] } else { u };
             let [[px, py], [dx, dy]] = [view.point, view.direction]
                 .map(|[base, du, _]| [base[0] + u * du[0], base[1] + u * du[1]]);
             let step = 1.0 / if dx.abs() > TIE * dy.abs() { dx.abs() } else { dy.abs() };
@@ -70,7 +78,7 @@ impl Taps {
             length * tent(((x - px) * dy - (y - py) * dx) * step)
         };
         self.fill(|index| {
-            let position = Landing::of(view, [x + index, y, 0.0]).u + middle(count);
+            let position = Landing::on::<CURVED>(view, [x + index, y, 0.0]).u + middle(count);
             let first =
                 bounded(position + 1.0 - span as f32 / 2.0, count - span).floor() + offset as f32;
             (first, [fresh * weight(x + index, first), weight(x + index, first + 1.0)])

@@ -3,7 +3,7 @@
 
 use multiversion::multiversion;
 
-use super::rays::{Landing, Point, middle};
+use super::rays::{Landing, Point, is_curved, middle};
 use super::taps::{BATCH, Taps};
 use super::{Projector, Tile};
 use crate::geometry::{Family, LoweredView};
@@ -38,7 +38,10 @@ pub(super) fn apply(
         }
         for (sums, x) in row.chunks_mut(BATCH * nz).zip((tile.origin[1]..).step_by(BATCH)) {
             let start = [x as f32 - middle(nx), outer as f32 - middle(ny), 0.0];
-            let (slices, seen) = gather(projector, start, sums.len() / nz, &mut taps);
+            let (slices, seen) = match projector.views.first().copied().is_some_and(is_curved) {
+                true => gather::<true>(projector, start, sums.len() / nz, &mut taps),
+                false => gather::<false>(projector, start, sums.len() / nz, &mut taps),
+            };
             for (x, sums) in sums.chunks_mut(nz).enumerate() {
                 sums.iter_mut().zip(&slices).for_each(|(sum, slice)| *sum = slice[x]);
                 coverage.next().unwrap_or_default().fill(seen[x]);
@@ -76,7 +79,7 @@ fn integrate(
 
 /// Each slice's sums for `count` pixels along x, and their coverage.
 #[inline(always)]
-fn gather(
+fn gather<const CURVED: bool>(
     projector: &Projector<'_>,
     start: Point,
     count: usize,
@@ -99,11 +102,11 @@ fn gather(
             let span =
                 (2 * (reach(0).max(reach(count - 1)) - 1e-6).ceil() as usize).clamp(2, columns);
             for pair in 0..span.div_ceil(2) {
-                taps.touch(view, start, projector.voxel_mm, columns, span, pair);
+                taps.touch::<CURVED>(view, start, projector.voxel_mm, columns, span, pair);
                 add(taps);
             }
         } else {
-            taps.land(view, start, columns, direction == Direction::WeightedBack);
+            taps.land::<CURVED>(view, start, columns, direction == Direction::WeightedBack);
             add(taps);
             seen.iter_mut().zip(taps.totals()).for_each(|(seen, total)| *seen += total);
         }
