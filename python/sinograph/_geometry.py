@@ -63,9 +63,19 @@ class Scan:
         if "vectors" in keys:
             vectors = np.asarray(keys["vectors"], np.float64)
             self._native = _native.Scan.from_vectors(keys["beam"] == "cone", keys["detector"], vectors)
+            shape = self._keys.get("detector_shape", "flat")
+            if shape not in ("flat", "curved"):
+                raise ValueError(f"`detector_shape` must be flat or curved, not {shape!r}")
+            if shape == "curved":
+                self._native = self._native.curved()
         else:
             self._native = _native.Scan.from_keys(json.dumps(self._keys, allow_nan=False))
-        self._digest = (self.beam, self.shape, hashlib.sha256(self.vectors.tobytes()).digest())
+        self._digest = (
+            self.beam,
+            self.detector_shape,
+            self.shape,
+            hashlib.sha256(self.vectors.tobytes()).digest(),
+        )
 
     @classmethod
     def cone(
@@ -73,6 +83,7 @@ class Scan:
         *,
         detector: tuple[int, int],
         pixel_mm: float | tuple[float, float] | None = None,
+        detector_shape: str | None = None,
         source_to_axis_mm: float | None = None,
         source_to_detector_mm: float | None = None,
         angles_deg: Iterable[float] | None = None,
@@ -81,6 +92,8 @@ class Scan:
         center_row: float | None = None,
         roll_deg: float | None = None,
         tilt_deg: float | None = None,
+        rise_per_turn_mm: float | None = None,
+        rise_from_deg: float | None = None,
         vectors: ArrayLike | None = None,
     ) -> "Scan":
         """A cone or a fan that circles the z axis.
@@ -90,8 +103,14 @@ class Scan:
         0 and are the detector's middle by default. `roll_deg` turns the detector in its plane, and
         `tilt_deg` leans the axis along the beam.
 
-        For any other path give only `detector` and `vectors`, which have four (x, y, z) triples for
-        each view: the source, the detector's center, and the steps to the next column and row.
+        With `detector_shape="curved"` the detector is a cylinder about the source, and a pixel's
+        width is its arc. `rise_per_turn_mm` makes a helix, whose angles count on beyond a turn. It
+        passes z = 0 at the angle `rise_from_deg`, by default halfway between the least and the
+        greatest.
+
+        For any other path give only `detector`, its shape and `vectors`. Those have four (x, y, z)
+        triples for each view: the source, the detector's center, and the steps to the next column
+        and row.
         """
         return cls._described("cone", locals())
 
@@ -107,6 +126,8 @@ class Scan:
         center_row: float | None = None,
         roll_deg: float | None = None,
         tilt_deg: float | None = None,
+        rise_per_turn_mm: float | None = None,
+        rise_from_deg: float | None = None,
         vectors: ArrayLike | None = None,
     ) -> "Scan":
         """A parallel beam that turns about the z axis. Without `pixel_mm`, lengths are in pixels.
@@ -123,8 +144,10 @@ class Scan:
         keys["detector"] = [count("a detector's side", side) for side in keys["detector"]]
         if "vectors" in keys:
             table = np.array(keys["vectors"], np.float64)
-            if len(keys) > 2 or table.ndim != 2:
-                raise ValueError("`vectors` has the shape (views, 12), and goes only with `detector`")
+            if keys.keys() - {"vectors", "detector", "detector_shape"} or table.ndim != 2:
+                raise ValueError(
+                    "`vectors` has the shape (views, 12), and goes only with `detector` and `detector_shape`"
+                )
             return cls({**keys, "beam": beam, "vectors": table})
         for name in {"angles_deg", "angles_rad"} & keys.keys():
             if isinstance(keys[name], Iterable) and not isinstance(keys[name], str | dict):
@@ -143,6 +166,11 @@ class Scan:
     def beam(self) -> str:
         """Either "cone" or "parallel"."""
         return str(self._keys["beam"])
+
+    @property
+    def detector_shape(self) -> str:
+        """Either "flat" or "curved"."""
+        return self._native.detector_shape()
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -6,7 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use serde_json::{Value, json};
 use sinograph::conventions::{astra, tigre};
-use sinograph::{Angle, Beam, Grid, Shape};
+use sinograph::{Angle, Beam, Grid, Shape, Surface};
 
 use crate::errors::Raise;
 
@@ -56,6 +56,15 @@ impl Scan {
         Ok(Self { scan: scan.raise()?, warnings: Vec::new() })
     }
 
+    /// The same vectors on a curved detector.
+    fn curved(&self) -> PyResult<Self> {
+        Ok(Self { scan: self.scan.with_surface(Surface::Curved).raise()?, warnings: Vec::new() })
+    }
+
+    fn detector_shape(&self) -> &'static str {
+        self.scan.surface().name()
+    }
+
     fn stacked(&self, problems: usize) -> PyResult<Self> {
         Ok(Self { scan: self.scan.stacked(problems).raise()?, warnings: Vec::new() })
     }
@@ -98,10 +107,13 @@ pub fn keys(scan: &sinograph::Scan) -> String {
             "center_column": orbit.detector.center_column,
             "roll_deg": orbit.detector.roll.to_degrees(),
             "tilt_deg": orbit.tilt.to_degrees(),
+            "rise_per_turn_mm": orbit.rise_per_turn_mm,
+            "rise_from_deg": orbit.rise_from.map(Angle::to_degrees),
             "angles_rad": Vec::from_iter(orbit.angles.iter().map(|angle| angle.to_radians())),
         }),
     };
     keys["beam"] = if is_cone { "cone" } else { "parallel" }.into();
+    keys["detector_shape"] = scan.surface().name().into();
     keys["detector"] = json!([rows, columns]);
     keys.to_string()
 }
@@ -137,6 +149,7 @@ pub fn astra_scan(geometry: &Bound<'_, PyAny>) -> PyResult<String> {
         kind @ ("parallel3d_vec" | "cone_vec") => {
             Ok(Scan::from_vectors(kind == "cone_vec", detector()?.into(), vectors()?)?.scan)
         }
+        "cyl_cone_vec" => astra::cyl_cone_vec(detector()?.0, detector()?.1, rows(&vectors()?)?),
         other => {
             return Err(PyValueError::new_err(format!(
                 "ASTRA's geometry {other:?} is not supported"

@@ -16,6 +16,35 @@ def test_a_gaussian_projects_to_its_integrals_and_comes_back(cone):
     assert error(cone(volume), integrals) < 0.015 and error(cone.fbp(integrals), volume) < 0.025
 
 
+def test_a_curved_helix_gives_the_integrals_along_its_arcs_and_comes_back():
+    angles = np.arange(0, 1080, 5)
+    keys = {"detector": (12, 48), "angles_deg": angles, "rise_per_turn_mm": -12, **CONE}
+    A = sg.Projector(sg.Scan.cone(detector_shape="curved", **keys), sg.Grid((24, 26, 28), 1.0))
+    # The source sinks through z = 0, and the columns are 0.01 radians apart about it.
+    turn = np.radians(angles)[:, None, None]
+    fan, height = turn - 0.01 * (np.arange(48) - 23.5), 0.01 * (np.arange(12)[:, None] - 5.5)
+    source = np.stack([100 * np.sin(turn), -100 * np.cos(turn), (turn.mean() - turn) * 6 / np.pi], -1)
+    ray = np.stack(np.broadcast_arrays(-np.sin(fan), np.cos(fan), height), -1)
+    center, width = (2.0, -1.0, 1.5), 3.2
+    distance = np.linalg.norm(np.cross(source - center, ray), axis=-1) / np.linalg.norm(ray, axis=-1)
+    integrals = np.sqrt(2 * np.pi) * width * np.exp(-(distance**2) / (2 * width**2))
+    z, y, x = np.meshgrid(*[np.arange(n) - (n - 1) / 2 for n in A.domain], indexing="ij")
+    volume = np.exp(-np.square(np.stack([x, y, z], -1) - center).sum(-1) / (2 * width**2))
+    assert error(A(volume), integrals) < 0.015 and error(A.fbp(integrals), volume) < 0.025
+
+
+def test_a_detectors_shape_stays_with_its_vectors(cone):
+    keys = {"detector": (30, 36), "vectors": cone.scan.vectors}
+    flat, curved = sg.Scan.cone(**keys), sg.Scan.cone(detector_shape="curved", **keys)
+    assert (flat.detector_shape, curved.detector_shape) == ("flat", "curved") and flat != curved
+    assert pickle.loads(pickle.dumps(curved)) == curved
+    proj_geom = {"type": "cyl_cone_vec", "DetectorRowCount": 30, "DetectorColCount": 36}
+    proj_geom["Vectors"] = np.c_[flat.vectors, np.full(60, 200)]
+    assert sg.from_astra(proj_geom, {"GridRowCount": 4, "GridColCount": 4, "GridSliceCount": 4})[0] == curved
+    with pytest.raises(ValueError, match="flat or curved"):
+        sg.Scan.cone(detector_shape="round", **keys)
+
+
 def test_the_adjoint_is_exact(cone):
     x = noise(cone.domain)
     y = cone @ x
