@@ -1,12 +1,14 @@
 //! Other tools' geometries, judged by where an off-center marker lands on the detector.
 
 use glam::{DMat3, DVec3};
+use serde_json::json;
 use sinograph::algorithms::Fbp;
 use sinograph::conventions::{astra, tigre::Geometry};
 use sinograph::ndarray::{Array3, Axis};
 use sinograph::{Angle, Beam, Detector, Grid, Result, Scan};
 
 use crate::support::geometries::turn;
+use crate::support::phantom::on_grid;
 use crate::support::{apply, assert_close};
 
 fn project(scan: &Scan, grid: &Grid, volume: &Array3<f32>) -> Array3<f32> {
@@ -139,6 +141,98 @@ fn astra_3d_geometries_match_astras_own() {
     let grid = Grid::new(N_VOXEL, D_VOXEL).unwrap();
     let [found, truth] = [near, truth].map(|scan| project(&scan, &grid, &marker()));
     assert_close(&found, &truth, 1e-4, "a detector before the axis");
+}
+
+const PEERS_DEGREES: [f64; 5] = [20.0, 130.0, 240.0, 350.0, 460.0];
+
+/// Compares the moments of three unlike Gaussians' projections with those that a peer gave on a GPU.
+#[track_caller]
+fn assert_like_peer(scan: &Scan, truth: [[f64; 3]; 5], what: &str) {
+    let grid = Grid::new([48, 80, 80], [1.0; 3]).unwrap();
+    let blobs = [
+        ([22.0, -9.0, 6.0], 4.0, 1.0),
+        ([-14.0, 18.0, -8.0], 3.0, 0.7),
+        ([-5.0, -24.0, 2.0], 3.5, 0.4),
+    ];
+    let volume = on_grid(&grid, |point| {
+        let blob = |(center, width, peak): ([f64; 3], f64, f64)| {
+            peak * (-0.5 * (point.distance(center.into()) / width).powi(2)).exp()
+        };
+        blobs.map(blob).iter().sum()
+    });
+    for (found, truth) in moments(&project(scan, &grid, &volume)).iter().zip(truth) {
+        // LEAP's own are up to 0.035 pixels from those of the exact integrals.
+        assert_near(&found[..2], &truth[..2], 0.05, what);
+        assert_near(&[found[2] / truth[2]], &[1.0], 0.005, what);
+    }
+}
+
+/// LEAP 1.26 had `set_conebeam` with the same numbers, `set_curvedDetector`, and a `helicalPitch` of
+/// the rise over 2 pi. For the tilt it had `set_modularbeam`: its own view at angle zero, turned
+/// about x to raise the source, and then about z.
+#[test]
+fn curved_helices_and_a_tilted_axis_match_leaps_projections() {
+    let cases = [
+        (
+            json!({"detector_shape": "curved", "rise_per_turn_mm": 14}),
+            [
+                [58.52, 68.81, 2724.0],
+                [50.69, 41.21, 2283.0],
+                [39.94, 55.48, 1835.0],
+                [39.7, 71.17, 2375.0],
+                [35.18, 43.46, 2706.0],
+            ],
+        ),
+        (
+            json!({"detector_shape": "curved", "rise_per_turn_mm": -14}),
+            [
+                [34.8, 68.73, 2699.0],
+                [39.88, 41.3, 2275.0],
+                [39.94, 55.48, 1835.0],
+                [50.93, 71.22, 2383.0],
+                [59.11, 43.38, 2728.0],
+            ],
+        ),
+        (
+            json!({"tilt_deg": 30}),
+            [
+                [35.9, 70.06, 2871.0],
+                [40.64, 39.39, 2513.0],
+                [44.01, 56.67, 1903.0],
+                [39.41, 73.42, 2558.0],
+                [35.91, 42.73, 2850.0],
+            ],
+        ),
+    ];
+    for (more, truth) in cases {
+        let mut keys = json!({
+            "beam": "cone", "detector": [80, 120], "pixel_mm": [1.5, 1.6], "center_row": 41,
+            "center_column": 57.25, "source_to_axis_mm": 100, "source_to_detector_mm": 180,
+            "angles_deg": PEERS_DEGREES,
+        });
+        keys.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        assert_like_peer(&Scan::from_keys(keys).unwrap().0, truth, &more.to_string());
+    }
+}
+
+/// The moments are ASTRA 2.5.0's.
+#[test]
+fn a_cylinder_matches_astras_projections() {
+    let views = PEERS_DEGREES.map(|degrees| {
+        let (turn, z) =
+            (DMat3::from_rotation_z(degrees.to_radians()), 14.0 * (degrees - 240.0) / 360.0);
+        let view = [[0.0, -100.0, z], [0.0, 80.0, z + 2.0], [1.6, 0.0, 0.0], [0.0, 0.0, 1.5]];
+        let view = view.map(|vector| turn * DVec3::from(vector));
+        std::array::from_fn(|at| if at < 12 { view[at / 3][at % 3] } else { 180.0 })
+    });
+    let truth = [
+        [55.72, 71.06, 2728.0],
+        [47.89, 43.45, 2290.0],
+        [37.11, 57.74, 1839.0],
+        [36.87, 73.41, 2371.0],
+        [32.34, 45.71, 2709.0],
+    ];
+    assert_like_peer(&astra::cyl_cone_vec(80, 120, views).unwrap(), truth, "cyl_cone_vec");
 }
 
 const N_DETECTOR: [usize; 2] = [48, 72];
