@@ -25,7 +25,7 @@ from matplotlib.figure import Figure
 
 SOURCE_TO_AXIS, SOURCE_TO_DETECTOR, CUBE, PANEL = 1000.0, 1536.0, 256.0, 409.6
 SUBSET = 16
-VARIANTS = ["odd", "shifted", "helix", "half", "twice", "binned", "coarse"]
+VARIANTS = ["odd", "shifted", "helix", "half", "twice", "binned", "coarse", "curved"]
 
 # For each workload, the first words of its jobs and the peers that run them.
 WORKLOADS = {
@@ -35,6 +35,8 @@ WORKLOADS = {
     "par-1024": ("fp,bp,sirt", ["ASTRA", "LEAP"]),
     "par-2048": ("fp,bp,fdk", ["ASTRA", "ToMoBAR"]),
     "cone-512-rolled": ("fp,bp,fdk,sirt,cgls,ossart,sart", ["ASTRA"]),
+    "helix-512": ("fp,bp,fdk", ["LEAP"]),
+    "helix-512-long": ("fp,bp,fdk", []),
     **{f"cone-512-{variant}": ("fp,bp", []) for variant in VARIANTS},
     "tooth": ("fp,bp", ["ASTRA"]),
 }
@@ -54,7 +56,8 @@ class Workload:
     def __post_init__(self) -> None:
         kind, size, *variant = self.name.split("-")
         self.cone, self.n, self.rolled = kind == "cone", int(size), variant == ["rolled"]
-        self.slices = self.n if self.cone else 128
+        self.helix = kind == "helix"
+        self.slices = {"cone": self.n, "helix": self.n // 2}.get(kind, 128)
         self.voxel, self.pixel = (CUBE / self.n, PANEL / self.n) if self.cone else (1.0, 1.0)
         self.angles = np.linspace(0, 2 * np.pi if self.cone else np.pi, self.n, endpoint=False)
 
@@ -181,15 +184,22 @@ def leap_jobs(w: Workload) -> Jobs:
     ct.print_warnings = False
     centers, degrees = ((w.slices - 1) / 2, (w.n - 1) / 2), np.degrees(w.angles).astype(np.float32)
     detector = (w.n, w.slices, w.n, w.pixel, w.pixel, *centers, degrees)
-    if w.cone:
-        ct.set_conebeam(*detector, SOURCE_TO_AXIS, SOURCE_TO_DETECTOR)
+    if w.helix:
+        degrees = np.arange(7 * 1152, dtype=np.float32) * 360 / 1152
+        detector = (len(degrees), 64, 736, 1.1, 1.3, 31.5, 367.5, degrees)
+        ct.set_conebeam(*detector, 595.0, 1085.0, 0.0, 38 / (2 * np.pi))
+        ct.set_curvedDetector()
+        ct.set_volume(w.n, w.n, w.slices, 400 / w.n, 400 / w.n)
     else:
-        ct.set_parallelbeam(*detector)
-    ct.set_volume(w.n, w.n, w.slices, w.voxel, w.voxel)
-    ct.set_diameterFOV(1.5 * w.n * w.voxel)  # the whole cube, as in the others
+        if w.cone:
+            ct.set_conebeam(*detector, SOURCE_TO_AXIS, SOURCE_TO_DETECTOR)
+        else:
+            ct.set_parallelbeam(*detector)
+        ct.set_volume(w.n, w.n, w.slices, w.voxel, w.voxel)
+        ct.set_diameterFOV(1.5 * w.n * w.voxel)  # the whole cube, as in the others
     ct.set_gpu(0)
     x = w.phantom()
-    y, out = x.new_zeros(w.n, w.slices, w.n), x.new_zeros(x.shape)
+    y, out = x.new_zeros(detector[:3]), x.new_zeros(x.shape)
     ct.project(y, x)
     tv = filterSequence(1.0)
     tv.append(TV(ct, delta=0.01))

@@ -18,7 +18,7 @@ use workload::Workload;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// tooth, par-N, fan-N, cone-N, or a variant such as cone-512-helix
+    /// tooth, par-N, fan-N, helix-N, cone-N, or a variant such as cone-512-helix
     #[arg(value_parser = Workload::parse)]
     workload: Workload,
     /// Run only the jobs that start with these words
@@ -94,7 +94,8 @@ pub fn run(Arguments { workload, only, projector, resample, options }: Arguments
             }
             _ => row["ms"] = ((value * 1e5).round() / 100.0).into(),
         }
-        if matches!(kind, "fp" | "bp") {
+        // Most of a helix's views cannot see a given voxel.
+        if matches!(kind, "fp" | "bp") && !workload.name.starts_with("helix") {
             row["gups"] = ((updates / value / 1e9).round() as u64).into();
         }
         print(row)?;

@@ -5,8 +5,8 @@ use crate::{Angle, Beam, Detector, Grid, Result, Scan};
 use glam::{DMat3, DVec3};
 
 /// Cones that differ from the plain one in one respect.
-const VARIANTS: [&str; 8] =
-    ["odd", "shifted", "half", "twice", "binned", "coarse", "helix", "rolled"];
+const VARIANTS: [&str; 9] =
+    ["odd", "shifted", "half", "twice", "binned", "coarse", "helix", "rolled", "curved"];
 
 #[derive(Clone)]
 pub struct Workload {
@@ -26,13 +26,16 @@ impl Workload {
                 parallel(Detector::new(2, 640, [1.0; 2]).center_column(296.0), 181)
             }
             (Some("fan"), Some(n), None) => fans(n),
+            (Some("helix"), Some(n), None) => helix(n, 7),
+            (Some("helix"), Some(n), Some("long")) => helix(n, 28),
             (Some("cone"), Some(n), _) if variant.is_none_or(|name| VARIANTS.contains(&name)) => {
                 cone(n, variant)
             }
             _ => {
                 let endings = VARIANTS.join(", -");
                 return Err(format!(
-                    "write tooth, par-N, fan-N or cone-N, such as cone-512; a cone may end in -{endings}"
+                    "write tooth, par-N, fan-N, helix-N or cone-N, such as cone-512; a helix may end \
+                     in -long, and a cone in -{endings}"
                 ));
             }
         };
@@ -73,12 +76,23 @@ fn fans(n: usize) -> Result<(Scan, Grid)> {
     Ok((fan.stacked(PROBLEMS)?, Grid::new([PROBLEMS, n, n], [256.0 / n as f64; 3])?))
 }
 
+/// A clinical scanner's. Seven turns get half as many slices as the slices have columns.
+fn helix(n: usize, turns: usize) -> Result<(Scan, Grid)> {
+    let detector = Detector::new(64, 736, [1.1, 1.3]).curved();
+    let angles = Angle::degrees(360.0 * turns as f64).split(1152 * turns);
+    let scan = Scan::cone(detector, 595.0, 1085.0, angles)?.rising(38.0)?;
+    Ok((scan, Grid::new([n / 2 * turns / 7, n, n], [400.0 / n as f64; 3])?))
+}
+
 fn cone(n: usize, variant: Option<&str>) -> Result<(Scan, Grid)> {
     let is = |name| variant == Some(name);
     let [pixels, voxels] = ["binned", "coarse"].map(|name| if is(name) { n / 2 } else { n });
     let mut detector = Detector::new(pixels, pixels, [409.6 / pixels as f64; 2]);
     if is("shifted") {
         detector = detector.center_row(0.47 * n as f64).center_column(0.42 * n as f64);
+    }
+    if is("curved") {
+        detector = detector.curved();
     }
     let circle = Scan::cone(detector, 1000.0, 1536.0, Angle::degrees(360.0).split(n))?;
     let vectors = circle.vectors().iter().enumerate().map(|(view, numbers)| {
@@ -98,7 +112,7 @@ fn cone(n: usize, variant: Option<&str>) -> Result<(Scan, Grid)> {
     };
     let shape = if is("odd") { [333, 470, 500].map(|side| side * n / 512) } else { [voxels; 3] };
     Ok((
-        Scan::from_vectors(Beam::Cone, pixels, pixels, vectors)?,
+        Scan::from_vectors(Beam::Cone, pixels, pixels, vectors)?.with_surface(detector.surface)?,
         Grid::new(shape, [scale * 256.0 / voxels as f64; 3])?,
     ))
 }
