@@ -1,4 +1,4 @@
-//! A helical scan from vectors, which FBP refuses and CGLS reconstructs.
+//! A helical scan from vectors, reconstructed by CGLS. `clinical.rs` has one with FBP.
 
 use std::f64::consts::TAU;
 

@@ -1,7 +1,7 @@
 //! Laminography of a flat board: the beam leans against the axis, so a cone of directions is never
 //! measured. Total variation makes up for much of that.
 
-use sinograph::algorithms::{FistaTv, Problem, Sart};
+use sinograph::algorithms::{Fbp, FistaTv, Problem, Sart};
 use sinograph::ndarray::Array3;
 use sinograph::{Angle, Beam, Device, Graph, Grid, Options, Result, Scan, compile};
 
@@ -20,9 +20,12 @@ fn main() -> Result<()> {
     let a = g.projector(&scan, &grid);
     let truth = g.input("board", a.domain());
     let problem = Problem::new(&a, a.forward(truth));
-    for (name, volume) in
-        [("SIRT", Sart::sirt(60).solve(&problem)?), ("FISTA-TV", FistaTv::new(60).solve(&problem)?)]
-    {
+    let fbp = Fbp::default().reconstruct(&a, a.forward(truth))?;
+    for (name, volume) in [
+        ("FBP", fbp),
+        ("SIRT", Sart::sirt(60).solve(&problem)?),
+        ("FISTA-TV", FistaTv::new(60).solve(&problem)?),
+    ] {
         g.output(name, (volume - truth).norm() / truth.norm());
     }
 
@@ -33,7 +36,7 @@ fn main() -> Result<()> {
     let device = Device::auto();
     let plan = compile(&g, &device.target()?, &Options::default())?;
     let errors = device.load(&plan)?.run([("board", board)])?;
-    let [sirt, fista] = ["SIRT", "FISTA-TV"].map(|name| errors[name][[0; 3]]);
-    println!("relative error: {sirt:.3} by SIRT, {fista:.3} by FISTA-TV");
+    let [fbp, sirt, fista] = ["FBP", "SIRT", "FISTA-TV"].map(|name| errors[name][[0; 3]]);
+    println!("relative error: {fbp:.3} by FBP, {sirt:.3} by SIRT, {fista:.3} by FISTA-TV");
     Ok(())
 }
