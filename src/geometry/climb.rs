@@ -1,6 +1,8 @@
 //! Scans that move along z, in which most views cannot see a given slice.
 
-use super::{Extras, System};
+use std::ops::Range;
+
+use super::{Extras, System, middle};
 
 /// Says that the views' [heights](Extras::height) are in order. A projector can then search for the
 /// views that see its slices, and need not look at the others.
@@ -16,6 +18,16 @@ pub(crate) struct Climb {
 }
 
 impl System {
+    /// The views outside which none sees these slices. If none does, the range lies at the nearer end.
+    pub fn views_for(&self, slices: Range<usize>) -> Range<usize> {
+        let Some(Climb { sense, reach, .. }) = self.climb else { return 0..self.views.len() };
+        let [a, b] = [slices.start, slices.end - 1]
+            .map(|slice| sense * (slice as f64 - middle(self.grid.shape()[0])) as f32);
+        let first_above =
+            |height| self.views.partition_point(|view| sense * view.extras().height <= height);
+        first_above(a.min(b) - reach)..first_above(a.max(b) + reach)
+    }
+
     /// It gets one if that spares enough of the views.
     pub(super) fn find_climb(&mut self) {
         let (count, rows) = (self.views.len(), self.scan.shape()[1]);

@@ -8,8 +8,10 @@ use super::inputs::Raw;
 use crate::algorithms::{Made, Meaning};
 use crate::{Result, Tensor};
 
-/// So many views are looked at, at the most.
+/// About so many views are looked at.
 const VIEWS: usize = 8;
+/// But each slab of a long helix must find one near its own views, or it would need all between.
+const LONGEST_STEP: usize = 256;
 
 /// `is_stated` says that the file itself calls its projections line integrals.
 pub(super) fn about<'g>(
@@ -17,7 +19,7 @@ pub(super) fn about<'g>(
     cleaning: &Cleaning,
     is_stated: bool,
 ) -> Result<Vec<Made<'g>>> {
-    let rays = raw.line_integrals(raw.projections.shape()[0].div_ceil(VIEWS))?.0;
+    let rays = raw.line_integrals(raw.projections.shape()[0].div_ceil(VIEWS).min(LONGEST_STEP))?.0;
     let Some(flats) = raw.open_beam else {
         let unflattened = (!is_stated).then(|| bright_edges(rays));
         return Ok([negative(cleaning.levelled(rays)?)].into_iter().chain(unflattened).collect());

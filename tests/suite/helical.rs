@@ -124,7 +124,7 @@ fn the_backprojection_and_its_transpose_match_the_reference_and_each_other() {
 fn fbp_is_the_same_in_tiles_and_on_several_devices() {
     let _open = device();
     helices().into_par_iter().for_each(|(name, scan, grid)| {
-        let (g, options) = (fbp_graph(&scan, &grid), Options::default());
+        let (g, options) = (fbp_graph(&scan, &grid), Options::default().disable_pass("slab"));
         let inputs = [("in", &noise(scan.shape(), 2))];
         let truth = run(&g, &inputs);
         for shares in [&[0.0][..], &[0.4], &[0.3, 0.05, 0.2]] {
@@ -134,6 +134,61 @@ fn fbp_is_the_same_in_tiles_and_on_several_devices() {
             assert_close(&found["out"], &truth["out"], 1e-4, &format!("{name} in {shares:?}"));
         }
     });
+}
+
+#[test]
+fn a_long_helix_goes_slab_by_slab_along_its_views() {
+    let (_open, detector) = (device(), Detector::new(10, 21, [2.0; 2]));
+    let long = |detector, pitch| winding(detector, 60.0, pitch, 24.0, 16);
+    let level = Scan::parallel(detector, Angle::degrees(-7200.0).split(301)).unwrap();
+    // The second volume reaches beyond its helix, and the third has only a part of it.
+    let cases = [
+        (long(detector, 0.9), 200),
+        (long(detector.curved(), -1.1), 333),
+        (flying(&long(detector.curved(), 0.9), 0.05), 150),
+        (level.rising(12.0).unwrap(), 240),
+    ];
+    cases.par_iter().enumerate().for_each(|(case, (scan, slices))| {
+        let (g, options) = (Graph::new(), Options::default());
+        let a = g.projector(scan, &cubes([*slices, 13, 14], 1.0));
+        let b = g.input("b", a.range());
+        g.output("fbp", Fbp::default().reconstruct(&a, b).unwrap());
+        g.output("adjoint", a.adjoint(b / b.norm()));
+        g.output("total", b.every(0, 0..a.range()[0], 7).norm());
+        let inputs = [("b", &noise(scan.shape(), 2))];
+        let truth = run(&g, &inputs);
+        for shares in [&[0.7][..], &[0.8, 0.7, 0.9]] {
+            let (found, plan) =
+                run_within(&g, &between(&g, shares, &options), &options, &inputs, &truth);
+            assert!(plan.to_string().contains("; slab by slab"), "case {case}: {plan}");
+            for (name, truth) in &truth {
+                assert_close(&found[name], truth, 1e-4, &format!("case {case}: {name}"));
+            }
+        }
+    });
+}
+
+#[test]
+fn a_job_keeps_nothing_of_a_long_helix_on_the_host() {
+    let folder = tempdir().unwrap();
+    for (turns, rise) in [(14, 38), (56, -38)] {
+        let text = format!(
+            "[geometry]\nbeam = 'cone'\ndetector = [64, 736]\ndetector_shape = 'curved'\n\
+             pixel_mm = [1.1, 1.3]\nsource_to_axis_mm = 595\nsource_to_detector_mm = 1085\n\
+             rise_per_turn_mm = {rise}\nangles_deg = {{ start = 0, step = 0.625, count = {} }}\n\
+             [volume]\nshape = [{}, 512, 512]\nvoxel_mm = 0.8",
+            576 * turns,
+            45 * turns
+        );
+        fs::write(folder.path().join("scan.toml"), text).unwrap();
+        let command = "plan . --mend --device cuda --memory-budget 2GiB";
+        let said = sinograph(folder.path(), command).succeeds().out;
+        let summary = said.lines().next().unwrap();
+        assert!(
+            summary.contains("; slab by slab") && !summary.contains("on the host"),
+            "{summary}"
+        );
+    }
 }
 
 #[test]

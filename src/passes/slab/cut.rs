@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use slotmap::SlotMap;
 
+use super::ties::follows_views;
 use super::windows::{Window, Windows, crossing};
 use super::{Slab, WholeArrays};
 use crate::graph::{Boundary, Shared, Statement, Value, loops, map_steps, steps};
@@ -217,9 +218,13 @@ impl Cutter<'_> {
         let Core::Project(project) = &mut kernel.core else { unreachable!("it projects") };
         let mut ends = [self.own(self.windows.of(project.source)), result];
         ends.rotate_left(usize::from(!project.projection.direction.is_forward()));
-        let (whole, [slices, rows]) = (project.projection.system.clone(), ends);
-        let (count, all) = (whole.views.len(), Vec::from_iter(0..whole.views.len()));
-        let sizes = [count, rows.length, slices.length];
+        let (whole, [slices, rays]) = (project.projection.system.clone(), ends);
+        let [count, rows, _] = whole.scan.shape();
+        let [views, rows] = match follows_views(&project.projection) {
+            true => [rays, Window::whole(rows, self.slabs.len())],
+            false => [Window::whole(count, 1), rays],
+        };
+        let (sizes, all) = ([views.length, rows.length, slices.length], Vec::from_iter(0..count));
         let origins = [slices, rows].map(|window| distances(window.origins.into_iter(), 1));
         project.projection.system =
             Shared(Arc::new(whole.tiled(sizes, &all, origins.each_ref().map(|own| &own[..]))));
@@ -230,11 +235,17 @@ impl Cutter<'_> {
         if !is_crossing {
             return Vec::new();
         }
-        let layout = Layout::row_major([1, count, TERMS]);
-        let terms = self.layouts.insert(layout);
+        let terms = self.layouts.insert(Layout::row_major([1, views.length, TERMS]));
         let table = Whole::Table("views", Shared(moves::terms(&whole, all.into_iter().map(Some))));
-        project.views = self.layouts.insert(Layout::row_major([1, count, VIEW]));
+        let region = |&first: &usize| TileRegion {
+            origin: [0, first],
+            skip: [0; 2],
+            count: [1, views.length],
+        };
+        let regions = views.origins.iter().map(region).collect();
+        let fetch = Transfer::new(table, terms, Layout::row_major([1, count, TERMS]), regions);
+        project.views = self.layouts.insert(Layout::row_major([1, views.length, VIEW]));
         let views = moves::tile_views(&whole, sizes, origins, terms, project.views);
-        vec![Action::Fetch(Transfer::all(table, terms, layout)), Action::Launch(views)]
+        vec![Action::Fetch(fetch), Action::Launch(views)]
     }
 }

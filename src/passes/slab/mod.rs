@@ -265,7 +265,7 @@ fn loop_over_slabs(draft: &mut Draft, slab: &Slab<'_>, trips: usize, second_buff
     for mut statement in std::mem::take(&mut draft.body) {
         match &mut statement {
             Statement::Step(Action::Fetch(fetch))
-                if slab.axis(fetch.tile).is_none() && fetch.array().is_none() =>
+                if slab.axis(fetch.tile).is_none() && fetch.is_all() =>
             {
                 before.push(statement);
                 continue;

@@ -1,9 +1,9 @@
 //! Finds the axis along which each value follows the output's slices, and whether anything ties
 //! those together.
 //!
-//! A volume follows them along its planes, and projections along their rows. A total over that
-//! axis is no tie if it stands outside all loops: each slab gives its part, and whatever needs the
-//! total waits for a later pass over the slabs.
+//! A volume follows them along its planes, and projections along their rows, or on a helix along
+//! their views. A total over that axis is no tie if it stands outside all loops: each slab gives its
+//! part, and whatever needs the total waits for a later pass over the slabs.
 
 use std::collections::HashSet;
 
@@ -11,7 +11,9 @@ use petgraph::unionfind::UnionFind;
 use slotmap::SecondaryMap;
 
 use crate::data::{SCALAR, elements};
-use crate::graph::{Access, Block, Boundary, Node, Op, Program, Statement, Value, loops, steps};
+use crate::graph::{
+    Access, Block, Boundary, Node, Op, Program, Projection, Statement, Value, loops, steps,
+};
 use crate::plan::Tie;
 
 /// Each pass reads the inputs again.
@@ -166,6 +168,14 @@ fn cut_axes(program: &Program, root: Axis) -> Result<SecondaryMap<Value, usize>,
     program.nodes.keys().filter_map(axis_of).collect()
 }
 
+/// Whether it is a backprojection in which a slab needs all rows of a few views, and not a few rows
+/// of all views.
+pub(super) fn follows_views(projection: &Projection) -> bool {
+    projection.system.climb.is_some()
+        && projection.subsets.is_none()
+        && !projection.direction.is_forward()
+}
+
 /// Lists the axes that a step links, and those that it needs whole.
 fn relate(
     program: &Program,
@@ -180,8 +190,9 @@ fn relate(
             let mut ends = [node.operands[0], value];
             ends.rotate_left(usize::from(!projection.direction.is_forward()));
             let ([volume, rays], system) = (ends, &projection.system);
-            links.push([(volume, 0), (rays, 1)]);
-            whole.extend([(volume, 1), (rays, 0)].map(|axis| (axis, Tie::Other)));
+            let along = usize::from(!follows_views(projection));
+            links.push([(volume, 0), (rays, along)]);
+            whole.extend([(volume, 1), (rays, 1 - along)].map(|axis| (axis, Tie::Other)));
             if system.grid.shape()[0].min(system.scan.shape()[1]) == 1 {
                 whole.extend([(volume, 0), (rays, 1)].map(|axis| (axis, Tie::Other)));
             }

@@ -1,4 +1,4 @@
-//! Which slices or rows of each array every slab needs, worked out from the outputs back.
+//! Which slices, rows or views of each array every slab needs, worked out from the outputs back.
 //!
 //! An array's window has the same length for all slabs, so that one kernel serves them all, and it
 //! stays inside the array. Every element in it is computed, so a window has no garbage.
@@ -10,6 +10,7 @@ use petgraph::unionfind::UnionFind;
 use slotmap::SecondaryMap;
 
 use super::Slab;
+use super::ties::follows_views;
 use crate::geometry::hull;
 use crate::graph::{Value, loops, steps};
 use crate::plan::{Action, Expr, Kernel, Project};
@@ -27,6 +28,11 @@ pub(super) struct Window {
 }
 
 impl Window {
+    /// All of an axis, for so many slabs.
+    pub fn whole(extent: usize, slabs: usize) -> Self {
+        Self { extent, length: extent, origins: vec![0; slabs] }
+    }
+
     fn around(spans: &[Range<usize>], extent: usize) -> Self {
         let length = spans.iter().map(Range::len).fold(1, usize::max);
         let origins = spans.iter().map(|span| span.start.min(extent - length)).collect();
@@ -43,8 +49,8 @@ pub(super) struct Windows<'a> {
     slab: &'a Slab<'a>,
     /// The output's slices that each slab stores.
     pub own: &'a [Range<usize>],
-    /// Whether higher slices land on lower rows.
-    rows_fall: bool,
+    /// Whether higher slices land on lower rows, or on a helix in earlier views.
+    rays_fall: bool,
     /// Arrays that must have the same window are in one class.
     classes: SecondaryMap<Value, usize>,
     needed: HashMap<usize, Vec<Range<usize>>>,
@@ -55,9 +61,13 @@ impl<'a> Windows<'a> {
     pub fn new(slab: &'a Slab<'a>, own: &'a [Range<usize>]) -> Option<Self> {
         let actions = steps(&slab.draft.body);
         let mut projectors = actions.iter().filter_map(|action| action.kernel()?.projector());
-        let rows_fall = projectors.any(|own| own.projection.system.views[0].v[2] < 0.0);
+        let rays_fall =
+            projectors.any(|Project { projection, .. }| match projection.system.climb {
+                Some(climb) if follows_views(projection) => climb.sense < 0.0,
+                _ => projection.system.views[0].v[2] < 0.0,
+            });
         let (classes, needed) = (classes(slab), HashMap::new());
-        let mut windows = Self { slab, own, rows_fall, classes, needed, has_grown: false };
+        let mut windows = Self { slab, own, rays_fall, classes, needed, has_grown: false };
         for _ in 0..MOST_ROUNDS {
             actions.iter().rev().for_each(|action| windows.visit(action));
             if !std::mem::take(&mut windows.has_grown) {
@@ -80,7 +90,9 @@ impl<'a> Windows<'a> {
     /// The terms that each slab adds to a total over an axis. They lie near its slices.
     pub fn terms(&self, axis: usize, extent: usize) -> Vec<Range<usize>> {
         let scaled = |slice: usize| (slice * extent).div_ceil(self.slab.axes.slices);
-        let terms = |own: &Range<usize>| match axis == 1 && self.rows_fall {
+        // Views that are taken for slices would only make the windows longer.
+        let is_of_rays = axis == 1 || extent != self.slab.axes.slices;
+        let terms = |own: &Range<usize>| match is_of_rays && self.rays_fall {
             true => extent - scaled(own.end)..extent - scaled(own.start),
             false => scaled(own.start)..scaled(own.end),
         };
@@ -145,6 +157,9 @@ impl<'a> Windows<'a> {
         if let Some(Project { projection, source, .. }) = crossing(kernel) {
             let (system, views) = (&projection.system, 0..projection.system.views.len());
             let seen = |span: Range<usize>| {
+                if follows_views(projection) {
+                    return system.views_for(span);
+                }
                 hull(views.clone().map(|view| match projection.direction.is_forward() {
                     true => projection.slices_for(view, span.clone()),
                     false => system.rows_for(view, span.clone()),
