@@ -124,6 +124,9 @@ impl Rates {
         *line = (*line).min(reach);
         *line = line.next_multiple_of(line.next_power_of_two().min(most)) + 8;
         let busy = elements(result) as f64 + if self.is_gpu { tail } else { 0.0 };
+        // On a helix a block takes every view that sees any of its stretch.
+        let climb = project.projection.system.climb.filter(|_| self.is_gpu && !is_forward);
+        let each = each * climb.map_or(1.0, |climb| 1.0 + (64.0 / climb.slices).min(3.0));
         busy * (start + each) / (speed * self.updates)
     }
 

@@ -108,6 +108,8 @@ pub(super) fn forward(sizes: Sizes, system: &System, direction: Direction) -> Op
         Direction::Forward => (kernel_file!("patch_forward.cu"), RESAMPLING, 64, 0),
         _ => (kernel_file!("patch_splat.cu"), gathering(taps), 32, 1),
     };
+    // On a clinical helix, a depth of 32 is a tenth faster than 64.
+    let deepest = if system.climb.is_some() { 32 } else { deepest };
     let files = [RAYS, PATCH, RESAMPLE, TRANSPOSED, kernel_file!("planes.cuh"), template];
     let shapes = |depth| {
         [8, 4].map(|views| Bundle { a: THREADS / views, b: views, depth, patches: 2, tables: 0 })
