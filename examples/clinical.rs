@@ -48,7 +48,7 @@ fn main() -> Result<()> {
     let found = BODY.map(|(name, [x, y, _], _, added)| {
         let [y, x] = [y, x].map(|mm| (mm / 1.5 + 128.0) as usize);
         let mean = volume.slice(s![14..18, y - 5..y + 5, x - 5..x + 5]).mean().unwrap_or(f32::NAN);
-        format!("{name} {mean:.0} ({})", if name == "water" { 0.0 } else { added })
+        format!("{name} {} ({})", mean.round() as i32, if name == "water" { 0.0 } else { added })
     });
     println!("Hounsfield units, found (true): {}", found.join(", "));
     Ok(())
