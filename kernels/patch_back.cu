@@ -34,31 +34,14 @@ INLINE void add_edge_coverage(Sums& sums, const Landing& landing, float3 p) {
         sums.coverage[k] = fmaf(across, covered(fmaf(k, step, row), ROWS), sums.coverage[k]);
 }
 
-// The detector is flat.
 INLINE void add_general(Sums& sums, const Landing& landing, const float* patch, float3 p) {
-    const float u = dot(landing.u, p.x, p.y, p.z), v = dot(landing.v, p.x, p.y, p.z),
-                w = dot(landing.w, p.x, p.y, p.z);
-    // If the detector is only rolled, the whole line is magnified alike and lands in even steps.
-    const float common = CONE ? reciprocal(w) : 1.0f;
-    const float2 first = {fmaf(u, common, MID_COLUMN - landing.bounds.line),
-                          fmaf(v, common, MID_ROW - landing.bounds.first)};
 #pragma unroll
     for (int k = 0; k < DEPTH; ++k) {
-        const float scale = TILTED ? fast_reciprocal(fmaf(k, landing.w.z, w)) : common;
-        const float column =
-            TILTED ? fmaf(fmaf(k, landing.u.z, u), scale, MID_COLUMN - landing.bounds.line)
-                   : fmaf(k, landing.u.z * common, first.x);
-        const float row = TILTED
-                              ? fmaf(fmaf(k, landing.v.z, v), scale, MID_ROW - landing.bounds.first)
-                              : fmaf(k, landing.v.z * common, first.y);
-        const Floor left(column), below(row);
-        const float* cell = patch + left.index * PATCH_PITCH + below.index;
-        sums.values[k] += (WEIGHTED ? scale * scale : 1.0f) *
-                          bilinear(column - left.value, row - below.value, cell[0], cell[1],
-                                   cell[PATCH_PITCH], cell[PATCH_PITCH + 1]);
+        const Spot spot(landing, p, k);
+        sums.values[k] += spot.read(patch);
         if (COVERAGE)
-            sums.coverage[k] += covered(column + landing.bounds.line, COLUMNS) *
-                                covered(row + landing.bounds.first, ROWS);
+            sums.coverage[k] += covered(spot.column + landing.bounds.line, COLUMNS) *
+                                covered(spot.row + landing.bounds.first, ROWS);
     }
 }
 

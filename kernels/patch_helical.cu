@@ -1,4 +1,4 @@
-// The backprojection of helical FBP from an upright detector, through patches of that.
+// The backprojection of helical FBP, through patches of the detector.
 
 // A warp skips so many voxels of its lines at a time, if a view gives none of them any weight.
 constexpr int STRETCH = 4;
@@ -14,16 +14,20 @@ INLINE void add_view(float (&sum)[DEPTH], const Landing& landing, const Place* p
     const float column = fmaf(shadow.u, scale, MID_COLUMN - landing.bounds.line),
                 row = fmaf(shadow.v, scale, MID_ROW - landing.bounds.first);
     const Blend blend = Blend::at(patch, column, WEIGHTED ? scale * scale : 1.0f);
-    weights.base *= blend.weight;
+    const float factor = UPRIGHT ? blend.weight : 1.0f;
+    weights.base *= factor;
 #pragma unroll
     for (auto& ramp : weights.ramps)
-        ramp = {fmaf(ramp.slope, p.z, ramp.start), ramp.slope, ramp.gain * blend.weight};
+        ramp = {fmaf(ramp.slope, p.z, ramp.start), ramp.slope, ramp.gain * factor};
 #pragma unroll
     for (int first = 0; first < DEPTH; first += STRETCH) {
         if (!__any_sync(~0u, lowest < first + STRETCH - 1 && highest > first)) continue;
 #pragma unroll
-        for (int k = first; k < first + STRETCH; ++k)
-            sum[k] = fmaf(weights.at(k), blend.between(fmaf(k, step, row)), sum[k]);
+        for (int k = first; k < first + STRETCH; ++k) {
+            const float value =
+                UPRIGHT ? blend.between(fmaf(k, step, row)) : Spot(landing, p, k).read(patch);
+            sum[k] = fmaf(weights.at(k), value, sum[k]);
+        }
     }
 }
 

@@ -72,28 +72,27 @@ INLINE float3 flatten(Curve curve, float u, float v) {
 struct Shadow {
     float u, v, w;
 
+    // From its u, v and w for the detector's plane.
+    INLINE Shadow(float3 flat, Curve curve) : u(flat.x), v(flat.y), w(flat.z) {
+        if constexpr (CURVED) {
+            const float aside = curve.arc * u, distance = fast_sqrt(fmaf(aside, aside, w * w));
+            u = distance * atanf(aside * reciprocal(w)) * reciprocal(curve.arc);
+            v = fmaf(curve.lift, w - distance, v);
+            w = distance;
+        }
+    }
+
     template <typename ViewOrLanding>
     INLINE Shadow(const ViewOrLanding& view, float x, float y, float z)
-        : u(dot(view.u, x, y, z)), v(dot(view.v, x, y, z)), w(dot(view.w, x, y, z)) {
-        if constexpr (CURVED) bend(view.curve());
+        : Shadow({dot(view.u, x, y, z), dot(view.v, x, y, z), dot(view.w, x, y, z)}, view.curve()) {
     }
 
     // For an upright detector, on which only v depends on z.
     template <typename ViewOrLanding>
     INLINE Shadow(const ViewOrLanding& view, float3 p)
-        : u(dot(view.u, p.x, p.y, 0.0f)),
-          v(dot(view.v, p.x, p.y, p.z)),
-          w(dot(view.w, p.x, p.y, 0.0f)) {
-        if constexpr (CURVED) bend(view.curve());
-    }
-
-   private:
-    INLINE void bend(Curve curve) {
-        const float aside = curve.arc * u, distance = fast_sqrt(fmaf(aside, aside, w * w));
-        u = distance * atanf(aside * reciprocal(w)) * reciprocal(curve.arc);
-        v = fmaf(curve.lift, w - distance, v);
-        w = distance;
-    }
+        : Shadow({dot(view.u, p.x, p.y, 0.0f), dot(view.v, p.x, p.y, p.z),
+                  dot(view.w, p.x, p.y, 0.0f)},
+                 view.curve()) {}
 };
 
 // The slots [begin, end) outside which no view sees the slices [first, last]. If the scan climbs,
@@ -268,6 +267,18 @@ INLINE float reach_of(const ViewOrLanding& view, float4 row, float center, float
     return __fdividef(IS_UPRIGHT ? fmaxf(x, y) : x + y + z - fminf(x, fminf(y, z)), nearest);
 }
 
+// A reach on the plane as one on a curved detector, at least so far from the middle column.
+INLINE float column_reach(Curve curve, float distance, float reach) {
+    const float inner = curve.arc * fmaxf(distance - reach, 0.0f);
+    return reach * fast_reciprocal(fmaf(inner, inner, 1.0f));
+}
+
+// Its rows bend away from those of the plane, by under 0.4 of their height for each unit of the fan
+// angle's tangent.
+INLINE float row_reach(Curve curve, float height, float2 reach) {
+    return fmaf(0.4f * height * curve.arc, reach.x, reach.y);
+}
+
 // The pixels [first, last] of `extent` that are within reach of a position.
 INLINE int2 pixels_around(float center, float reach, int extent) {
     const float position = center + (extent - 1) * 0.5f;
@@ -280,20 +291,19 @@ template <bool IS_UPRIGHT, typename ViewOrLanding>
 INLINE int2 columns_touching(const ViewOrLanding& view, float u, float w) {
     float reach = reach_of<IS_UPRIGHT>(view, view.u, u, w);
     if constexpr (CURVED) {
-        const float arc = view.curve().arc, inner = arc * fmaxf(fabsf(u) - reach, 0.0f);
-        reach *= fast_reciprocal(fmaf(inner, inner, 1.0f));
+        const float arc = view.curve().arc;
+        reach = column_reach(view.curve(), fabsf(u), reach);
         u = atanf(arc * u) * reciprocal(arc);
     }
     return pixels_around(u, reach, COLUMNS);
 }
 
-// And the rows. A curved detector's bend away from those of the plane, by under 0.4 of their height
-// for each unit of the fan angle's tangent.
 INLINE int2 rows_touching(const View& view, float u, float v, float w) {
     float reach = reach_of<false>(view, view.v, v, w);
     if constexpr (CURVED) {
         const Curve curve = view.curve();
-        reach += 0.4f * fabsf(v + curve.lift) * curve.arc * reach_of<false>(view, view.u, u, w);
+        reach =
+            row_reach(curve, fabsf(v + curve.lift), {reach_of<false>(view, view.u, u, w), reach});
         v = fmaf(v + curve.lift, rsqrtf(fmaf(curve.arc * u, curve.arc * u, 1.0f)), -curve.lift);
     }
     return pixels_around(v, reach, ROWS);

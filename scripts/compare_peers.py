@@ -185,7 +185,7 @@ def leap_jobs(w: Workload) -> Jobs:
     centers, degrees = ((w.slices - 1) / 2, (w.n - 1) / 2), np.degrees(w.angles).astype(np.float32)
     detector = (w.n, w.slices, w.n, w.pixel, w.pixel, *centers, degrees)
     if w.helix:
-        degrees = np.arange(7 * 1152, dtype=np.float32) * 360 / 1152
+        degrees = (np.arange(7 * 1152) * 360 / 1152).astype(np.float32)
         detector = (len(degrees), 64, 736, 1.1, 1.3, 31.5, 367.5, degrees)
         ct.set_conebeam(*detector, 595.0, 1085.0, 0.0, 38 / (2 * np.pi))
         ct.set_curvedDetector()

@@ -100,7 +100,7 @@ pub fn cpu_and_gpu_agree_on_large_scans_by_the_other_models() {
 /// The patch kernels rely on bounds that small scans never come near.
 pub fn cpu_and_gpu_agree_on_random_scans_of_many_tiles() {
     let _open = device();
-    (0..112).into_par_iter().for_each(|seed| {
+    (0..160).into_par_iter().for_each(|seed| {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut between = |low: f64, high: f64| low * (high / low).powf(random.f64());
         let [rows, columns, nz, ny, nx] = [0; 5].map(|_| between(20.0, 160.0) as usize);
@@ -134,6 +134,7 @@ pub fn cpu_and_gpu_agree_on_random_scans_of_many_tiles() {
         let scan = match seed % 5 {
             0 | 3 if winds => circle,
             0 => helix(&circle, between(5.0, 200.0)),
+            1 if winds => rolled(&circle, between(0.1, 3.0)),
             1 => rolled(&circle, between(0.1, 60.0)),
             2 => rolled(&circle, 180.0),
             3 if nz < nx => laminography(&circle, between(10.0, 60.0)),
@@ -148,7 +149,7 @@ pub fn cpu_and_gpu_agree_on_random_scans_of_many_tiles() {
         g.output("back", a.back(y) + a.column_sums());
         g.output("weighted", a.weighted_back(y));
         g.output("splat", g.transpose(a.range(), |y| a.weighted_back(y), x));
-        if winds && seed % 5 != 1 {
+        if winds {
             g.output("helical", a.helical_back(y, Some(y)).unwrap());
         }
         let inputs = [("x", &noise(grid.shape(), 1)), ("y", &noise(scan.shape(), 2))];

@@ -219,6 +219,7 @@ pub fn helices() -> Vec<(&'static str, Scan, Grid)> {
         ("clockwise", backward.rising(7.0).unwrap(), off_axis.unwrap()),
         ("flying", flying(&curved(&flat), 0.2), grid),
         ("rolled", rolled(&flat, 2.0), grid),
+        ("curved and rolled", rolled(&curved(&flat), -1.5), grid),
         ("few slices", flat, cubes([3, 13, 14], 1.0)),
         ("many views", winding(detector, 200.0, 0.5, 1.0, 530), cubes([8, 4, 5], 1.0)),
         ("parallel", level.rising(25.0).unwrap(), cubes([30, 9, 10], 2.0)),

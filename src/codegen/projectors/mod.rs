@@ -57,7 +57,7 @@ pub(super) fn choose(plan: &Plan, kernel: &Kernel, project: &Project) -> Instanc
             Some(slicewise::gather(sizes, system, direction, loads.count()))
         }
         _ if is_short => None,
-        Family::General if forward || system.is_curved() || system.handover.is_some() => None,
+        Family::General if forward => None,
         Family::Upright(spacing) if forward => {
             patches().or_else(|| upright::forward(sizes, system, spacing))
         }

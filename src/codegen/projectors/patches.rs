@@ -8,6 +8,7 @@ use crate::graph::Direction;
 pub(super) const PATCH: &str = kernel_file!("patch.cuh");
 pub(super) const LANDING: &str = kernel_file!("landing.cuh");
 pub(super) const RESAMPLE: &str = kernel_file!("resample.cuh");
+const SPOT: &str = kernel_file!("spot.cuh");
 const TRANSPOSED: &str = kernel_file!("transposed.cuh");
 
 /// The bytes of shared memory that a kernel needs beside its patches and their tables.
@@ -173,7 +174,7 @@ pub(super) fn gather(
         let blocks = blocks(sizes.domain, [depth, SIDE, SIDE]);
         let instance = Bundle { a: SIDE, b: SIDE, depth, patches, tables }.instance(
             sizes,
-            &[RAYS, PATCH, LANDING, RESAMPLE, TRANSPOSED, helical::weights(system), template],
+            &[RAYS, PATCH, LANDING, SPOT, RESAMPLE, TRANSPOSED, helical::weights(system), template],
             resident,
             blocks,
             extents,
