@@ -239,8 +239,9 @@ struct Planes {
 
     // Drops planes in which offset + plane * slope is under `limit`.
     INLINE void keep_above(float offset, float slope, float limit) {
+        // A ray that passes far off must keep none: its plane may even lie behind the source.
         const float crossing =
-            clamp(__fdividef(limit - offset, slope) + middle, -1.0f, 2.0f * middle + 2.0f);
+            clamp(__fdividef(limit - offset, slope) + middle, -2.0f, 2.0f * middle + 2.0f);
         if (slope > 1e-20f)
             begin = max(begin, int(crossing));
         else if (slope < -1e-20f)

@@ -133,6 +133,8 @@ pub fn all() -> Vec<(&'static str, Scan, Grid)> {
         let angles = (0..views).map(|view| Angle::degrees(25.0 + 2.3 * f64::from(view)));
         Scan::cone(detector.center_row(0.3 * rows as f64), 40.0, 80.0, angles).unwrap()
     };
+    // Its outer rays pass far from the volume.
+    let wide_fan = Scan::cone(Detector::new(9, 41, [2.0, 4.0]), 40.0, 70.0, turn(3)).unwrap();
     let long = |pitch| winding(Detector::new(9, 19, [2.0; 2]).curved(), 30.0, pitch, 9.0, 8);
     let mut all = vec![
         ("cone, close views", arc(400.0, 67), cubes([70, 9, 133], 1.0)),
@@ -187,6 +189,8 @@ pub fn all() -> Vec<(&'static str, Scan, Grid)> {
         ("curved, shifted", Scan::cone(shifted.curved(), 40.0, 90.0, turn(11)).unwrap(), uneven),
         ("curved, flipped", curved(&upside_down(70.0, 34)), cubes([33, 20, 21], 1.0)),
         ("curved, flying", flying(&broad(12, 9), 0.02), grid),
+        ("wide fan", wide_fan.clone(), cubes([9, 15, 17], 1.0)),
+        ("curved, wide fan", curved(&wide_fan), cubes([9, 15, 17], 1.0)),
         ("curved, few rows", broad(3, 5), cubes([5, 15, 17], 1.0)),
         ("curved, few views", broad(14, 3), grid),
         ("curved, large voxels", broad(40, 5), cubes([9, 7, 6], 4.0)),
