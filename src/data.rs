@@ -99,7 +99,7 @@ impl Order {
 }
 
 /// A box within an array.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Region {
     /// The index of its first element.
@@ -117,6 +117,21 @@ impl Region {
     /// The indices that it covers on one axis.
     pub fn range(&self, axis: usize) -> Range<usize> {
         self.origin[axis]..self.origin[axis] + self.shape[axis]
+    }
+
+    /// The same box, but for its indices on one axis.
+    pub(crate) fn with_range(mut self, axis: usize, range: Range<usize>) -> Self {
+        (self.origin[axis], self.shape[axis]) = (range.start, range.len());
+        self
+    }
+
+    /// What it has in common with another, if anything.
+    pub(crate) fn overlap(self, other: Region) -> Option<Self> {
+        (0..3).try_fold(self, |common, axis| {
+            let [a, b] = [self, other].map(|own| own.range(axis));
+            let range = a.start.max(b.start)..a.end.min(b.end);
+            (!range.is_empty()).then(|| common.with_range(axis, range))
+        })
     }
 
     /// Cuts an array into runs of whole planes, of up to `most` elements if a plane allows.

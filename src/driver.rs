@@ -22,7 +22,7 @@ impl Device {
         let (mut target, mut notes) = (target.clone(), Vec::new());
         loop {
             let mut plan = compile(graph, &target, options)?;
-            if plan.is_tiled() && target.slopes.is_none() {
+            if plan.has_nests() && target.slopes.is_none() {
                 // Both slopes are nearly the same, so the plan need not be made again.
                 target.slopes = self.measure_slopes();
                 plan.target.slopes = target.slopes;

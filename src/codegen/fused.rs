@@ -188,7 +188,11 @@ fn indices(site: &Site) -> [String; 3] {
 
 fn shifted(index: &str, shift: &Shift) -> String {
     let moved = shift.moved.map_or(String::new(), |number| format!(" + move{number}"));
-    format!("{index}{} + {}{moved}", shift.times(), shift.by)
+    let Shift { step, per, phase, by, .. } = shift;
+    match phase {
+        0 => format!("{index}{} + {by}{moved}", shift.times()),
+        _ => format!("({index} * {step} + {phase}) / {per} + {by}{moved}"),
+    }
 }
 
 fn pattern(arithmetic: Arithmetic) -> &'static str {

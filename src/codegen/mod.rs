@@ -144,22 +144,27 @@ impl Plan {
 
 /// Each kernel's code, under its step's id.
 pub(crate) fn generate(plan: &Plan) -> Vec<(usize, Code)> {
-    fn walk(plan: &Plan, block: &[Statement<Step>], depth: usize, all: &mut Vec<(usize, Code)>) {
+    generate_for(plan, |_| true)
+}
+
+/// The same for the steps that are `wanted`.
+pub(crate) fn generate_for(plan: &Plan, wanted: impl Fn(&Step) -> bool) -> Vec<(usize, Code)> {
+    fn walk<'a>(block: &'a [Statement<Step>], depth: usize, all: &mut Vec<(&'a Step, usize)>) {
         for statement in block {
             match statement {
-                Statement::Step(step) if step.action.is_foreign() => {}
-                Statement::Step(step) => all.extend(
-                    step.action.kernel().map(|kernel| (step.id, code(plan, kernel, depth))),
-                ),
+                Statement::Step(step) => all.push((step, depth)),
                 Statement::Loop(inner) => {
-                    walk(plan, &inner.body, depth + usize::from(inner.tiles.is_none()), all)
+                    walk(&inner.body, depth + usize::from(inner.tiles.is_none()), all)
                 }
             }
         }
     }
     let mut all = Vec::new();
-    walk(plan, &plan.body, 0, &mut all);
-    all
+    walk(&plan.body, 0, &mut all);
+    all.retain(|(step, _)| wanted(step) && !step.action.is_foreign());
+    let of =
+        |(step, depth): (&Step, usize)| Some((step.id, code(plan, step.action.kernel()?, depth)));
+    all.into_iter().filter_map(of).collect()
 }
 
 /// `depth` is the number of loops with counters around the kernel.

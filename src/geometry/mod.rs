@@ -18,6 +18,7 @@ mod orbit;
 mod parts;
 mod scan;
 mod shadows;
+mod shards;
 mod slabs;
 mod subsets;
 mod system;

@@ -1,6 +1,7 @@
 //! Ordered subsets of a scan's views.
 
 use std::fmt;
+use std::ops::Range;
 
 /// The order in which a sweep visits the subsets. Every sweep takes the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -88,6 +89,22 @@ impl Subsets {
     /// The same for a loop that runs backwards.
     pub fn reversed(&self) -> Self {
         Self { order: self.order.iter().rev().copied().collect(), ..*self }
+    }
+
+    /// Whether a run of slots takes its views from one run of the array, on every trip.
+    pub fn is_interleaved(&self) -> bool {
+        self.order.iter().all(|&first| first < self.stride)
+    }
+
+    /// That run, if they are interleaved.
+    pub fn views_in(&self, slots: Range<usize>) -> Range<usize> {
+        slots.start * self.stride..self.views.min(slots.end * self.stride)
+    }
+
+    /// The same subsets of that run alone.
+    pub fn part(&self, slots: Range<usize>) -> Self {
+        let (views, order) = (self.views_in(slots.clone()).len(), self.order.clone());
+        Self { views, slots: slots.len(), order, ..*self }
     }
 
     /// The planes of the whole array.

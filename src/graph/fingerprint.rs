@@ -114,7 +114,9 @@ fn of_op(op: &Op) -> u32 {
         | Op::Reduce(..)
         | Op::Primitive(Primitive::Lines(_) | Primitive::Host(_))
         | Op::Dense(..)
-        | Op::Second(_) => {}
+        | Op::Second(_)
+        | Op::Send(_)
+        | Op::Receive(_) => {}
     }
     hasher.finalize()
 }

@@ -10,6 +10,7 @@ mod fingerprint;
 mod host;
 mod ir;
 mod lines;
+mod message;
 mod op;
 mod origin;
 mod print;
@@ -33,6 +34,7 @@ pub use dsl::{
 pub use host::HostStep;
 pub(crate) use ir::{Node, Program, Value};
 pub(crate) use lines::{LineRoutine, Lines};
+pub(crate) use message::Message;
 pub(crate) use op::{Arithmetic, Bits, Direction, Op, Primitive, Projection, Reduction, Shared};
 pub(crate) use origin::{Labels, Origin};
 pub(crate) use rewrite::{Renaming, keep_only};

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use super::{CustomKernel, HostStep, Lines, Precision, Routine, Shift};
+use super::{CustomKernel, HostStep, Lines, Message, Precision, Routine, Shift};
 use crate::data::{Element, Order, Shape};
 use crate::geometry::{Subsets, System};
 
@@ -35,6 +35,9 @@ pub(crate) enum Op {
     Dense(Routine, Precision),
     /// A factorization's other result: its pivots or its eigenvalues.
     Second(Element),
+    /// Passes its operand to another device. Nothing reads its result.
+    Send(Message),
+    Receive(Message),
 }
 
 impl Op {
@@ -54,7 +57,9 @@ impl Op {
             | Op::Reduce(..)
             | Op::Primitive(_)
             | Op::Dense(..)
-            | Op::Second(_) => None,
+            | Op::Second(_)
+            | Op::Send(_)
+            | Op::Receive(_) => None,
         }
     }
 }

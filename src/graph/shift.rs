@@ -12,15 +12,17 @@ pub enum Boundary {
     Wrap,
 }
 
-/// Element `i` of the result is element `i * step / per + by`, rounded down, of the operand, whose
-/// axis has `extent`. The result's may be longer or shorter. Under `Boundary::Wrap` no index is
-/// over one turn outside.
+/// Element `i` of the result is element `(i * step + phase) / per + by`, rounded down, of the
+/// operand, whose axis has `extent`. The result's may be longer or shorter. Under `Boundary::Wrap`
+/// no index is over one turn outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Shift {
     pub axis: usize,
     pub extent: usize,
     pub step: usize,
     pub per: usize,
+    /// It is zero but in a shard that starts between two steps.
+    pub phase: usize,
     pub by: isize,
     pub boundary: Boundary,
     /// In a kernel over tiles: which of its `moves` is added to `by`.
@@ -29,7 +31,7 @@ pub(crate) struct Shift {
 
 impl Shift {
     pub fn new(axis: usize, extent: usize, by: isize, boundary: Boundary) -> Self {
-        Self { axis, extent, step: 1, per: 1, by, boundary, moved: None }
+        Self { axis, extent, step: 1, per: 1, phase: 0, by, boundary, moved: None }
     }
 
     /// Such as `*2`, for the text of an index.
@@ -43,15 +45,17 @@ impl Shift {
 
     /// Whether `index` is taken from within the axis.
     pub fn is_inside(&self, index: usize) -> bool {
-        (index * self.step / self.per)
-            .checked_add_signed(self.by)
-            .is_some_and(|from| from < self.extent)
+        (0..self.extent as isize).contains(&self.position(index))
+    }
+
+    /// Where `index` would be taken from, if the axis had no ends.
+    pub fn position(&self, index: usize) -> isize {
+        ((index * self.step + self.phase) / self.per) as isize + self.by
     }
 
     /// Where `index` is taken from. Under `Boundary::Zero`, an index that is safe to read.
     pub fn source(&self, index: usize) -> usize {
-        let (from, extent) =
-            ((index * self.step / self.per) as isize + self.by, self.extent as isize);
+        let (from, extent) = (self.position(index), self.extent as isize);
         match self.boundary {
             Boundary::Wrap => from.rem_euclid(extent) as usize,
             Boundary::Zero | Boundary::Clamp => from.clamp(0, extent - 1) as usize,

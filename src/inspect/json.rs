@@ -76,7 +76,7 @@ impl Plan {
         match &step.action {
             Action::Fetch(transfer) => reads.extend(transfer.array()),
             Action::Store(transfer) => writes.extend(transfer.array()),
-            Action::Launch(_) => {}
+            Action::Launch(_) | Action::Exchange(_) => {}
         }
         let (kind, name) = step.action.title();
         json!({
@@ -97,7 +97,7 @@ impl Plan {
             "work": cost.work,
             "estimated_seconds": cost.seconds,
             "measured_seconds": measured,
-            "traffic": step.action.transfer().map(|_| moved(self.step_traffic(step, times))),
+            "traffic": step.action.copied().map(|_| moved(self.step_traffic(step, times))),
             "peers": self.peers(step),
             "waits_previous_trip": Json::from_iter(earlier),
             "results": Json::from_iter(outputs.clone().map(result)),

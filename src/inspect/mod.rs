@@ -149,7 +149,7 @@ fn flatten(plan: &Plan) -> (Vec<(&Step, Vec<usize>)>, Vec<LoopSpan>) {
 
 /// What a step moves between two devices each time that its nest runs.
 fn exchanged_bytes(plan: &Plan, step: &Step) -> u64 {
-    step.action.transfer().map_or(0, |_| plan.step_traffic(step, 1.0).peer as u64)
+    step.action.copied().map_or(0, |_| plan.step_traffic(step, 1.0).peer as u64)
 }
 
 /// A projector's family of kernels.

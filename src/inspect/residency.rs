@@ -40,7 +40,11 @@ impl<'a> Residency<'a> {
 
     /// The summary's part: what is outside the devices, and whether more streams would pay.
     pub fn summary(&self) -> String {
-        let (plan, missed) = (self.plan, self.traffic().missed());
+        let (plan, Traffic { peer, .. }) = (self.plan, self.traffic());
+        if let Some(shards) = &plan.shards {
+            return format!("; {shards}, exchanging {} each {}", Bytes(peer as u64), self.per);
+        }
+        let missed = self.traffic().missed();
         let places = [(plan.host_arena, "on the host"), (plan.scratch, "in a scratch file")];
         let places = places
             .iter()
@@ -85,6 +89,9 @@ impl<'a> Residency<'a> {
         figures["slabs"] = json!(self.plan.slabs.map(
             |slabs| json!({"count": slabs.count, "slices": slabs.thickness, "passes": slabs.passes})
         ));
+        figures["shards"] = json!(self.plan.shards.as_ref().map(|shards| {
+            json!({"slices": Json::from_iter(shards.slices.iter().map(|own| json!([own.start, own.end])))})
+        }));
         figures["tied_because"] = json!(self.tie());
         for kind in Kind::ALL {
             let (bytes, traffic) = self.cache(kind);
@@ -102,6 +109,18 @@ pub(super) fn moved(traffic: Traffic) -> Json {
 
 impl fmt::Display for Residency<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(shards) = &self.plan.shards {
+            for (device, slices) in shards.slices.iter().enumerate() {
+                let Traffic { peer, .. } =
+                    self.plan.traffic(self.block, |flow| flow.step.device == device);
+                let (bytes, per) = (Bytes(peer as u64), self.per);
+                writeln!(
+                    f,
+                    "device {device} keeps slices {slices:?} and receives {bytes} each {per}"
+                )?;
+            }
+            return Ok(());
+        }
         let slopes = if self.plan.target.slopes.is_some() { "measured" } else { "assumed" };
         writeln!(f, "caches            holds   hits  ms/GiB, {slopes}")?;
         for kind in Kind::ALL {

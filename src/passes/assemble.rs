@@ -1,12 +1,13 @@
 //! Joins lowered pieces into a plan: it interleaves the devices' steps, numbers them, and lists
 //! the buffers.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::backend::Lowered;
 use crate::graph::{Block, Loop, Statement, Value, steps_mut};
 use crate::plan::{
-    ALIGNMENT, Action, Address, Array, Buffer, COUNTERS, Chunk, Kind, Layout, Plan, Space, Step,
+    ALIGNMENT, Action, Address, Array, Buffer, COUNTERS, Chunk, Exchange, Kind, Layout, Plan, Role,
+    Space, Step,
 };
 
 /// An array is cut into at least this many chunks for each device, so that the caches fill closely,
@@ -73,14 +74,22 @@ impl Assembler {
         Statement::Step(Step::new(self.steps - 1, action))
     }
 
-    /// Gives steps their ids in the plan, and returns those by their devices and earlier ids.
+    /// Gives steps their ids in the plan, and returns those by their devices and earlier ids. The
+    /// steps of a message learn of each other.
     pub fn number(&mut self, block: &mut Block<Step>) -> HashMap<(usize, usize), usize> {
         let all = steps_mut(block);
         let ids: HashMap<_, _> =
             all.iter().map(|step| (step.device, step.id)).zip(self.steps..).collect();
+        let mut messages = HashMap::new();
         for step in all {
             step.waits.iter_mut().for_each(|wait| *wait = ids[&(step.device, *wait)]);
             (step.id, self.steps) = (self.steps, self.steps + 1);
+            if let Action::Exchange(own) = &mut step.action {
+                let awaited = own.awaited().map(|key| messages[&key]);
+                step.waits.extend(awaited.map(|(id, _)| id));
+                own.source = awaited.filter(|_| own.role == Role::Receive).map(|(_, sent)| sent);
+                messages.insert(own.key(), (step.id, own.array));
+            }
         }
         ids
     }
@@ -109,23 +118,37 @@ impl Assembler {
     }
 }
 
-/// Each device takes its turn between any two edges of loops, so that all are kept busy.
+/// Each device takes its turn between any two edges of loops, so that all are kept busy. A turn also
+/// ends where a device needs another's step of a message.
 fn interleave(blocks: Vec<Block<Step>>) -> Block<Step> {
-    let (mut blocks, mut merged) =
-        (Vec::from_iter(blocks.into_iter().map(Vec::into_iter)), Vec::new());
+    let mut blocks = Vec::from_iter(blocks.into_iter().map(VecDeque::from));
+    let (mut merged, mut taken) = (Vec::new(), HashSet::new());
     loop {
-        let mut loops: Vec<Loop<Step>> = Vec::new();
+        let (before, mut is_behind) = (merged.len(), false);
         for block in &mut blocks {
-            for statement in block {
-                match statement {
-                    Statement::Step(_) => merged.push(statement),
-                    Statement::Loop(inner) => {
-                        loops.push(inner);
-                        break;
-                    }
+            while let Some(Statement::Step(step)) = block.front() {
+                let exchange = step.action.exchange();
+                // An output takes its planes in the order of the devices.
+                if exchange.and_then(Exchange::awaited).is_some_and(|key| !taken.contains(&key))
+                    || is_behind && matches!(step.action, Action::Store(_))
+                {
+                    is_behind = true;
+                    break;
                 }
+                taken.extend(exchange.map(Exchange::key));
+                merged.extend(block.pop_front());
             }
         }
+        if merged.len() > before {
+            continue;
+        }
+        let next_loop = |block: &mut VecDeque<_>| match block.pop_front()? {
+            Statement::Loop(inner) => Some(inner),
+            Statement::Step(_) => {
+                unreachable!("all devices take the rounds of messages in one order")
+            }
+        };
+        let mut loops: Vec<Loop<Step>> = blocks.iter_mut().filter_map(next_loop).collect();
         let Some(trips) = loops.iter().map(|inner| inner.trips).max() else { return merged };
         let carries = loops.iter().flat_map(|inner| &inner.carries).copied().collect();
         let body =

@@ -4,7 +4,7 @@
 //! and dense routines need row-major arrays. Any other kernel can read and write any order, but is
 //! fastest if all its arrays have the same. So the arrays of one kernel, or of one part of a loop's
 //! state, get one order: a projector's, if a projector uses any of them. An array that is wanted in
-//! another order is converted once, where it is defined.
+//! another order is converted once, where it is defined. A message has its own order.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,7 +14,7 @@ use slotmap::SecondaryMap;
 use super::draft::{Draft, reads, results};
 use crate::data::{Element, Order};
 use crate::graph::{Block, Layouts, Statement, Value, loops, steps};
-use crate::plan::{Action, Expr, Kernel, Layout, Stored};
+use crate::plan::{Action, Expr, Kernel, Layout, Role, Stored};
 
 pub(super) fn run(mut draft: Draft) -> Draft {
     let preferred = preferred_orders(&draft);
@@ -22,6 +22,11 @@ pub(super) fn run(mut draft: Draft) -> Draft {
     for (value, layout) in &mut draft.layouts {
         if !row_major.contains(&value) {
             layout.order = preferred[value];
+        }
+    }
+    for own in steps(&draft.body).into_iter().filter_map(Action::exchange) {
+        if own.role == Role::Receive {
+            draft.layouts[own.array].order = own.message.order;
         }
     }
     let mut body = std::mem::take(&mut draft.body);
@@ -74,11 +79,29 @@ fn companions(kernel: &Kernel, draft: &Draft) -> Vec<Value> {
     kernel.exprs.iter().filter_map(spans_domain).chain(stored).collect()
 }
 
+/// For each kernel that cuts a message out of an array or joins messages into one: all of those.
+fn around_messages(kernels: &[&Kernel], draft: &Draft) -> Vec<Vec<Value>> {
+    let exchanges = steps(&draft.body).into_iter().filter_map(Action::exchange);
+    let ordered = exchanges.filter(|own| own.message.order != Order::RowMajor);
+    let messages = HashSet::<Value>::from_iter(ordered.map(|own| own.array));
+    let arrays = |kernel: &&Kernel| {
+        let moved = kernel.exprs.iter().filter_map(|expr| match expr {
+            Expr::Load(value, site) if !site.is_empty() => Some(*value),
+            _ => None,
+        });
+        let moved = moved.filter(|&value| draft.layouts[value].shape[2] == kernel.domain[2]);
+        moved.chain(companions(kernel, draft)).collect()
+    };
+    let has_message = |group: &Vec<Value>| group.iter().any(|value| messages.contains(value));
+    kernels.iter().map(arrays).filter(has_message).collect()
+}
+
 pub(super) fn preferred_orders(draft: &Draft) -> SecondaryMap<Value, Order> {
     let index: SecondaryMap<Value, usize> = draft.layouts.keys().zip(0..).collect();
     let kernels: Vec<&Kernel> = steps(&draft.body).into_iter().filter_map(Action::kernel).collect();
     let mut groups: Vec<Vec<Value>> =
         kernels.iter().map(|kernel| companions(kernel, draft)).collect();
+    groups.extend(around_messages(&kernels, draft));
     let carries = loops(&draft.body).into_iter().flat_map(|inner| &inner.carries);
     groups.extend(carries.map(|carry| vec![carry.initial, carry.current, carry.next, carry.last]));
     let mut classes = UnionFind::new(index.len());
@@ -132,6 +155,10 @@ impl Converter {
             match statement {
                 Statement::Loop(inner) => self.redirect(&mut inner.body, true),
                 Statement::Step(Action::Fetch(_)) => {}
+                Statement::Step(Action::Exchange(own)) if own.role == Role::Receive => {}
+                Statement::Step(Action::Exchange(own)) => {
+                    self.want(&mut own.array, own.message.order)
+                }
                 Statement::Step(Action::Store(download)) => {
                     self.want(&mut download.tile, Order::RowMajor)
                 }

@@ -2,9 +2,10 @@
 //!
 //! `simplify` and `hoist` rewrite the graph, and `fuse` turns it into a draft of kernels and
 //! copies. If the draft is too large for a device, `slab` puts all of it in a loop over slabs of
-//! the output. Where something ties the slabs together, `tile` cuts each kernel into loops over
-//! tiles instead, and `residency` decides where the whole arrays stay. One `backend` gives the steps
-//! of any of these their buffers, streams and offsets.
+//! the output. Where something ties the slabs together, `shard` gives one to each of several devices
+//! for good. If that does not fit either, `tile` cuts each kernel into loops over tiles, and
+//! `residency` decides where the whole arrays stay. One `backend` gives the steps of any of these
+//! their buffers, streams and offsets.
 
 mod adjoin;
 mod allocator;
@@ -26,6 +27,7 @@ mod residency;
 mod rotate;
 mod schedule;
 mod separate;
+mod shard;
 mod siblings;
 mod simplify;
 mod slab;
@@ -39,11 +41,12 @@ pub use options::Options;
 
 use crate::data::elements;
 use crate::error::{Error, Result, require};
-use crate::graph::{Graph, Node, Program};
+use crate::graph::{Graph, Node, Op, Program};
 use crate::plan::{DeviceKind, Kernel, Layout, Plan, Target, Tie, total};
 use assemble::Assembler;
 use draft::Draft;
 use rotate::Rotation;
+use shard::Sharded;
 use slab::{Overlap, Untied};
 use stages::{Pass, Stages};
 
@@ -75,8 +78,9 @@ const MOST_REPEATED_WORK: f64 = 3.0;
 /// Compiles a graph for a target. Fails with the graph's first mistake, or if no plan fits.
 ///
 /// To fit one device's memory it gives up streams first, then rotating and hoisting, then saving
-/// every trip's values for a gradient, and then works slab by slab or in tiles. On several devices
-/// it always does, and so it does for a scan's large files if that saves time.
+/// every trip's values for a gradient, and then works slab by slab or in tiles. It also goes slab by
+/// slab for a scan's large files, if that saves time. Several devices take slabs in turn, or else
+/// keep one each, or else work in tiles.
 pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Plan> {
     let compiler = Compiler::new(graph, target, options)?;
     let has_files = compiler.program.has_files();
@@ -152,11 +156,20 @@ impl<'a> Compiler<'a> {
             }
             (Some(resident), _) => Ok(resident),
             (None, Some((_, slabs))) if work(&slabs.plan) > MOST_REPEATED_WORK * work(&whole) => {
-                self.tiled(Some(Tie::Neighbours)).or_else(|_| self.finish(slabs))
+                self.tied(Some(Tie::Neighbours)).or_else(|_| self.finish(slabs))
             }
             (None, Some((_, slabs))) => self.finish(slabs),
-            (None, None) => self.tiled(tie),
+            (None, None) => self.tied(tie),
         }
+    }
+
+    /// The options as they are, and then without the passes that spend memory on speed.
+    fn tries(&self) -> impl Iterator<Item = Stages> + use<> {
+        let mut tries = vec![self.options.clone()];
+        for pass in ["rotate", "hoist"].into_iter().filter(|pass| self.options.runs(pass)) {
+            tries.push(tries[tries.len() - 1].clone().disable_pass(pass));
+        }
+        tries.into_iter().map(Stages::new)
     }
 
     /// The plan for one stream that keeps every array on one device, and a plan of that kind that
@@ -164,13 +177,8 @@ impl<'a> Compiler<'a> {
     fn resident(&mut self) -> (Plan, Option<Plan>) {
         let (options, budget) = (self.options, self.budgets[0]);
         let is_allowed = options.distribution(self.budgets.len()).is_none();
-        let mut tries = vec![options.clone()];
-        for pass in ["rotate", "hoist"].into_iter().filter(|pass| is_allowed && options.runs(pass))
-        {
-            tries.push(tries[tries.len() - 1].clone().disable_pass(pass));
-        }
         let mut first = None;
-        for mut stages in tries.into_iter().map(Stages::new) {
+        for mut stages in self.tries().take(if is_allowed { usize::MAX } else { 1 }) {
             let draft = self.draft(self.program.clone(), &RESIDENT, &mut stages);
             let serial = self.whole(draft.clone(), 1);
             let serial_bytes = serial.peak_device_bytes();
@@ -236,6 +244,44 @@ impl<'a> Compiler<'a> {
         Ok(Some((seconds, slabs)))
     }
 
+    /// For a graph that cannot go slab by slab.
+    fn tied(&mut self, tie: Option<Tie>) -> Result<Plan> {
+        // In tiles the devices share a factorization, and the views of a volume with few slices.
+        let suits_tiles = |node: &Node| match &node.op {
+            Op::Project(own) => own.system.grid.shape()[0] < self.budgets.len(),
+            op => matches!(op, Op::Dense(..)),
+        };
+        let is_wanted = self.budgets.len() > 1
+            && self.options.runs("shard")
+            && !self.program.nodes.values().any(suits_tiles);
+        match is_wanted.then(|| self.shards()).flatten() {
+            Some(plan) => plan.check().map(|()| plan),
+            None => self.tiled(tie),
+        }
+    }
+
+    /// A plan in shards, if one fits.
+    fn shards(&mut self) -> Option<Plan> {
+        let (streams, in_place) = (self.options.streams, self.options.runs("in-place"));
+        for mut stages in self.tries() {
+            let (program, empty) =
+                (rewritten(self.program.clone(), &mut stages), self.empty_plan());
+            let sharded = Sharded::new(program, &empty, self.rotation(), &mut stages);
+            let plan = |streams| sharded.plan(empty.clone(), in_place, streams);
+            let fits = |plan: &Plan| plan.arenas.iter().zip(&self.budgets).all(|(a, b)| a <= b);
+            let serial = plan(1);
+            let serial_bytes = serial.peak_device_bytes();
+            if fits(&serial) {
+                let concurrent = (2..=streams).rev().map(plan).find(fits);
+                let plan = concurrent.filter(|plan| plan.streams() > 1).unwrap_or(serial);
+                let stream_cost = plan.peak_device_bytes().saturating_sub(serial_bytes);
+                return Some(Plan { stream_cost, stages: stages.kept, ..plan });
+            }
+            self.least = self.least.min(serial_bytes);
+        }
+        None
+    }
+
     fn tiled(&self, tie: Option<Tie>) -> Result<Plan> {
         let (mut program, mut stages) = (self.program.clone(), Stages::new(self.options.clone()));
         if self.options.distribution(self.budgets.len()).is_some() {
@@ -283,11 +329,14 @@ impl<'a> Compiler<'a> {
         let (program, merge) = (rewritten(program, stages), stages.options.runs("fuse"));
         let draft = fuse::run(&program, merge, self.target.kind(), Default::default());
         stages.show("fuse", &draft);
-        let rotation = Rotation {
+        stages.run(Draft { rotation: Some(self.rotation()), ..draft }, passes)
+    }
+
+    fn rotation(&self) -> Rotation {
+        Rotation {
             least_voxels: self.options.rotate_from,
             shared_bytes: self.target.most_shared_bytes,
-        };
-        stages.run(Draft { rotation: Some(rotation), ..draft }, passes)
+        }
     }
 
     /// A draft with all its arrays in one arena.

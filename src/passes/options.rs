@@ -48,6 +48,7 @@ impl Options {
         "separate",
         "rotate",
         "recompute",
+        "shard",
     ];
 
     /// Allows up to this many streams, from 1, the default, to 32. The result keeps its bits.

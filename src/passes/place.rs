@@ -20,7 +20,7 @@ pub(super) fn run(
     arrays: &SecondaryMap<Value, Array>,
     starts: &[Clock],
 ) -> (Vec<Buffer>, u64) {
-    let mut lives = Lives::new(body, arrays, starts[0].0.len());
+    let mut lives = Lives::new(body, arrays, starts.first().map_or(1, |start| start.0.len()));
     // A copy beside a nest's kernels may be a trip ahead of them or behind, and a ring keeps rows
     // for the next trip.
     let nests = loops(body).into_iter().filter(|inner| inner.tiles.is_some());

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::HumanDuration;
 
-use super::{Core, DeviceKind, Kernel, Plan, Project, Rates, Step, Target, Tie, total};
+use super::{Core, DeviceKind, Kernel, Plan, Project, Rates, Step, Target, Tie, runs, total};
 use crate::data::{Bytes, elements};
 use crate::geometry::System;
 use crate::graph::{Shared, Statement, loops};
@@ -39,7 +39,7 @@ impl Plan {
         let Estimate { kernels, bus, scratch } = self.estimate(&self.body, target);
         let bound = self.inputs.iter().chain(&self.outputs);
         let files = Rates::files(bound.map(|&(_, shape)| elements(shape)).sum());
-        let device = if overlaps && self.is_tiled() { kernels.max(bus) } else { kernels + bus };
+        let device = if overlaps && self.has_nests() { kernels.max(bus) } else { kernels + bus };
         // Only the first slab's reading and the last one's writing have the host to themselves.
         let alone = files / self.slab_trips() as f64;
         alone + scratch + device.max(files - alone)
@@ -51,8 +51,18 @@ impl Plan {
         // Several CPUs share the same cores.
         let devices = if target.kind() == DeviceKind::Cpu { 1.0 } else { self.arenas.len() as f64 };
         let once = |kernel: &Kernel| rates.kernel(kernel, 1.0, |value| self.layout(value)).seconds;
-        let kernels = total(block, once) + within;
-        Estimate { kernels: kernels / devices, bus: bus / devices, scratch }
+        let kernels = match self.shards {
+            // The busiest sets the pace.
+            Some(_) if devices > 1.0 => {
+                let mut each = vec![0.0; self.arenas.len()];
+                for (step, times) in runs(block) {
+                    each[step.device] += times * step.action.kernel().map_or(0.0, once);
+                }
+                each.into_iter().fold(0.0, f64::max)
+            }
+            _ => (total(block, once) + within) / devices,
+        };
+        Estimate { kernels, bus: bus / devices, scratch }
     }
 
     /// The seconds of all its kernels, if their projectors' systems were changed so.
@@ -69,7 +79,7 @@ impl Plan {
 
     /// A warning, if most of a long run would go on copies.
     pub(crate) fn hopeless(&self) -> Option<String> {
-        if !self.is_tiled() {
+        if !self.has_nests() {
             return None;
         }
         let Estimate { kernels, bus, scratch } = self.estimate(&self.body, &self.target);

@@ -1,7 +1,9 @@
 //! A step as one line of text.
 
-use super::{Action, Call, Core, Dense, Expr, Kernel, Output, Site, Transfer, Whole};
-use crate::graph::{Arithmetic, Value};
+use super::{
+    Action, Call, Core, Dense, Exchange, Expr, Kernel, Output, Role, Site, Transfer, Whole,
+};
+use crate::graph::{Arithmetic, Message, Value};
 
 /// Gives an array its name.
 type Namer<'a> = &'a dyn Fn(Value) -> String;
@@ -19,6 +21,15 @@ impl Action {
             }
             Action::Store(transfer) => {
                 format!("{kind} {} in {}", name(transfer.tile), whole(transfer, name))
+            }
+            &Action::Exchange(Exchange { role, message, array, .. }) => {
+                let (array, Message { from, to, region, .. }) = (name(array), message);
+                let part = format!("[{:?}, {:?}]", region.range(0), region.range(1));
+                match role {
+                    Role::Send => format!("{kind} {array} to device {to} as {part}"),
+                    Role::Receive => format!("{array} = {kind} {part} from device {from}"),
+                    Role::Release => format!("{kind} {array}"),
+                }
             }
         }
     }

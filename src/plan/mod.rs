@@ -11,6 +11,7 @@ mod formula;
 mod kernel;
 mod layout;
 mod memory;
+mod shards;
 mod slabs;
 mod target;
 mod tiles;
@@ -29,6 +30,7 @@ pub(crate) use layout::Layout;
 pub(crate) use memory::{
     ALARM, ALIGNMENT, Address, Array, Buffer, COUNTERS, Chunk, Kind, Space, most_alive, peaks,
 };
+pub(crate) use shards::{Exchange, Role, Shards};
 pub(crate) use slabs::{Slabs, Tie};
 pub(crate) use target::Slopes;
 pub use target::{DeviceKind, Target};
@@ -62,6 +64,7 @@ pub struct Plan {
     pub(crate) slabs: Option<Slabs>,
     /// Or else why it does not, if it is in tiles.
     pub(crate) tie: Option<Tie>,
+    pub(crate) shards: Option<Shards>,
     /// The graph as text after each pass, if that was asked for.
     pub(crate) stages: Vec<(&'static str, String)>,
     pub(crate) inputs: Vec<(String, Shape)>,
@@ -81,7 +84,8 @@ pub(crate) struct Measured {
 
 /// A step runs after those before it on its stream, and after those that it waits for. The start of
 /// each trip of a loop is a barrier for all streams, and so is the loop's end, so no wait crosses
-/// either. Loops over `tiles` have no barrier between their trips.
+/// either. Loops over `tiles` have no barrier between their trips, and in `shards` each device has
+/// barriers of its own.
 #[derive(Clone, Debug)]
 pub(crate) struct Step {
     /// Its place among all steps, a loop body's counted once.
@@ -100,13 +104,15 @@ pub(crate) enum Action {
     Fetch(Transfer),
     Launch(Kernel),
     Store(Transfer),
+    Exchange(Exchange),
 }
 
 impl Action {
     /// What it reads on its device. The whole array of a fetch is not among that.
     pub fn reads(&self) -> Vec<Value> {
         match self {
-            Action::Fetch(_) => Vec::new(),
+            Action::Fetch(_) | Action::Exchange(Exchange { role: Role::Receive, .. }) => Vec::new(),
+            Action::Exchange(sent) => vec![sent.array],
             Action::Launch(kernel) => kernel.reads().iter().map(|read| read.value).collect(),
             Action::Store(transfer) => vec![transfer.tile],
         }
@@ -117,7 +123,8 @@ impl Action {
         match self {
             Action::Fetch(transfer) => vec![transfer.tile],
             Action::Launch(kernel) => kernel.results().collect(),
-            Action::Store(_) => Vec::new(),
+            Action::Exchange(Exchange { role: Role::Receive, array, .. }) => vec![*array],
+            Action::Store(_) | Action::Exchange(_) => Vec::new(),
         }
     }
 
@@ -134,12 +141,19 @@ impl Action {
             Action::Fetch(transfer) => ("fetch", transfer.whole.name()),
             Action::Store(transfer) if transfer.is_all() => ("download", transfer.whole.name()),
             Action::Store(transfer) => ("store", transfer.whole.name()),
+            Action::Exchange(Exchange { role: Role::Send, .. }) => ("send", "message"),
+            Action::Exchange(Exchange { role: Role::Receive, .. }) => ("receive", "message"),
+            Action::Exchange(Exchange { role: Role::Release, .. }) => ("release", "message"),
         }
     }
 
     /// The array on its device that it copies to or from.
     pub fn copied(&self) -> Option<Value> {
-        self.transfer().map(|transfer| transfer.tile)
+        self.transfer().map(|transfer| transfer.tile).or(self.exchange().map(|own| own.array))
+    }
+
+    pub fn exchange(&self) -> Option<&Exchange> {
+        if let Action::Exchange(exchange) = self { Some(exchange) } else { None }
     }
 
     pub fn transfer(&self) -> Option<&Transfer> {
@@ -203,6 +217,7 @@ impl Plan {
             can_overlap,
             slabs,
             tie,
+            shards: None,
             stages,
             inputs,
             outputs,
@@ -243,9 +258,13 @@ impl Plan {
         steps(&self.body).iter().map(|step| step.stream + 1).max().unwrap_or(1)
     }
 
-    /// Whether it works in tiles or slab by slab: because its arrays do not fit a device, it has
-    /// several, or it reads and writes while it computes.
+    /// Whether it works in tiles, in shards or slab by slab: because its arrays do not fit a
+    /// device, it has several, or it reads and writes while it computes.
     pub fn is_tiled(&self) -> bool {
+        self.has_nests() || self.shards.is_some()
+    }
+
+    pub(crate) fn has_nests(&self) -> bool {
         loops(&self.body).iter().any(|inner| inner.tiles.is_some())
     }
 

@@ -1,8 +1,8 @@
-//! What a plan's tiles move, and where from.
+//! What a plan's tiles and messages move, and where from.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Kind, Place, Plan, Space, Step, Transfer, Whole};
+use super::{Exchange, Kind, Place, Plan, Role, Space, Step, Transfer, Whole};
 use crate::data::elements;
 use crate::graph::Statement;
 
@@ -80,6 +80,13 @@ impl Plan {
                     continue;
                 }
             };
+            if let Some(Exchange { role: Role::Receive, array, source, .. }) =
+                step.action.exchange()
+            {
+                let chunk = source.map(|source| [self.arrays[source].buffer, 0]);
+                let bytes = times * self.layout(*array).bytes() as f64;
+                visit(Flow { step, chunk, is_view: false, is_first: true, copies: times, bytes });
+            }
             let Some(transfer) = step.action.transfer() else { continue };
             let trips =
                 transfer.selection.as_ref().map_or(1, |selection| selection.subsets.count());

@@ -30,7 +30,7 @@ pub(super) fn check(state: &State, own: &Identity, inner: &Loop<Step>, plan: &Pl
     let saved = &state.identity;
     let mut names = saved.inputs.keys().chain(own.inputs.keys());
     let count = inner.watch.as_ref().map_or(0, |watch| watch.state);
-    let shapes = inner.carries[..count].iter().map(|carry| plan.layout(carry.current).shape);
+    let shapes = inner.carries[..count].iter().map(|carry| plan.part(carry.current).0);
     Err(Error::Resume(if saved.solver != own.solver {
         format!("it is from the solver {:?}, not {:?}", saved.solver, own.solver)
     } else if saved.geometries != own.geometries {

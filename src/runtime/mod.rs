@@ -12,6 +12,7 @@ mod host_step;
 mod identity;
 mod lent;
 mod loaded;
+mod messages;
 mod profile;
 mod progress;
 mod shuffle;
@@ -114,7 +115,8 @@ trait Backend: Send {
     /// Starts a trip of the loop at `depth`, after a barrier.
     fn start_trip(&mut self, depth: usize, trip: usize) -> Result<()>;
 
-    /// Keeps all later work on any stream of any device behind all earlier work.
+    /// Keeps all later work on any stream of any device behind all earlier work. In shards, that is
+    /// behind the same device's.
     fn barrier(&mut self) -> Result<()>;
 
     /// Runs some trips of an innermost loop at once, or returns false to get them step by step.

@@ -11,15 +11,16 @@ use crate::disk::{Disk, DiskArray};
 use crate::error::Result;
 use crate::graph::Value;
 use crate::memory;
-use crate::plan::{Address, Layout, Plan, Space};
+use crate::plan::{Address, Plan, Space};
 
-/// An array's regions that each lie in one run of its memory, with that run.
-fn slabs(layout: Layout, most: usize) -> impl Iterator<Item = (Region, Range<usize>)> {
+/// The regions of the whole that each lie in one run of an array's memory, with that run.
+fn slabs(plan: &Plan, value: Value) -> impl Iterator<Item = (Region, Range<usize>)> {
+    let (layout, (_, part)) = (plan.layout(value), plan.part(value));
     let (axis, count) = (layout.order.axes()[0], layout.extents()[0]);
     let stride = layout.span() / count;
-    Region::slabs([count, 1, stride], most).map(move |slab| {
-        let mut region = Region::new([0; 3], layout.shape);
-        (region.origin[axis], region.shape[axis]) = (slab.origin[0], slab.shape[0]);
+    Region::slabs([count, 1, stride], plan.spare_slab()).map(move |slab| {
+        let first = part.origin[axis] + slab.origin[0];
+        let region = part.with_range(axis, first..first + slab.shape[0]);
         (region, slab.range(0).start * stride..slab.range(0).end * stride)
     })
 }
@@ -42,25 +43,28 @@ fn places(
 }
 
 impl Walk<'_, '_> {
-    /// Copies of some arrays: in memory if the host's budget has room, and else in the scratch
-    /// folder.
-    pub(super) fn snapshot(&mut self, values: &[Value]) -> Result<Vec<Arc<dyn Source + Send>>> {
-        let bytes = |value| 4 * elements(self.plan.layout(value).shape) as u64;
-        let total = values.iter().copied().map(bytes).sum();
+    /// Copies of some arrays from their parts: in memory if the host's budget has room, and else in
+    /// the scratch folder.
+    pub(super) fn snapshot(
+        &mut self,
+        arrays: &[Vec<Value>],
+    ) -> Result<Vec<Arc<dyn Source + Send>>> {
+        let total =
+            arrays.iter().map(|parts| 4 * elements(self.plan.part(parts[0]).0) as u64).sum();
         let fits = total + 4 * self.plan.spare_slab() as u64 <= self.plan.spare_host_bytes();
         let disk = (!fits).then(|| Disk::scratch(self.folder, total)).transpose()?;
         let (mut copies, mut offset) = (Vec::<Arc<dyn Source + Send>>::new(), 0);
-        for &value in values {
-            let shape = self.plan.layout(value).shape;
+        for parts in arrays {
+            let (shape, _) = self.plan.part(parts[0]);
             copies.push(match disk.clone() {
                 Some(disk) => {
                     let array = DiskArray { disk, offset, shape };
-                    self.take_out(value, |region, from| array.write(region, from))?;
+                    self.collect(parts, |region, from| array.write(region, from))?;
                     Arc::new(array)
                 }
                 None => {
                     let mut array = memory::zeros(shape)?;
-                    self.take_out(value, |region, from| array.write(region, from))?;
+                    self.collect(parts, |region, from| array.write(region, from))?;
                     Arc::new(array)
                 }
             });
@@ -69,13 +73,24 @@ impl Walk<'_, '_> {
         Ok(copies)
     }
 
+    fn collect(
+        &mut self,
+        parts: &[Value],
+        mut write: impl FnMut(Region, ArrayView3<'_, f32>) -> Result<()>,
+    ) -> Result<()> {
+        // What every device has whole is taken from the first.
+        let (shape, first) = self.plan.part(parts[0]);
+        let parts = if first.shape == shape { &parts[..1] } else { parts };
+        parts.iter().try_for_each(|&part| self.take_out(part, &mut write))
+    }
+
     fn take_out(
         &mut self,
         value: Value,
         mut write: impl FnMut(Region, ArrayView3<'_, f32>) -> Result<()>,
     ) -> Result<()> {
         let layout = self.plan.layout(value);
-        for (region, run) in slabs(layout, self.plan.spare_slab()) {
+        for (region, run) in slabs(self.plan, value) {
             let mut floats = vec![0.0; run.len()];
             for (at, part) in places(self.plan, value, run) {
                 match self.disk_of(at) {
@@ -91,7 +106,7 @@ impl Walk<'_, '_> {
 
     pub(super) fn put_in(&mut self, value: Value, source: &dyn Source) -> Result<()> {
         let layout = self.plan.layout(value);
-        for (region, run) in slabs(layout, self.plan.spare_slab()) {
+        for (region, run) in slabs(self.plan, value) {
             let mut floats = vec![0.0; run.len()];
             let stored =
                 ArrayViewMut3::from_shape(region.shape.strides(layout.strides()), &mut floats);

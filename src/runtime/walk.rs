@@ -15,7 +15,7 @@ use super::watch::Watcher;
 use super::{Backend, Bindings, LoadedPlan, Mode, Progress, Span};
 use crate::error::Result;
 use crate::graph::{Loop, Statement, loops};
-use crate::plan::{Kernel, Plan, Step, total, unroll};
+use crate::plan::{Action, Kernel, Plan, Step, total, unroll};
 
 /// An innermost loop goes to the backend in batches of up to this many launches and about this
 /// much work: enough to hide the host's share, little enough for smooth progress.
@@ -165,8 +165,11 @@ impl<'a> Walk<'a, '_> {
     fn step(&mut self, step: &'a Step, tile: usize) -> Result<()> {
         self.watcher.check(&self.io.progress)?;
         self.backend.enter(step)?;
-        match (step.action.transfer(), step.action.host_step()) {
-            (Some(transfer), _) => self.transfer(step, transfer, tile)?,
+        match (&step.action, step.action.host_step()) {
+            (Action::Fetch(transfer) | Action::Store(transfer), _) => {
+                self.transfer(step, transfer, tile)?
+            }
+            (Action::Exchange(exchange), _) => self.exchange(step, exchange)?,
             (_, Some(function)) => self.host_step(step, function, tile)?,
             _ => self.backend.launch(self.plan, step, tile, &self.io.progress)?,
         }

@@ -11,7 +11,7 @@ use super::walk::Walk;
 use super::{Bindings, Progress, identity};
 
 use crate::error::{Error, Result, require};
-use crate::graph::{Carry, Loop, Statement, Watch, loops};
+use crate::graph::{Loop, Statement, Value, Watch, loops};
 use crate::plan::{ALARM, Address, Plan, Space, Step};
 use crate::state::{Identity, Report, State};
 
@@ -43,7 +43,7 @@ impl Watcher<'_> {
             let resumed = bindings.resume.filter(|state| state.identity.number == watch.number);
             if resumed.is_some() || bindings.checkpoints.is_some() {
                 require!(
-                    inner.carries.len() == inner.watched().len(),
+                    plan.carries_by_device(inner)[0].len() == inner.watched().len(),
                     "a solver cannot be saved or resumed while it keeps its trips for a gradient; \
                      drop the checkpoints"
                 );
@@ -82,7 +82,10 @@ impl<'a> Walk<'a, '_> {
             .map(|device| Address { space: Space::Device(device), offset: ALARM });
         let addresses =
             Vec::from_iter(scalars.map(|carry| self.plan.address(carry.current)).chain(alarms));
-        let state = &inner.carries[..watch.state];
+        // Each part of the state, as the devices hold it.
+        let carries = self.plan.carries_by_device(inner);
+        let parts = |index: usize| Vec::from_iter(carries.iter().map(|own| own[index].current));
+        let state = &Vec::from_iter((0..watch.state).map(parts));
         let work = self.io.progress.of_block(&inner.body) / self.plan.slab_trips() as f64;
         // An iteration is finished when the last slab has had it.
         let is_told = self.slab + 1 == self.plan.slab_trips();
@@ -161,8 +164,8 @@ impl<'a> Walk<'a, '_> {
                 .is_some_and(|(every, _)| self.watcher.saved_at.elapsed() >= every)
     }
 
-    fn save(&mut self, watch: &Watch, iteration: usize, carries: &[Carry]) -> Result<()> {
-        let arrays = self.snapshot(&Vec::from_iter(carries.iter().map(|carry| carry.current)))?;
+    fn save(&mut self, watch: &Watch, iteration: usize, parts: &[Vec<Value>]) -> Result<()> {
+        let arrays = self.snapshot(parts)?;
         let reports = self.watcher.saving.as_ref().expect("this loop is saved").1.clone();
         let state = State {
             identity: self.watcher.identities[&watch.number].clone(),
@@ -173,10 +176,9 @@ impl<'a> Walk<'a, '_> {
         self.bindings.checkpoints.iter().try_for_each(|(_, keep)| keep(&state))
     }
 
-    fn restore(&mut self, state: &State, carries: &[Carry]) -> Result<()> {
-        carries
-            .iter()
-            .zip(&state.arrays)
-            .try_for_each(|(carry, array)| self.put_in(carry.current, &**array))
+    fn restore(&mut self, state: &State, parts: &[Vec<Value>]) -> Result<()> {
+        parts.iter().zip(&state.arrays).try_for_each(|(parts, array)| {
+            parts.iter().try_for_each(|&part| self.put_in(part, &**array))
+        })
     }
 }

@@ -43,6 +43,7 @@ mod running;
 mod sart;
 mod scan_toml;
 mod separate;
+mod shards;
 mod slabs;
 mod solver_options;
 mod solvers;

@@ -244,7 +244,8 @@ fn random_graph(shape: [usize; 3], recipes: &[Recipe]) -> Graph {
 /// Every combination of the optional passes that a plan of these graphs without tiles has.
 fn settings() -> Vec<Options> {
     let passes = Vec::from_iter(Options::OPTIONAL_PASSES.iter().filter(|&&name| {
-        !name.starts_with("cache") && !["slab", "separate", "rotate", "recompute"].contains(&name)
+        !name.starts_with("cache")
+            && !["slab", "separate", "rotate", "recompute", "shard"].contains(&name)
     }));
     let setting = |bits: usize| {
         let disabled = passes.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);
@@ -304,6 +305,38 @@ fn tiles_on_any_budget_and_devices_give_the_resident_result() {
                 }
                 Ok(())
             });
+        verdict.unwrap_or_else(|failure| panic!("{failure}"));
+    });
+}
+
+#[test]
+fn shards_on_any_devices_give_what_the_graph_means() {
+    const SHAPE: [usize; 3] = [11, 9, 12];
+    let cases = if device().kind() == DeviceKind::Cuda { 3 } else { 40 };
+    let arrays = [noise([1, 1, SHAPE[2]], 1), noise(SHAPE, 2), noise(SHAPE, 3)];
+    let inputs: Vec<(&str, &Array3<f32>)> = ["row", "x", "y"].into_iter().zip(&arrays).collect();
+    let _open = device();
+    (0..16).into_par_iter().for_each(|seed| {
+        // Ten devices are more than the rows.
+        let most: usize = if device().kind() == DeviceKind::Cuda { 3 } else { 10 };
+        let passes = ["simplify", "hoist", "fuse", "siblings", "in-place", "separate"];
+        let settings = (2..=most, 1..=3usize, prop::sample::subsequence(passes.to_vec(), 0..2));
+        let mut runner =
+            TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..crate::seeded(cases) });
+        let verdict = runner.run(&(recipes(), settings), |(recipes, (devices, streams, off))| {
+            let g = random_graph(SHAPE, &recipes);
+            let options = Options::default().streams(streams).disable_pass("slab");
+            let options = off.into_iter().fold(options, Options::disable_pass);
+            let (target, truth) =
+                (budgets::target(&vec![u64::MAX; devices]), evaluate(&g, &inputs));
+            let (found, plan) = budgets::run_within(&g, &target, &options, &inputs, &truth);
+            prop_assert!(plan.summary().contains("in shards"), "{plan}");
+            for (name, truth) in &truth {
+                let is_close = (&found[name] - truth).iter().all(|error| error.abs() < 1e-5);
+                prop_assert!(is_close, "{name} of\n{g}\n{plan}");
+            }
+            Ok(())
+        });
         verdict.unwrap_or_else(|failure| panic!("{failure}"));
     });
 }

@@ -14,6 +14,11 @@ use crate::support::{Outputs, assert_close, device, evaluate, graph_of, noise, r
 
 type Inputs<'a> = &'a [(&'a str, &'a Array3<f32>)];
 
+/// Several devices would otherwise keep a shard each, wherever that fits.
+fn in_tiles() -> Options {
+    Options::default().disable_pass("shard")
+}
+
 #[track_caller]
 fn compare(
     g: &Graph,
@@ -23,7 +28,7 @@ fn compare(
     truth: &Outputs,
     what: &str,
 ) -> Plan {
-    let (found, plan) = run_within(g, target, &Options::default().streams(streams), inputs, truth);
+    let (found, plan) = run_within(g, target, &in_tiles().streams(streams), inputs, truth);
     assert!(plan.is_tiled(), "{what} fits {target:?}");
     for (name, truth) in truth {
         assert_close(&found[name], truth, 1e-4, &format!("{what}, {name} on {target:?}"));
@@ -34,7 +39,7 @@ fn compare(
 /// From `fewest` to three devices, each with a budget anywhere under the resident peak.
 fn random_target(g: &Graph, fewest: usize, random: &mut fastrand::Rng) -> Target {
     let shares = Vec::from_iter((0..random.usize(fewest..=3)).map(|_| 0.5 * random.f64().powi(2)));
-    between(g, &shares, &Options::default())
+    between(g, &shares, &in_tiles())
 }
 
 #[test]
@@ -56,7 +61,7 @@ fn every_projector_is_the_same_in_tiles_on_every_geometry() {
         );
         let inputs = [("x", &noise(grid.shape(), 1)), ("y", &noise(scan.shape(), 2))];
         let (truth, random) = (run(&g, &inputs), &mut fastrand::Rng::with_seed(seed as u64));
-        let least = target(&[range(&g, 2, &Options::default())[0]; 2]);
+        let least = target(&[range(&g, 2, &in_tiles())[0]; 2]);
         compare(&g, &least, 1, &inputs, &truth, name);
         for _ in 0..if device().kind() == DeviceKind::Cuda { 1 } else { 3 } {
             compare(&g, &random_target(&g, 2, random), 3, &inputs, &truth, name);
@@ -127,7 +132,7 @@ fn a_tv_solve_in_one_two_and_three_slabs_has_no_seams() {
     let whole = run(&g, &inputs);
     for slabs in [2, 3] {
         let (found, _) =
-            run_within(&g, &target(&vec![u64::MAX; slabs]), &Options::default(), &inputs, &whole);
+            run_within(&g, &target(&vec![u64::MAX; slabs]), &in_tiles(), &inputs, &whole);
         let worst =
             (&found["out"] - &whole["out"]).fold(0.0, |worst, error| error.abs().max(worst));
         assert!(worst < 1e-4 && found["out"].sum() > 100.0, "{worst} in {slabs} slabs");
@@ -237,12 +242,9 @@ fn devices_exchange_only_halos_of_a_volume_that_they_hold_between_them() {
         0.5 * (x.shift(0, 1, Boundary::Clamp) + x.shift(0, -1, Boundary::Clamp))
     });
     g.output("x", x);
-    let plan = compile(
-        &g,
-        &Target::new(DeviceKind::Cuda, 0).with_budgets([u64::MAX; 3]),
-        &Options::default(),
-    )
-    .unwrap();
+    let plan =
+        compile(&g, &Target::new(DeviceKind::Cuda, 0).with_budgets([u64::MAX; 3]), &in_tiles())
+            .unwrap();
     let (moved, plane) = (&parse(&plan.to_json())["residency"]["moved_bytes"], 4 * 64 * 64);
 
     assert_eq!([&moved["between_devices"], &moved["host"]], [4 * plane, 0]);

@@ -49,7 +49,7 @@ impl Op {
             Op::Map(_) | Op::Primitive(Primitive::Custom(_) | Primitive::Host(_)) => false,
             Op::Dense(..) | Op::Second(_) => false,
             Op::Input(_) | Op::Constant(_) | Op::Table(_) | Op::Coordinate(_) => false,
-            Op::Counter | Op::Carried => false,
+            Op::Counter | Op::Carried | Op::Send(_) | Op::Receive(_) => false,
         }
     }
 
@@ -101,6 +101,7 @@ impl Op {
             Op::Primitive(Primitive::Custom(kernel)) => custom(kernel, place, operands, cotangent)?,
             Op::Primitive(Primitive::Host(_)) => return Err("say it with the DSL's operations"),
             Op::Dense(..) | Op::Second(_) => return Err("use an iterative method in its place"),
+            Op::Send(_) | Op::Receive(_) => unreachable!("only the compiler adds these"),
             Op::Input(_)
             | Op::Constant(_)
             | Op::Table(_)

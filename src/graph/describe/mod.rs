@@ -42,7 +42,8 @@ pub(crate) enum Fusion {
     TakesEpilogue,
     /// It has a kernel to itself. A schedule gives this text as the reason.
     Alone(&'static str),
-    /// Its operand's kernel makes it too, with the same reason.
+    /// Its operand's kernel makes it too, or it is a copy of its operand on another device. A
+    /// schedule gives this text as the reason for storing that.
     ByProduct(&'static str),
 }
 
@@ -252,6 +253,10 @@ impl Op {
                 in_place: false,
                 ..pointwise(Fusion::ByProduct(DENSE))
             },
+            Op::Send(_) | Op::Receive(_) => Description {
+                in_place: false,
+                ..pointwise(Fusion::ByProduct("another device needs it"))
+            },
         }
     }
 
@@ -273,7 +278,9 @@ impl Op {
             | Op::Select(_)
             | Op::Assign(_)
             | Op::Project(_)
-            | Op::Primitive(_) => Element::F32,
+            | Op::Primitive(_)
+            | Op::Send(_)
+            | Op::Receive(_) => Element::F32,
         }
     }
 
@@ -329,6 +336,8 @@ impl Op {
             Op::Second(_) => {
                 counters == 0 && matches!(shapes[..], [[order, ..]] if shape == [order, 1, 1])
             }
+            Op::Send(message) => plain && shapes == [shape] && shape == message.region.shape,
+            Op::Receive(message) => plain && shapes.is_empty() && shape == message.region.shape,
         }
     }
 }
@@ -377,6 +386,10 @@ impl fmt::Display for Op {
             Op::Primitive(Primitive::Host(step)) => write!(f, "host step {:?}", step.name),
             Op::Dense(routine, precision) => write!(f, "{} {precision}", routine.name()),
             Op::Second(_) => f.write_str("second"),
+            Op::Send(message) => write!(f, "send {} to device {}", message.number, message.to),
+            Op::Receive(message) => {
+                write!(f, "receive {} from device {}", message.number, message.from)
+            }
         }
     }
 }

@@ -109,6 +109,7 @@ impl Evaluator<'_> {
             }
             Op::Coordinate(axis) => tabulate(&|index| index[*axis] as f64),
             Op::Counter | Op::Carried => unreachable!("loops define these"),
+            Op::Send(_) | Op::Receive(_) => unreachable!("only the compiler adds these"),
             Op::Map(arithmetic) => {
                 let spread = |index| operand(index).broadcast(node.shape).expect("verified shapes");
                 let operands: Vec<_> = (0..node.operands.len()).map(spread).collect();

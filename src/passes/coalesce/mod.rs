@@ -133,7 +133,7 @@ fn remove_copies(
             store.tile = *originals.get(&store.tile).unwrap_or(&store.tile);
             true
         }
-        Statement::Step(Action::Fetch(_)) => true,
+        Statement::Step(Action::Fetch(_) | Action::Exchange(_)) => true,
     });
 }
 

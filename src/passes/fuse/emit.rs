@@ -12,8 +12,8 @@ use crate::graph::{
 };
 use crate::passes::draft::{Draft, reduction};
 use crate::plan::{
-    Action, Call, Core, Dense, DeviceKind, Expr, Kernel, Layout, Output, Project, Site, Stored,
-    Subset, Transfer, Whole,
+    Action, Call, Core, Dense, DeviceKind, Exchange, Expr, Kernel, Layout, Output, Project, Role,
+    Site, Stored, Subset, Transfer, Whole,
 };
 
 pub(super) fn emit(program: &Program, groups: &Groups, kind: DeviceKind, draft: Draft) -> Draft {
@@ -107,6 +107,8 @@ impl Emitter<'_> {
                     if let Some(group) = self.groups.groups.get(value) {
                         let kernel = self.kernel(value, group);
                         self.open[depth].push(Statement::Step(Action::Launch(kernel)));
+                    } else if let Some(exchange) = self.exchange(value) {
+                        self.open[depth].push(Statement::Step(Action::Exchange(exchange)));
                     }
                 }
                 Statement::Loop(inner) => {
@@ -114,6 +116,18 @@ impl Emitter<'_> {
                     self.open[depth].push(Statement::Loop(inner));
                 }
             }
+        }
+    }
+
+    fn exchange(&mut self, value: Value) -> Option<Exchange> {
+        let node = &self.program.nodes[value];
+        match node.op {
+            Op::Send(message) => {
+                let array = self.array(node.operands[0], Stored::Gathered);
+                Some(Exchange::new(Role::Send, message, array))
+            }
+            Op::Receive(message) => Some(Exchange::new(Role::Receive, message, self.define(value))),
+            _ => None,
         }
     }
 

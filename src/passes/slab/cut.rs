@@ -93,6 +93,7 @@ impl Cutter<'_> {
                 Some(axis) => self.kernel(kernel, axis),
                 None => vec![Action::Launch(kernel)],
             },
+            Action::Exchange(_) => unreachable!("only shards have messages"),
         }
     }
 

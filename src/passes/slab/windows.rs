@@ -128,7 +128,7 @@ impl<'a> Windows<'a> {
                     self.kernel(kernel, axis);
                 }
             }
-            Action::Store(_) | Action::Fetch(_) => {}
+            Action::Store(_) | Action::Fetch(_) | Action::Exchange(_) => {}
         }
     }
 

@@ -111,7 +111,7 @@ impl Group {
                 matches!(fusion, Fusion::Elementwise { .. } | Fusion::TakesPrologue)
                     && [Cuts::Any, cuts].contains(&own)
             }
-            (Action::Fetch(_), _) => false,
+            (Action::Fetch(_) | Action::Exchange(_), _) => false,
         };
         let is_alone = |kernel: &Kernel| matches!(kernel.describe().fusion, Fusion::Alone(_));
         if !suits

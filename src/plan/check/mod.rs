@@ -8,6 +8,7 @@
 //! A loop's body is run twice: every trip overwrites the same cells, so the second trip shows any
 //! fault that a later one would have. Loops over `tiles` run every trip.
 
+mod shards;
 #[cfg(test)]
 mod tests;
 mod tiles;
@@ -37,7 +38,9 @@ impl Plan {
             seen: HashMap::new(),
             tails: HashMap::new(),
             settled: 0,
+            edges: HashMap::new(),
         };
+        self.shards.iter().try_for_each(|_| shards::check(self)).map_err(Error::Plan)?;
         let constants = self.constants.iter().map(|&(value, _)| value);
         checker.fill(constants, 0).and_then(|()| checker.block(&self.body, 0)).map_err(Error::Plan)
     }
@@ -130,6 +133,14 @@ struct Checker<'a> {
     tails: HashMap<Lane, Knowledge>,
     /// Everything up to this time ended at that edge.
     settled: usize,
+    /// In shards an edge settles only what its own device knows. This is that, by device.
+    edges: HashMap<usize, Knowledge>,
+}
+
+fn learn(known: &mut Knowledge, more: &Knowledge) {
+    for (&stream, &time) in more {
+        known.entry(stream).and_modify(|own| *own = time.max(*own)).or_insert(time);
+    }
 }
 
 impl<'a> Checker<'a> {
@@ -157,7 +168,13 @@ impl<'a> Checker<'a> {
 
     /// A loop's start or end: a barrier, at which the state takes new names and stays where it is.
     fn hand_over(&mut self, names: Vec<(Value, Value)>) -> Verdict {
-        (self.seen, self.tails, self.settled) = (HashMap::new(), HashMap::new(), self.now);
+        self.seen.clear();
+        for ([device, _], known) in self.tails.drain() {
+            match self.plan.shards {
+                Some(_) => learn(self.edges.entry(device).or_default(), &known),
+                None => self.settled = self.now,
+            }
+        }
         for &(old, new) in &names {
             if !self.is_same_place(old, new) || !self.holds(old) {
                 return Err(format!(
@@ -208,15 +225,14 @@ impl<'a> Checker<'a> {
         if self.visited.insert(step) {
             self.check_own_arrays(step, &reads, &writes, depth)?;
         }
-        let mut known = self.tails.remove(&step.lane()).unwrap_or_default();
+        let at_edge = || self.edges.get(&step.device).cloned().unwrap_or_default();
+        let mut known = self.tails.remove(&step.lane()).unwrap_or_else(at_edge);
         for wait in &step.waits {
             let ended = self.seen.get(wait);
             if ended.is_none() && !nest.contains(wait) {
                 return Err(format!("waits for step {wait}, which is not before it"));
             }
-            for (&stream, &time) in ended.into_iter().flatten() {
-                known.insert(stream, time.max(*known.get(&stream).unwrap_or(&0)));
-            }
+            ended.into_iter().for_each(|ended| learn(&mut known, ended));
         }
         self.now += 1;
         known.insert(step.lane(), self.now);
@@ -229,7 +245,7 @@ impl<'a> Checker<'a> {
             false => Err(format!("races with step {}", other.step)),
         };
 
-        for value in reads {
+        for value in reads.into_iter().chain(step.action.exchange().and_then(|own| own.source)) {
             if !self.holds(value) {
                 return Err(format!(
                     "does not find its operand in b{}",

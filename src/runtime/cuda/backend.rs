@@ -1,5 +1,5 @@
 //! A plan on its GPUs. In tiles the first one does the arithmetic on scalars. At a barrier the host
-//! waits for all of them.
+//! waits for all of them, unless they have shards. Then they wait for each other's events instead.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -12,6 +12,7 @@ use super::page::PinnedPage;
 use super::{During, Gpu};
 use crate::data::Bytes;
 use crate::error::Result;
+use crate::graph::Message;
 use crate::plan::{Address, COUNTERS, Plan, Space, Step};
 use crate::runtime::{Backend, Mode, Page, PageMaker, Progress, Runs, Span};
 
@@ -22,6 +23,7 @@ pub(crate) struct Cuda {
     /// For each set of scalars that is on its way, how many cards it comes from.
     senders: VecDeque<usize>,
     profiled: bool,
+    has_shards: bool,
 }
 
 impl Cuda {
@@ -51,7 +53,8 @@ impl Cuda {
             ));
         }
         let libraries = Libraries::load(plan, &cards)?;
-        Ok(Self { libraries, cards, host, senders: VecDeque::new(), profiled: false })
+        let has_shards = plan.shards.is_some();
+        Ok(Self { libraries, cards, host, senders: VecDeque::new(), profiled: false, has_shards })
     }
 
     fn arena(&self, at: Address) -> &Arena {
@@ -90,6 +93,12 @@ impl Backend for Cuda {
     }
 
     fn enter(&mut self, step: &Step) -> Result<()> {
+        let exchange = step.action.exchange().filter(|_| self.cards.len() > 1);
+        if let Some(Message { from, to, .. }) = exchange.map(|own| own.message) {
+            let stream = self.cards[step.device].streams.get(step.stream);
+            let other = &self.cards[if step.device == from { to } else { from }].streams;
+            step.waits.iter().try_for_each(|&wait| other.precede(wait, stream))?;
+        }
         self.cards[step.device].enter(step)
     }
 
@@ -149,7 +158,7 @@ impl Backend for Cuda {
     }
 
     fn barrier(&mut self) -> Result<()> {
-        if self.cards.len() > 1 {
+        if self.cards.len() > 1 && !self.has_shards {
             self.drain()?;
         }
         self.cards.iter_mut().try_for_each(|card| card.join().and_then(|()| card.streams.fork()))
@@ -163,8 +172,12 @@ impl Backend for Cuda {
         progress: &Progress<'_>,
     ) -> Result<bool> {
         // A library's kernels could be put in a CUDA graph only by stream capture, which `Replay`
-        // avoids. A kernel with moves has other arguments for each slab.
-        let is_fixed = |step: &&Step| !step.action.is_foreign() && step.kernel().moves.is_empty();
+        // avoids. A kernel with moves has other arguments for each slab, and a message needs the
+        // other device's events.
+        let is_fixed = |step: &&Step| {
+            !step.action.is_foreign()
+                && step.action.kernel().is_some_and(|own| own.moves.is_empty())
+        };
         let replays = !self.profiled && body.iter().all(is_fixed);
         if replays {
             self.start_trip(depth, trips.start)?;

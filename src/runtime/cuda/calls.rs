@@ -23,8 +23,8 @@ pub(super) fn compile(
     arena: &Arena,
     warnings: &mut Vec<String>,
 ) -> Result<HashMap<usize, Vec<Call>>> {
-    let (steps, mut codes) = (steps(&plan.body), codegen::generate(plan));
-    codes.retain(|&(step, _)| steps[step].device == device);
+    let (steps, codes) =
+        (steps(&plan.body), codegen::generate_for(plan, |step| step.device == device));
     let sources: HashSet<&str> = codes.iter().map(|(_, code)| code.source.as_str()).collect();
     let cubins = sources
         .into_par_iter()

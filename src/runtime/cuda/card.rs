@@ -62,7 +62,7 @@ impl Card {
             replays: HashMap::new(),
             calls: compile(gpu, device, plan, &arena, warnings)?,
             profiled: false,
-            times_waits: !plan.is_tiled(),
+            times_waits: !plan.has_nests(),
             arena,
             streams,
             clock: Clock::default(),

@@ -23,13 +23,12 @@ pub(super) struct Streams {
 impl Streams {
     pub fn new(context: &Arc<CudaContext>, device: usize, plan: &Plan) -> Result<Self> {
         let event = || context.new_event(None).during("creating an event");
-        let awaited = steps(&plan.body)
-            .into_iter()
-            .filter(|step| step.device == device)
-            .flat_map(|step| &step.waits);
+        let all = steps(&plan.body);
+        let awaited =
+            all.iter().flat_map(|step| &step.waits).filter(|&&wait| all[wait].device == device);
         // A copy within the device runs as a kernel, and would wait until a projector had ended.
         let stream = |number: usize| {
-            let is_for_copies = plan.is_tiled() && number > 0;
+            let is_for_copies = plan.has_nests() && number > 0;
             context.new_stream_with_priority(-i32::from(is_for_copies)).during("creating a stream")
         };
         Ok(Self {
@@ -48,11 +47,19 @@ impl Streams {
         &self.all[stream]
     }
 
-    /// Makes a step's stream wait for all that the step must follow.
+    /// Makes one of another device's streams wait for a step, if that is this device's.
+    pub fn precede(&self, step: usize, stream: &CudaStream) -> Result<()> {
+        self.events.get(&step).map_or(Ok(()), |event| stream.wait(event)).during("ordering devices")
+    }
+
+    /// Makes a step's stream wait for all on this device that the step must follow.
     pub fn enter(&mut self, step: &Step) -> Result<()> {
         let is_first = step.stream > 0 && !std::mem::replace(&mut self.active[step.stream], true);
-        let mut events =
-            step.waits.iter().map(|wait| &self.events[wait]).chain(is_first.then_some(&self.fork));
+        let mut events = step
+            .waits
+            .iter()
+            .filter_map(|wait| self.events.get(wait))
+            .chain(is_first.then_some(&self.fork));
         events.try_for_each(|event| self.all[step.stream].wait(event)).during("ordering streams")
     }
 
