@@ -17,9 +17,18 @@ impl Device {
     /// smaller budget, up to four times, and says so in the plan's
     /// [warnings](crate::Plan::warnings). The first time that a plan for a GPU works in pieces, it
     /// spends some milliseconds timing the bus; [`target`](Self::target) has the result from then
-    /// on.
+    /// on. Ranks plan for the least budgets that any of them is given.
     pub fn prepare(&self, graph: &Graph, target: &Target, options: &Options) -> Result<LoadedPlan> {
-        let (mut target, mut notes) = (target.clone(), Vec::new());
+        self.ranks.together(|| self.load_or_retry(graph, self.agreed(target)?, options))
+    }
+
+    fn load_or_retry(
+        &self,
+        graph: &Graph,
+        mut target: Target,
+        options: &Options,
+    ) -> Result<LoadedPlan> {
+        let mut notes = Vec::new();
         loop {
             let mut plan = compile(graph, &target, options)?;
             if plan.has_nests() && target.slopes.is_none() {

@@ -48,6 +48,7 @@ mod job;
 mod memory;
 mod passes;
 mod plan;
+mod ranks;
 mod runtime;
 mod settings;
 mod state;
@@ -65,6 +66,7 @@ pub use job::{Event, Inputs, Job, Machine, OptionHelp, Purpose, Recipe, Summary}
 pub use ndarray;
 pub use passes::{Options, compile};
 pub use plan::{DeviceKind, Plan, Target};
+pub use ranks::{Communicator, Ranks};
 pub use runtime::{Bindings, Countdown, Device, KernelTime, Library, LoadedPlan, Profile, Timings};
 pub use settings::{About, Setting};
 pub use state::{Report, State};

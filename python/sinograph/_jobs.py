@@ -18,6 +18,7 @@ from ._geometry import Grid, Scan
 from ._listener import Callback, Listener, warn
 from ._options import PathLike
 from ._projector import Projector, batch_of
+from ._ranks import ranks_of
 from ._stacking import ROWS
 from ._tensor import padded
 
@@ -70,6 +71,10 @@ class Batch:
             )
         options = {name: value for name, value in options.items() if value is not None}
         self.listener = Listener(options.pop("callback", None), options.pop("progress", None))
+        mpi = options.pop("mpi", False)
+        ranks = None if mpi is False else ranks_of(mpi)
+        if ranks and ranks.rank() > 0:
+            self.listener.wants_bar = False
         if "flats" in options and "white_level" in options:
             raise ValueError("there are both `flats` and `white_level`; keep one")
         values, file = options.pop("values", None), options.pop("recipe", None)
@@ -104,6 +109,7 @@ class Batch:
         if self.home.gpu is not None and options.get("device", "auto") == "auto":
             options["device"] = f"cuda:{self.home.gpu}"
         self.recipe = _native.Recipe(job, _options.to_json(options), file)
+        self.recipe = self.recipe.among(ranks) if ranks else self.recipe
         self.options = tomllib.loads(self.recipe.to_toml())
         self.leading = _frameworks.batch_shape(array.shape[:-3] for array in arrays.values())
         self.shapes = {name: padded(array.shape[-3:]) for name, array in arrays.items()}
@@ -135,7 +141,9 @@ class Batch:
 
     def __enter__(self) -> Self:
         # A job opens its own device, which takes no time while another holder keeps that open.
-        CACHE.machine(json.dumps({"device": self.options.get("device", "auto")}))
+        # Which GPU a rank takes is the job's to say.
+        if "mpi" not in self.options:
+            CACHE.machine(json.dumps({"device": self.options.get("device", "auto")}))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -163,6 +171,7 @@ def reconstruct(
     callback: Callback | None = None,
     progress: bool | None = None,
     return_summary: bool = False,
+    mpi: Any = None,
     **options: Any,
 ) -> Any:
     """Reconstructs a volume, (z, y, x) in 1/mm, by FBP or by another `algorithm`.
@@ -192,6 +201,9 @@ def reconstruct(
     return_summary
         Returns the volume and the summary. That is a dict of what the option `report` writes, with
         the `plan`, the `files`, and further `arrays` such as `uncertainty=True` asks for.
+    mpi
+        An mpi4py communicator whose ranks share the job, or True for all ranks. Each must make
+        this call. They write one `output` together, or else each gets the whole volume.
     **options
         Those of the command line, with _ for -. True stands for a bare flag, a slice for A:B, and
         a tuple for a list. Those that name images, such as `start`, `mask` and `support`, take
@@ -204,7 +216,7 @@ def reconstruct(
     `regularization` and `relaxation` that are given as tensors. The solver must have no `tolerance`.
     """
     options |= {"flats": flats, "flats_after": flats_after, "darks": darks, "values": values}
-    options |= {"recipe": recipe, "callback": callback, "progress": progress}
+    options |= {"recipe": recipe, "callback": callback, "progress": progress, "mpi": mpi}
     given = {"projections": source, **options}
     tracked = [name for name, own in given.items() if _frameworks.is_tracked(own)]
     summaries: list[Any] = []

@@ -16,6 +16,7 @@ use crate::errors::{Raise, array_name};
 use crate::geometry::{self, Scan, Triples};
 use crate::listener::Listener;
 use crate::plans::Plan;
+use crate::ranks::Ranks;
 use crate::worker::{self, Caller};
 
 fn purpose(name: &str) -> PyResult<Purpose> {
@@ -62,6 +63,10 @@ impl Recipe {
             Some(file) => own.raise()?.over(sinograph::Recipe::read(file).raise()?, purpose(job)?),
             None => own.raise()?,
         }))
+    }
+
+    fn among(&self, ranks: &Ranks) -> Self {
+        Self(self.0.clone().among(&ranks.0))
     }
 
     fn to_toml(&self) -> String {
@@ -116,7 +121,7 @@ type Opener = Box<dyn FnOnce(&Caller) -> Result<sinograph::Job<'static>> + Send>
 
 /// A job that is opened on the worker's thread, since that reads files. It runs once.
 #[pyclass(frozen)]
-pub struct Job(Mutex<Option<Opener>>);
+pub struct Job(Mutex<Option<Opener>>, sinograph::Ranks);
 
 impl Job {
     fn run<T: Send + 'static>(
@@ -126,7 +131,8 @@ impl Job {
     ) -> PyResult<T> {
         let open = self.0.lock().ok().and_then(|mut open| open.take());
         let open = open.ok_or_else(|| PyValueError::new_err("this job has run"))?;
-        worker::run(py, move |caller| work(open(caller)?, caller))
+        let ranks = self.1.clone();
+        worker::run(py, move |caller| ranks.together(|| work(open(caller)?, caller)))
     }
 }
 
@@ -152,6 +158,7 @@ impl Job {
         let grid = request.grid.map(geometry::grid).transpose()?;
         let images = request.images.iter().map(|(role, own)| Ok((role.clone(), Given::new(own)?)));
         let mut images: BTreeMap<_, _> = images.collect::<PyResult<_>>()?;
+        let ranks = recipe.ranks().raise()?;
 
         let open = move |caller: &Caller| {
             let mut frames = |role| images.remove(role).map(|given| given.open(role)).transpose();
@@ -178,7 +185,7 @@ impl Job {
             let caller = caller.clone();
             Ok(job.watch(move |event| listener.hear(&caller, event)))
         };
-        Ok(Self(Mutex::new(Some(Box::new(open)))))
+        Ok(Self(Mutex::new(Some(Box::new(open))), ranks))
     }
 
     fn info(&self, py: Python<'_>) -> PyResult<String> {

@@ -11,6 +11,7 @@ mod jobs;
 mod listener;
 mod operations;
 mod plans;
+mod ranks;
 mod trace;
 mod worker;
 
@@ -31,6 +32,7 @@ mod _native {
         jobs::{Job, Recipe, options, read},
         listener::Countdown,
         plans::{Loaded, Machine, Plan},
+        ranks::Ranks,
         trace::Graph,
         worker::{forget_threads, stop_all},
     };

@@ -2,6 +2,11 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::OnceLock;
+
+use crate::Ranks;
+
+static RANKS: OnceLock<Ranks> = OnceLock::new();
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -42,9 +47,20 @@ pub fn print(text: impl Display) -> Outcome {
     })
 }
 
+/// From now on only the first of these ranks has notes, warnings and errors. It speaks for all.
+pub fn share(ranks: Ranks) {
+    RANKS.get_or_init(|| ranks);
+}
+
+pub fn ranks() -> Ranks {
+    RANKS.get().cloned().unwrap_or_default()
+}
+
 pub fn note(text: impl Display) {
-    // There is nowhere left to report a failure of standard error.
-    let _ = writeln!(io::stderr(), "{text}");
+    if ranks().rank() == 0 {
+        // There is nowhere left to report a failure of standard error.
+        let _ = writeln!(io::stderr(), "{text}");
+    }
 }
 
 pub fn warn(warning: &str) {

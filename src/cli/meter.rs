@@ -6,9 +6,9 @@ use std::sync::{Mutex, Once, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::{Countdown, Event, Job, Report};
-use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use crate::cli::console::{note, warn, with_flags};
+use crate::cli::console::{note, ranks, warn, with_flags};
 use crate::cli::signals;
 
 const TICKS: u64 = 10_000;
@@ -56,8 +56,9 @@ impl Meter {
                 if !self.omits_plan {
                     note(plan.summary());
                 }
-                // A run in tiles notices soon enough, and a save is worth the wait.
-                if saves || plan.is_tiled() {
+                // A run in tiles notices soon enough, and a save is worth the wait. But once a rank
+                // has died, mpirun gives the others only a second to remove what they have written.
+                if saves || plan.is_tiled() && ranks().size() == 1 {
                     signals::cancel_first();
                 }
                 self.running.get_or_init(|| Running::new(saves, plan.estimated_time()));
@@ -88,6 +89,9 @@ impl Running {
             ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed} gone, {msg} left")
                 .expect("a valid template");
         let bar = ProgressBar::new(TICKS).with_style(style).with_finish(ProgressFinish::AndClear);
+        if ranks().rank() > 0 {
+            bar.set_draw_target(ProgressDrawTarget::hidden());
+        }
         bar.set_message(HumanDuration(estimate).to_string());
         bar.enable_steady_tick(Duration::from_millis(200));
         Self {

@@ -3,8 +3,9 @@
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
+use super::console;
 use crate::io::ScanFile;
-use crate::{About, OptionHelp, Purpose, Recipe, Result};
+use crate::{About, OptionHelp, Purpose, Ranks, Recipe, Result};
 use clap::builder::NonEmptyStringValueParser;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
@@ -25,6 +26,18 @@ pub struct Options<C> {
 impl<C: Choice> Options<C> {
     /// The options on the line, over those of any `--recipe`.
     pub fn recipe(&self) -> Result<Recipe> {
+        // The ranks come first, so that only one of them tells of a mistake in the other options.
+        let has_ranks = self.given.iter().any(|&(name, _)| name == "mpi");
+        let ranks = if has_ranks { Ranks::world()? } else { Ranks::default() };
+        if has_ranks {
+            console::share(ranks.clone());
+        }
+        let recipe = ranks.together(|| self.merged())?;
+        console::share(recipe.ranks()?);
+        Ok(recipe)
+    }
+
+    fn merged(&self) -> Result<Recipe> {
         let line =
             self.given.iter().try_fold(Recipe::new(), |recipe, (name, values)| {
                 match &values[..] {

@@ -29,6 +29,7 @@ impl Plan {
         };
         let devices = match self.arenas.len() {
             1 => String::new(),
+            count if self.target.has_ranks => format!(" on {count} ranks"),
             count => format!(" on {count} devices"),
         };
         let tiles = Residency::of(self).map_or(String::new(), |residency| residency.summary());

@@ -22,15 +22,20 @@ fn unfinished() -> MutexGuard<'static, BTreeSet<PathBuf>> {
 #[must_use = "hold it until the program has ended"]
 pub fn discard_unfinished() -> impl Sized {
     let mut folders = unfinished();
-    for folder in std::mem::take(&mut *folders) {
-        // Under another name, a thread that is still writing can add no more files to it.
-        let doomed = folder.with_extension("discarded");
-        let doomed = if fs::rename(&folder, &doomed).is_ok() { doomed } else { folder };
-        // But each may be in the middle of making one, which keeps the folder from going.
-        let is_busy = |error: io::Error| error.kind() == io::ErrorKind::DirectoryNotEmpty;
-        let _ = (0..100).find(|_| !fs::remove_dir_all(&doomed).is_err_and(is_busy));
-    }
+    std::mem::take(&mut *folders).iter().for_each(|folder| remove(folder));
     folders
+}
+
+fn remove(folder: &Path) {
+    // Under another name, a thread or a rank that is still writing can add no more files to it.
+    // Another rank may have given it that name already.
+    let doomed = folder.with_extension("discarded");
+    let _ = fs::rename(folder, &doomed);
+    // But each may be in the middle of making one, which keeps the folder from going.
+    let is_busy = |error: io::Error| error.kind() == io::ErrorKind::DirectoryNotEmpty;
+    for folder in [&doomed, folder] {
+        let _ = (0..100).find(|_| !fs::remove_dir_all(folder).is_err_and(is_busy));
+    }
 }
 
 /// A place to write, in a hidden folder on the destination's disk. Dropping it removes that folder.
@@ -38,6 +43,8 @@ pub fn discard_unfinished() -> impl Sized {
 pub(crate) struct Staged {
     folder: PathBuf,
     destination: PathBuf,
+    /// If another rank has made it, only a signal has this one remove it.
+    is_own: bool,
 }
 
 impl Staged {
@@ -56,7 +63,22 @@ impl Staged {
             Error::file_with_source(destination, message, error)
         })?;
         folders.insert(folder.clone());
-        Ok(Self { folder, destination: destination.into() })
+        Ok(Self { folder, destination: destination.into(), is_own: true })
+    }
+
+    /// The folder's name, by which other ranks can [`join`](Self::join) in.
+    pub fn name(&self) -> String {
+        self.folder.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    pub fn join(destination: &Path, name: &str) -> Result<Self> {
+        let folder = folder_for(destination).join(name);
+        if !folder.is_dir() {
+            let message = "the first rank's folder of this name is another one; write to a disk that all ranks share";
+            return Err(Error::file(folder_for(destination), message));
+        }
+        unfinished().insert(folder.clone());
+        Ok(Self { folder, destination: destination.into(), is_own: false })
     }
 
     /// A file of text, ready to be committed.
@@ -124,8 +146,8 @@ impl Staged {
 impl Drop for Staged {
     fn drop(&mut self) {
         let mut folders = unfinished();
-        if folders.remove(&self.folder) {
-            let _ = fs::remove_dir_all(&self.folder);
+        if folders.remove(&self.folder) && self.is_own {
+            remove(&self.folder);
         }
     }
 }

@@ -35,8 +35,9 @@ pub(super) fn options() -> Vec<Declared> {
 }
 
 pub(super) struct Checkpoints {
-    every: Duration,
+    every: Option<Duration>,
     resumed: Option<(PathBuf, State)>,
+    /// Of several ranks, the first has it.
     file: Option<(PathBuf, Checkpoint)>,
     /// The iteration that the file holds, once this run has written it.
     saved: Cell<Option<usize>>,
@@ -57,13 +58,13 @@ impl Checkpoints {
         };
         let resumed =
             from.map(|path| Checkpoint::read(&path).map(|state| (path, state))).transpose()?;
-        let file = saved_to.map(|path| {
+        let every = saved_to.is_some().then(|| Duration::from_secs(given.get(&EVERY)));
+        let file = saved_to.filter(|_| context.ranks.is_first()).map(|path| {
             let is_resumed = resumed
                 .as_ref()
                 .is_some_and(|(from, _)| paths::resolved(from) == paths::resolved(&path));
             Checkpoint::create(&path, given.has(&OVERWRITE) || is_resumed).map(|file| (path, file))
         });
-        let every = Duration::from_secs(given.get(&EVERY));
         let mut checkpoints =
             Self { every, file: file.transpose()?, resumed, saved: Cell::new(None) };
         if let Some((path, state)) = &mut checkpoints.resumed {
@@ -83,7 +84,7 @@ impl Checkpoints {
 
     /// The time between two saves, if the run makes any.
     pub fn interval(&self) -> Option<Duration> {
-        self.file.as_ref().map(|_| self.every)
+        self.every
     }
 
     pub fn save(&self, state: &State) -> Result<()> {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::checkpoints::{CHECKPOINT, RESUME};
 use super::crop::Crop;
 use super::graph::{Goal, Reconstruction};
-use super::machine::DEVICE;
+use super::machine::{DEVICE, MPI};
 use super::outputs::{PROFILE, REPORT, U16};
 use super::scan::IS_AXIS_HORIZONTAL;
 use super::setup::{Pixels, Setup};
@@ -37,7 +37,7 @@ impl Job<'_> {
         let files = [CHECKPOINT, RESUME, REPORT, PROFILE].map(|own| own.about.name);
         let turned = (given.optional(&IS_AXIS_HORIZONTAL) == Some(true))
             .then_some(IS_AXIS_HORIZONTAL.about.name);
-        let mut refused = files.into_iter().chain([U16.about.name]).chain(turned);
+        let mut refused = files.into_iter().chain([U16.about.name, MPI.about.name]).chain(turned);
         if let Some(name) = refused.find(|name| given.0.contains_key(name)) {
             return Err(Error::Usage(format!(
                 "a gradient cannot take the option `{name}`; drop it"

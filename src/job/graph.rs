@@ -97,7 +97,7 @@ impl Reconstruction {
 
         let Rays { mut line_integrals, weights, mut made } = setup.rays(&graph, &mut inputs)?;
         let files = files(context, &setup, &solved)?;
-        if pixels == Pixels::Read {
+        if pixels == Pixels::Read && context.ranks.is_first() {
             let found =
                 volume::warnings(&setup, files.get(MASK.about.name), algorithm.kind, &given);
             // The run reads the same pixels, and will say what is wrong with them.

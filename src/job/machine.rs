@@ -9,7 +9,7 @@ use super::{Context, Purpose, Recipe};
 use crate::error::{Error, Result};
 use crate::io::staged::folder_for;
 use crate::settings::{Declared, Given, Role, Setting, declare, values};
-use crate::{Device, DeviceKind, Graph, LoadedPlan, Options, Plan, Target, compile};
+use crate::{Device, DeviceKind, Graph, LoadedPlan, Options, Plan, Ranks, Target, compile};
 
 /// None for `auto`, or else a kind and the devices' numbers.
 type Choice = Option<(DeviceKind, Vec<usize>)>;
@@ -58,6 +58,12 @@ pub(super) const DUMP_TO: Setting<PathBuf> = Setting::path(
 const CHECK: Setting<bool> =
     Setting::flag("check", "Prove the plan right with the independent checker").role(Role::Run);
 
+pub(super) const MPI: Setting<bool> = Setting::flag(
+    "mpi",
+    "Share the job among the ranks of mpirun or srun, each with the GPU of its local rank",
+)
+.role(Role::Run);
+
 pub(super) fn options() -> Vec<Declared> {
     declare![DEVICE, STREAMS, MEMORY_BUDGET, HOST_BUDGET, SCRATCH, DISABLE_PASS, DUMP_TO, CHECK]
 }
@@ -86,7 +92,7 @@ impl Machine {
     /// Opens the device. The recipe may have only the options of [`Purpose::Machine`].
     pub fn open(recipe: &Recipe) -> Result<Self> {
         recipe.check(Purpose::Machine)?;
-        Self::new(&recipe.given, None)
+        Self::new(&recipe.given, &Ranks::default(), None)
     }
 
     /// The device.
@@ -121,7 +127,7 @@ impl Machine {
 
     /// Opens a job's device, and says which it is.
     pub(super) fn for_job(context: &Context<'_>, output: Option<&Path>) -> Result<Self> {
-        Ok(Self::new(&context.recipe.given, output)?.announced(context))
+        Ok(Self::new(&context.recipe.given, &context.ranks, output)?.announced(context))
     }
 
     pub(super) fn announced(self, context: &Context<'_>) -> Self {
@@ -142,9 +148,11 @@ impl Machine {
 
     /// Scratch files go on the output's disk by default: the system's temporary folder is often
     /// small, or is itself in memory.
-    pub(super) fn new(given: &Given, output: Option<&Path>) -> Result<Self> {
-        budgets(given)?;
+    pub(super) fn new(given: &Given, ranks: &Ranks, output: Option<&Path>) -> Result<Self> {
+        let named = given.get(&DEVICE).map_or(1, |(_, numbers)| numbers.len());
+        budgets(given, if given.has(&MPI) { ranks.size() } else { named })?;
         let device = match given.get(&DEVICE) {
+            _ if given.has(&MPI) => device_of_rank(given, ranks)?,
             None => Device::auto(),
             Some((DeviceKind::Cpu, numbers)) => {
                 Device::several(numbers.iter().map(|_| Device::cpu()))?
@@ -161,7 +169,11 @@ impl Machine {
             ));
         }
         let scratch = scratch.or(output.map(|output| folder_for(output).into()));
-        Ok(Self { device: scratch.into_iter().fold(device, Device::scratch), given: given.clone() })
+        let mut given = given.clone();
+        if !ranks.is_first() {
+            given.0.remove(DUMP_TO.about.name);
+        }
+        Ok(Self { device: scratch.into_iter().fold(device, Device::scratch), given })
     }
 
     fn load_beside(&self, graph: &Graph, buffers: Buffers, saves: bool) -> Result<LoadedPlan> {
@@ -180,6 +192,22 @@ impl fmt::Display for Machine {
     }
 }
 
+/// The ranks of one machine take its GPUs in turn, or those that the option lists.
+fn device_of_rank(given: &Given, ranks: &Ranks) -> Result<Device> {
+    let (local, is_listed) =
+        (ranks.local_rank(), given.0.get(DEVICE.about.name).is_some_and(|text| text.contains(':')));
+    let any = || Device::cuda(local % Device::cuda_count()?.max(1));
+    let device = match given.get(&DEVICE) {
+        None => Device::or_cpu(any()),
+        Some((DeviceKind::Cpu, _)) => Device::cpu(),
+        Some((DeviceKind::Cuda, numbers)) if is_listed => {
+            Device::cuda(numbers[local % numbers.len()])?
+        }
+        Some((DeviceKind::Cuda, _)) => any()?,
+    };
+    device.among(ranks)
+}
+
 /// A kind of device with a budget is a target already, so it need not be on this machine.
 fn described(given: &Given) -> Option<Target> {
     let (kind, numbers) = given.get(&DEVICE).filter(|_| given.has(&MEMORY_BUDGET))?;
@@ -190,6 +218,9 @@ fn described(given: &Given) -> Option<Target> {
 pub(super) fn plan(context: &Context<'_>, graph: &Graph, buffers: Buffers) -> Result<Plan> {
     let given = &context.recipe.given;
     let target = match described(given) {
+        Some(target) if given.has(&MPI) => {
+            target.with_budgets(vec![u64::MAX; context.ranks.size()]).on_ranks()
+        }
         Some(target) => target,
         None => Machine::for_job(context, None)?.device.target()?,
     };
@@ -215,14 +246,14 @@ fn saves(given: &Given) -> bool {
     given.has(&CHECKPOINT) || given.has(&RESUME)
 }
 
-fn budgets(given: &Given) -> Result<Vec<u64>> {
-    let devices = given.get(&DEVICE).map_or(1, |(_, numbers)| numbers.len());
+fn budgets(given: &Given, devices: usize) -> Result<Vec<u64>> {
+    let chooser = if given.has(&MPI) { "the ranks are" } else { "the option `device` names" };
     match given.all(&MEMORY_BUDGET)[..] {
         [] => Ok(vec![u64::MAX; devices]),
         [each] => Ok(vec![each; devices]),
         ref own if own.len() == devices => Ok(own.into()),
         ref own => Err(Error::Usage(format!(
-            "the option `memory_budget` has {} sizes, and the option `device` names {devices}; give one size, or \
+            "the option `memory_budget` has {} sizes, and {chooser} {devices}; give one size, or \
              one for each device, with a point for any decimals",
             own.len()
         ))),
@@ -240,7 +271,10 @@ fn within_budgets<T>(
     let host =
         given.optional(&HOST_BUDGET).map(|total| HostBudget::new(total, free.kind(), buffers));
     let budgets = Vec::from_iter(
-        free.budgets().iter().zip(budgets(given)?).map(|(&free, own)| own.min(free)),
+        free.budgets()
+            .iter()
+            .zip(budgets(given, free.budgets().len())?)
+            .map(|(&free, own)| own.min(free)),
     );
     let room = free
         .host_budget()

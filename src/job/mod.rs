@@ -42,6 +42,7 @@ pub use summary::Summary;
 use crate::error::{Error, Result};
 use crate::io::{Images, ScanFile};
 use crate::plan::Plan;
+use crate::ranks::Ranks;
 use crate::settings::Role;
 use events::Events;
 use graph::{Goal, Reconstruction};
@@ -73,6 +74,7 @@ struct Context<'a> {
     arrays: BTreeMap<&'static str, Images>,
     command: Option<Vec<String>>,
     events: Events<'a>,
+    ranks: Ranks,
     began: Instant,
 }
 
@@ -80,13 +82,14 @@ impl<'a> Job<'a> {
     /// Opens a `scan.toml`, a scanner's own file, or the folder that holds one. It reads no pixels
     /// yet.
     pub fn open(path: impl AsRef<Path>, recipe: &Recipe) -> Result<Self> {
-        let context = Context::new(recipe);
-        Ok(Self { file: scan::open(path.as_ref(), &recipe.given)?, context })
+        let context = Context::new(recipe)?;
+        let file = context.ranks.together(|| scan::open(path.as_ref(), &recipe.given))?;
+        Ok(Self { file, context })
     }
 
     /// The same for a scan that is open already, or that [`ScanFile::new`] has made of arrays.
     pub fn new(file: ScanFile, recipe: &Recipe) -> Result<Self> {
-        Ok(Self { file: scan::adopt(file, &recipe.given)?, context: Context::new(recipe) })
+        Ok(Self { file: scan::adopt(file, &recipe.given)?, context: Context::new(recipe)? })
     }
 
     /// Gives images in place of the file that an option such as `start`, `mask` or `prior` would
@@ -110,12 +113,18 @@ impl<'a> Job<'a> {
 
     /// Tells the listener what happens, from any thread. If it answers a
     /// [`Progress`](Event::Progress) or an [`Iteration`](Event::Iteration) with `Break`, the run is
-    /// cancelled.
+    /// cancelled. Of several ranks, all but the first hear only of the start and the progress.
     pub fn watch(
         mut self,
         listener: impl Fn(Event<'_>) -> ControlFlow<()> + Send + Sync + 'a,
     ) -> Self {
-        self.context.events = Events::new(listener);
+        let is_first = self.context.ranks.is_first();
+        self.context.events = Events::new(move |event| {
+            match is_first || matches!(event, Event::Started { .. } | Event::Progress(_)) {
+                true => listener(event),
+                false => ControlFlow::Continue(()),
+            }
+        });
         self
     }
 
@@ -154,9 +163,9 @@ impl<'a> Job<'a> {
 }
 
 impl Context<'_> {
-    fn new(recipe: &Recipe) -> Self {
-        let (arrays, command, events) = Default::default();
-        Self { recipe: recipe.clone(), arrays, command, events, began: Instant::now() }
+    fn new(recipe: &Recipe) -> Result<Self> {
+        let ((arrays, command, events), ranks) = (Default::default(), recipe.ranks()?);
+        Ok(Self { recipe: recipe.clone(), arrays, command, events, ranks, began: Instant::now() })
     }
 }
 

@@ -145,27 +145,19 @@ pub(super) enum Place {
     Gpu(GpuArray),
 }
 
-impl Place {
-    /// A file for an array on a grid, with notes of what made it. The run also writes the `other`
-    /// files.
-    pub fn file(
-        context: &Context<'_>,
-        path: &Path,
-        grid: &Grid,
-        notes: &Value,
-        u16: Option<Option<[f32; 2]>>,
-        other: &[PathBuf],
-    ) -> Result<Self> {
-        let file = OutputFile::create_among(
-            path,
-            grid.shape(),
-            context.recipe.given.has(&OVERWRITE),
-            other,
-        )?;
-        let file = file.with_voxel_mm(grid.voxel_mm()).in_pixels(notes::are_in_pixels(notes));
-        let file = u16.into_iter().try_fold(file, OutputFile::with_u16)?;
-        Ok(Self::File(Box::new(file.with_notes(&notes.to_string())?)))
-    }
+/// A file for an array on a grid, with notes of what made it. The run also writes the `other` files.
+pub(super) fn file(
+    context: &Context<'_>,
+    path: &Path,
+    grid: &Grid,
+    notes: &Value,
+    u16: Option<Option<[f32; 2]>>,
+    other: &[PathBuf],
+) -> Result<OutputFile> {
+    let file =
+        OutputFile::create_among(path, grid.shape(), context.recipe.given.has(&OVERWRITE), other)?;
+    let file = file.with_voxel_mm(grid.voxel_mm()).in_pixels(notes::are_in_pixels(notes));
+    u16.into_iter().try_fold(file, OutputFile::with_u16)?.with_notes(&notes.to_string())
 }
 
 impl Sink for Destination {

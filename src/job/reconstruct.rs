@@ -21,7 +21,9 @@ use crate::algorithms::Meaning;
 use crate::error::{Error, Result};
 use crate::io::{OutputFile, Preview};
 use crate::settings::Role;
-use crate::{Bindings, GpuArray, LoadedPlan, Pool, Profile, Report, Sink, State, Timings, memory};
+use crate::{
+    Bindings, GpuArray, LoadedPlan, Pool, Profile, Ranks, Report, Sink, State, Timings, memory,
+};
 
 impl Job<'_> {
     /// Reconstructs into a `.npy`, `.tif` or `.h5` file, or into a `folder/` of TIFF slices. A
@@ -30,7 +32,7 @@ impl Job<'_> {
         Ok(self.reconstruct(Some(output.as_ref()), None)?.0)
     }
 
-    /// Reconstructs into an array, `(z, y, x)`.
+    /// Reconstructs into an array, `(z, y, x)`. Each of several ranks gets all of it.
     pub fn volume(self) -> Result<(Array3<f32>, Summary)> {
         let (mut summary, _) = self.reconstruct(None, None)?;
         Ok((summary.arrays.remove(VOLUME).expect("it has no file"), summary))
@@ -55,6 +57,21 @@ impl Job<'_> {
         output: Option<&Path>,
         pool: Option<&dyn Pool>,
     ) -> Result<(Summary, Option<GpuArray>)> {
+        self.context.ranks.clone().together(|| self.reconstruct_share(output, pool))
+    }
+
+    /// One rank's part in that.
+    fn reconstruct_share(
+        self,
+        output: Option<&Path>,
+        pool: Option<&dyn Pool>,
+    ) -> Result<(Summary, Option<GpuArray>)> {
+        let ranks = &self.context.ranks.clone();
+        if pool.is_some() && ranks.are_several() {
+            return Err(Error::Usage(
+                "the option `mpi` takes files or arrays on the host; move the arrays there".into(),
+            ));
+        }
         if output.is_none() && self.context.recipe.given.has(&U16) {
             return Err(Error::Usage(
                 "an array does not use the option `u16`; drop it, or write to a file".into(),
@@ -64,7 +81,7 @@ impl Job<'_> {
         // Opening a GPU takes about as long as finding the center.
         let given = context.recipe.given.clone();
         let (job, machine) = thread::scope(|scope| {
-            let machine = scope.spawn(|| Machine::new(&given, output));
+            let machine = scope.spawn(|| Machine::new(&given, ranks, output));
             let job = Reconstruction::new(
                 file,
                 &mut context,
@@ -79,13 +96,17 @@ impl Job<'_> {
         let files = array_files(context, output)?;
         let written = written(context, &files);
         outputs::protect(context, &job.setup.file, &job.inputs, &written)?;
+        let folders = files.values().filter(|_| ranks.is_first());
         let _folders =
-            Vec::from_iter(files.values().filter_map(|path| MadeFolder::around(path, &written)));
+            Vec::from_iter(folders.filter_map(|path| MadeFolder::around(path, &written)));
+        // The other ranks must find those.
+        ranks.all_gather(())?;
         let on_gpu = pool.map(|pool| pool.allocate(job.grid.shape())).transpose()?;
         let mut destinations = destinations(context, &job, &files, &written, on_gpu)?;
         let text = |setting, endings: &[&str]| {
             given
                 .optional(setting)
+                .filter(|_| ranks.is_first())
                 .map(|path| TextFile::create(path, endings, given.has(&OVERWRITE)))
                 .transpose()
         };
@@ -121,11 +142,19 @@ impl Job<'_> {
             trace.is_some(),
         )?;
         let ran = context.began.elapsed();
+        let arrays = destinations.iter_mut().filter_map(|(name, own)| match &mut own.place {
+            Place::Memory(array) => Some((name, array)),
+            Place::File(_) | Place::Gpu(_) => None,
+        });
+        scalars
+            .iter_mut()
+            .chain(arrays)
+            .try_for_each(|(name, array)| loaded.gather(name, array))?;
         let (device, plan) = (machine.device().to_string(), loaded.plan().clone());
         let arrays = thread::scope(|scope| {
             // Unpinning gigabytes takes about as long as finishing the files.
             scope.spawn(move || drop((loaded, machine)));
-            finish(destinations)
+            finish(destinations, ranks)
         })?;
 
         let mut figures = BTreeMap::new();
@@ -219,8 +248,9 @@ fn destinations(
             (Some(path), _) => {
                 let notes = notes::of_reconstruction(context, &job.setup, &job.grid, is_volume)?;
                 let u16 = given.optional(&U16).filter(|_| is_volume);
-                let place = Place::file(context, path, &job.grid, &notes, u16, written)
+                let file = outputs::file(context, path, &job.grid, &notes, u16, written)
                     .map_err(Error::blame_options)?;
+                let place = Place::File(Box::new(file.shared(&context.ranks, destinations.len())?));
                 let preview = || {
                     Preview::create(outputs::preview_path(path), &job.grid, given.has(&OVERWRITE))
                 };
@@ -233,7 +263,10 @@ fn destinations(
 }
 
 /// Gives the files their names, and returns the arrays that have none.
-fn finish(destinations: BTreeMap<&str, Destination>) -> Result<BTreeMap<String, Array3<f32>>> {
+fn finish(
+    destinations: BTreeMap<&str, Destination>,
+    ranks: &Ranks,
+) -> Result<BTreeMap<String, Array3<f32>>> {
     let (mut arrays, mut previews, mut destinations) =
         (BTreeMap::new(), Vec::new(), Vec::from_iter(destinations));
     // If another run has taken the volume's name, nothing of this one may appear beside that.
@@ -246,7 +279,7 @@ fn finish(destinations: BTreeMap<&str, Destination>) -> Result<BTreeMap<String, 
             Place::Gpu(_) => {}
         }
     }
-    previews.into_iter().try_for_each(Preview::finish)?;
+    previews.into_iter().try_for_each(|preview| preview.finish_among(ranks))?;
     Ok(arrays)
 }
 

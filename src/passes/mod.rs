@@ -118,10 +118,9 @@ impl<'a> Compiler<'a> {
             (1..=MOST_DEVICES).contains(&devices),
             "a plan can have 1 to {MOST_DEVICES} devices, not {devices}"
         );
+        let sharers = if target.has_ranks { 1 } else { devices as u64 };
         let share = match target.kind() {
-            DeviceKind::Cpu => {
-                target.host_budget().saturating_sub(least_pages(&program)) / devices as u64
-            }
+            DeviceKind::Cpu => target.host_budget().saturating_sub(least_pages(&program)) / sharers,
             DeviceKind::Cuda => u64::MAX,
         };
         let budgets = target.budgets().iter().map(|&budget| budget.min(share)).collect();
@@ -246,22 +245,51 @@ impl<'a> Compiler<'a> {
 
     /// For a graph that cannot go slab by slab.
     fn tied(&mut self, tie: Option<Tie>) -> Result<Plan> {
-        // In tiles the devices share a factorization, and the views of a volume with few slices.
-        let suits_tiles = |node: &Node| match &node.op {
-            Op::Project(own) => own.system.grid.shape()[0] < self.budgets.len(),
-            op => matches!(op, Op::Dense(..)),
-        };
-        let is_wanted = self.budgets.len() > 1
-            && self.options.runs("shard")
-            && !self.program.nodes.values().any(suits_tiles);
-        match is_wanted.then(|| self.shards()).flatten() {
-            Some(plan) => plan.check().map(|()| plan),
-            None => self.tiled(tie),
+        let (devices, nodes) = (self.budgets.len(), &self.program.nodes);
+        let is_thin = |node: &Node| matches!(&node.op, Op::Project(own) if own.system.grid.shape()[0] < devices);
+        if self.target.has_ranks {
+            let warning = nodes.values().any(is_thin).then(|| format!(
+                "the volume has fewer slices than the {devices} ranks, so each projects all of it; use fewer ranks"
+            ));
+            let mut plan = self.shards_of_ranks()?;
+            plan.warnings.extend(warning);
+            return Ok(plan);
         }
+        // In tiles the devices share a factorization, and the views of a volume with few slices.
+        let suits_tiles =
+            nodes.values().any(|node| is_thin(node) || matches!(node.op, Op::Dense(..)));
+        let shards = match devices > 1 && self.options.runs("shard") && !suits_tiles {
+            true => self.shards()?,
+            false => None,
+        };
+        shards.map_or_else(|| self.tiled(tie), Ok)
+    }
+
+    /// Ranks have no tiles to fall back on, since those need memory that all devices can reach.
+    fn shards_of_ranks(&mut self) -> Result<Plan> {
+        require!(
+            self.options.runs("shard"),
+            "ranks cannot run this graph without the pass \"shard\"; leave that on"
+        );
+        let plan = self.shards()?;
+        let (needed, own) = (self.least, *self.target.budgets().iter().min().expect("checked"));
+        let step = format!(
+            "a rank's share of the work, which more than {} ranks would make smaller,",
+            self.budgets.len()
+        );
+        plan.ok_or_else(|| match needed > own {
+            true => Error::Budget { step, needed, available: own, host: false },
+            false => Error::Budget {
+                step,
+                needed: needed + least_pages(&self.program),
+                available: self.target.host_budget(),
+                host: true,
+            },
+        })
     }
 
     /// A plan in shards, if one fits.
-    fn shards(&mut self) -> Option<Plan> {
+    fn shards(&mut self) -> Result<Option<Plan>> {
         let (streams, in_place) = (self.options.streams, self.options.runs("in-place"));
         for mut stages in self.tries() {
             let (program, empty) =
@@ -275,11 +303,13 @@ impl<'a> Compiler<'a> {
                 let concurrent = (2..=streams).rev().map(plan).find(fits);
                 let plan = concurrent.filter(|plan| plan.streams() > 1).unwrap_or(serial);
                 let stream_cost = plan.peak_device_bytes().saturating_sub(serial_bytes);
-                return Some(Plan { stream_cost, stages: stages.kept, ..plan });
+                // A fault in its messages would hang the run, or spoil it in silence.
+                plan.check()?;
+                return Ok(Some(Plan { stream_cost, stages: stages.kept, ..plan }));
             }
             self.least = self.least.min(serial_bytes);
         }
-        None
+        Ok(None)
     }
 
     fn tiled(&self, tie: Option<Tie>) -> Result<Plan> {

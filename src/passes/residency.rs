@@ -32,7 +32,8 @@ pub(super) fn run(plan: &mut Plan, reserved: u64, budgets: &[u64], options: &Opt
     let mut missed = Vec::new();
     for Ranked { chunk: [buffer, number], devices: wanted, .. } in rank(plan) {
         let own = &mut plan.buffers[buffer];
-        let is_allowed = own.kind.is_none_or(|kind| options.caches(kind));
+        // A rank cannot reach another's device, so each has a copy on its own host.
+        let is_allowed = !plan.target.has_ranks && own.kind.is_none_or(|kind| options.caches(kind));
         let chunk = &mut own.chunks[number];
         let take = |device: usize| {
             let offset = devices[device].take(chunk.bytes, own.life, budgets[device])?;

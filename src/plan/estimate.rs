@@ -48,8 +48,9 @@ impl Plan {
     pub(crate) fn estimate(&self, block: &[Statement<Step>], target: &Target) -> Estimate {
         let rates = Rates::of(target);
         let [within, bus, scratch] = rates.copies(self.traffic(block, |_| true));
-        // Several CPUs share the same cores.
-        let devices = if target.kind() == DeviceKind::Cpu { 1.0 } else { self.arenas.len() as f64 };
+        // Several CPUs of one process share the same cores.
+        let is_one = target.kind() == DeviceKind::Cpu && !self.target.has_ranks;
+        let devices = if is_one { 1.0 } else { self.arenas.len() as f64 };
         let once = |kernel: &Kernel| rates.kernel(kernel, 1.0, |value| self.layout(value)).seconds;
         let kernels = match self.shards {
             // The busiest sets the pace.

@@ -11,6 +11,7 @@ mod formula;
 mod kernel;
 mod layout;
 mod memory;
+mod ranks;
 mod shards;
 mod slabs;
 mod target;
@@ -232,9 +233,11 @@ impl Plan {
         self.arenas.iter().copied().max().unwrap_or(0)
     }
 
-    /// The host memory that its arrays and buffers take, a CPU's arenas included.
+    /// The host memory that its arrays and buffers take, a CPU's arenas included. With ranks, that is
+    /// for each.
     pub fn peak_host_bytes(&self) -> u64 {
-        self.host_arena + self.cpu_arenas() + self.pages.iter().map(Pages::bytes).sum::<u64>()
+        let pages = self.pages.iter().map(Pages::bytes).sum::<u64>();
+        self.host_arena + self.cpu_arenas() + pages + self.message_bytes()
     }
 
     /// The size of its scratch file.
@@ -291,6 +294,7 @@ impl Plan {
     /// A CPU's arenas are host memory too.
     pub(crate) fn cpu_arenas(&self) -> u64 {
         match self.target.kind() {
+            DeviceKind::Cpu if self.target.has_ranks => self.peak_device_bytes(),
             DeviceKind::Cpu => self.arenas.iter().sum(),
             DeviceKind::Cuda => 0,
         }

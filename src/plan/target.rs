@@ -34,6 +34,8 @@ pub struct Target {
     kind: DeviceKind,
     budgets: Vec<u64>,
     host_budget: u64,
+    /// Whether each device is a rank of its own. Each then has the host's budget to itself.
+    pub(crate) has_ranks: bool,
     /// If they have been measured.
     pub(crate) slopes: Option<Slopes>,
     /// For estimates: how many H100s a GPU is worth, or how many cores the CPU has.
@@ -52,6 +54,7 @@ impl Target {
             kind,
             budgets: vec![budget],
             host_budget: u64::MAX,
+            has_ranks: false,
             slopes: None,
             speed,
             shared_bytes: 64 << 10,
@@ -68,6 +71,12 @@ impl Target {
     /// not fit goes to a [scratch file](crate::Device::scratch).
     pub fn with_host_budget(self, host_budget: u64) -> Self {
         Self { host_budget, ..self }
+    }
+
+    /// Has each of several devices be a [rank](crate::Ranks) of its own, with the host's budget to
+    /// itself. The target of a [device among ranks](crate::Device::among) is so already.
+    pub fn on_ranks(self) -> Self {
+        Self { has_ranks: self.budgets.len() > 1, ..self }
     }
 
     /// The kind of device.

@@ -158,6 +158,9 @@ impl Plan {
             };
             if wanted(&flow) {
                 *sum += flow.bytes;
+                if self.shared_total(flow.step).is_some() {
+                    traffic.peer += flow.bytes * (self.arenas.len() - 1) as f64;
+                }
                 if let Some(Transfer { whole: Whole::Input(_), .. }) = flow.step.action.transfer() {
                     traffic.input += flow.bytes;
                     traffic.input_copies += flow.copies;

@@ -10,6 +10,7 @@ use crate::disk::Disk;
 use crate::error::{Error, Result, require};
 use crate::memory;
 use crate::plan::{DeviceKind, Plan, Slopes, Target};
+use crate::ranks::Ranks;
 
 /// A GPU keeps this much free for its kernels' code and the driver, or a 64th of what it has.
 const HEADROOM: u64 = 256 << 20;
@@ -29,6 +30,7 @@ pub struct Device {
     allocator: Arc<Allocator>,
     /// What the caller can lend, if plans are to borrow their memory.
     lendable: Option<u64>,
+    pub(crate) ranks: Ranks,
 }
 
 /// A library that the CUDA backend loads.
@@ -53,6 +55,7 @@ impl Device {
             scratch: std::env::temp_dir(),
             allocator: Arc::new(|_, _| true),
             lendable: None,
+            ranks: Ranks::default(),
         }
     }
 
@@ -63,10 +66,14 @@ impl Device {
 
     /// The first GPU if it can be used, else the CPU.
     pub fn auto() -> Self {
-        Self::cuda(0).unwrap_or_else(|error| Self { fallback: Some(error), ..Self::cpu() })
+        Self::or_cpu(Self::cuda(0))
     }
 
-    /// Devices of one kind that share a plan's work evenly. One that is named twice is two logical
+    pub(crate) fn or_cpu(gpu: Result<Self>) -> Self {
+        gpu.unwrap_or_else(|error| Self { fallback: Some(error), ..Self::cpu() })
+    }
+
+    /// Devices of one kind that share a plan's work. One that is named twice is two logical
     /// devices, each with its own arena and streams.
     pub fn several(devices: impl IntoIterator<Item = Device>) -> Result<Self> {
         let mut devices = devices.into_iter();
@@ -81,10 +88,25 @@ impl Device {
                 all.lendable.or(other.lendable).is_none(),
                 "several devices cannot borrow memory"
             );
+            require!(
+                !all.ranks.are_several() && !other.ranks.are_several(),
+                "a rank has one device; start a rank for each"
+            );
             all.gpus.extend(other.gpus);
             all.count += other.count;
         }
         Ok(all)
+    }
+
+    /// Has this device share each plan with those of the other ranks, as [several](Self::several) in
+    /// one process do. All ranks must then ask for the [`target`](Self::target), and load and run
+    /// the plan.
+    pub fn among(self, ranks: &Ranks) -> Result<Self> {
+        require!(
+            !ranks.are_several() || self.count == 1 && self.lendable.is_none(),
+            "a rank has one device, with memory of its own; start a rank for each of {self}"
+        );
+        Ok(Self { ranks: ranks.clone(), ..self })
     }
 
     /// The folder for what does not fit the [host's budget](Target::with_host_budget); by default
@@ -98,6 +120,7 @@ impl Device {
     /// `available`. They take the place of the free memory in the [`target`](Self::target).
     pub fn borrowing(self, available: u64) -> Result<Self> {
         require!(self.gpu().is_some(), "only a single GPU can borrow memory, and not {self}");
+        require!(!self.ranks.are_several(), "a rank's GPU cannot borrow memory");
         Ok(Self { lendable: Some(available), ..self })
     }
 
@@ -163,8 +186,61 @@ impl Device {
     }
 
     /// What to compile for: these devices and this host, with the memory that is free now less some
-    /// headroom.
+    /// headroom. Ranks divide what they have in common, and all get the same target.
     pub fn target(&self) -> Result<Target> {
+        match self.ranks.are_several() {
+            true => self.ranks.together(|| self.target_of_ranks()),
+            false => self.own_target(),
+        }
+    }
+
+    fn target_of_ranks(&self) -> Result<Target> {
+        let (ranks, gpu) = (&self.ranks, self.gpus.first().map(|gpu| gpu.identity.clone()));
+        let (gpus, reasons): (Vec<_>, Vec<_>) = ranks
+            .all_gather((gpu, self.fallback.as_ref().map(Error::to_string)))?
+            .into_iter()
+            .unzip();
+        if let Some(rank) =
+            gpus.iter().position(Option::is_none).filter(|_| gpus.iter().any(Option::is_some))
+        {
+            let reason = reasons[rank].as_ref().map_or(String::new(), |own| format!(" ({own})"));
+            let name = ranks.name(rank);
+            return Err(Error::Device(format!(
+                "{name} has no GPU{reason}, but other ranks have; give each one, or run all on the CPU"
+            )));
+        }
+        // All have opened their devices by now, so what is free stays so.
+        let (own, neighbours) = (self.own_target()?, Vec::from_iter(ranks.neighbours()));
+        let sharers = neighbours.iter().filter(|&&rank| gpus[rank] == gpus[ranks.rank()]).count();
+        let mut budgets = vec![u64::MAX; ranks.size()];
+        budgets[ranks.rank()] = own.budgets()[0] / sharers as u64;
+        let host = own.host_budget() / neighbours.len() as u64;
+        self.agreed(&own.with_budgets(budgets).with_host_budget(host).on_ranks())
+    }
+
+    /// The least that any rank's target has of each thing.
+    pub(crate) fn agreed(&self, own: &Target) -> Result<Target> {
+        if !self.ranks.are_several() {
+            return Ok(own.clone());
+        }
+        // The bits of positive numbers have their order.
+        let limits = [
+            own.host_budget(),
+            own.shared_bytes as u64,
+            own.most_shared_bytes as u64,
+            own.speed.to_bits(),
+        ];
+        let all = self.ranks.all_gather([&limits, own.budgets()].concat())?;
+        let least =
+            |index: usize| all.iter().filter_map(|own| own.get(index).copied()).min().unwrap_or(0);
+        let budgets = (0..own.budgets().len()).map(|device| least(limits.len() + device));
+        let mut target = own.clone().with_budgets(budgets).with_host_budget(least(0));
+        (target.shared_bytes, target.most_shared_bytes) = (least(1) as usize, least(2) as usize);
+        (target.speed, target.slopes) = (f64::from_bits(least(3)), None);
+        Ok(target)
+    }
+
+    fn own_target(&self) -> Result<Target> {
         let host = memory::host().0 / 10 * 9;
         let share = |gpu: &cuda::Gpu| {
             let (free, sharers) = (
@@ -189,13 +265,46 @@ impl Device {
         Ok(target)
     }
 
-    /// None for the CPU, or if they cannot be measured now.
+    /// None for the CPU, or if they cannot be measured now. Ranks would not find the same.
     pub(crate) fn measure_slopes(&self) -> Option<Slopes> {
-        self.gpus.first().and_then(slopes::measure)
+        self.gpus.first().filter(|_| !self.ranks.are_several()).and_then(slopes::measure)
     }
 
-    /// Allocates a plan's memory and compiles its kernels.
+    /// Allocates a plan's memory and compiles its kernels. Ranks first check that they have the same
+    /// plan, and each loads its share.
     pub fn load(&self, plan: &Plan) -> Result<LoadedPlan> {
+        match self.ranks.are_several() {
+            true => self.ranks.together(|| self.load_share(plan)),
+            false => self.load_own(plan),
+        }
+    }
+
+    fn load_share(&self, plan: &Plan) -> Result<LoadedPlan> {
+        let (ranks, size) = (&self.ranks, self.ranks.size());
+        require!(
+            plan.target.has_ranks && plan.arenas.len() == size,
+            "this plan is not for {size} ranks; compile it for this device's target"
+        );
+        ranks.agree(plan.checksum(), "have made different plans; give all ranks the same scan, options and Sinograph, on one kind of machine")?;
+        let share = self.load_own(&plan.share_of(ranks.rank()));
+        let refusal = match share {
+            Ok(_) => None,
+            Err(Error::Memory { needed, available, host }) => Some((needed, available, host)),
+            Err(error) => return Err(error),
+        };
+        // If one lacks memory all do, so that all may plan again.
+        if let Some((needed, available, host)) =
+            ranks.all_gather(refusal)?.into_iter().flatten().next()
+        {
+            return Err(Error::Memory { needed, available, host });
+        }
+        share.map(|share| {
+            let whole = Plan { warnings: share.plan.warnings.clone(), ..plan.clone() };
+            LoadedPlan { whole: Some(whole), ..share }
+        })
+    }
+
+    fn load_own(&self, plan: &Plan) -> Result<LoadedPlan> {
         let (kind, count) = (plan.target.kind(), plan.arenas.len());
         require!(
             (kind, count) == (self.kind(), self.count),
@@ -220,6 +329,8 @@ impl Device {
         };
         Ok(LoadedPlan {
             plan: Plan { warnings, ..plan.clone() },
+            whole: None,
+            ranks: self.ranks.clone(),
             belts: Belts::new(plan, || backend.page_maker()),
             backend,
             scratch,

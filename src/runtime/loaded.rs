@@ -10,16 +10,20 @@ use ndarray::Array3;
 
 use super::conveyor::Belts;
 use super::walk::{Timing, walk};
-use super::{Backend, Bindings, Profile};
+use super::{Backend, Bindings, Profile, messages};
 use crate::data::Source;
 use crate::disk::Disk;
 use crate::error::Result;
 use crate::memory;
 use crate::plan::Plan;
+use crate::ranks::Ranks;
 
 /// A plan with its memory allocated and its kernels compiled. It can run any number of times.
 pub struct LoadedPlan {
+    /// The steps that this process runs. With several ranks, they are a share of the `whole`.
     pub(super) plan: Plan,
+    pub(super) whole: Option<Plan>,
+    pub(super) ranks: Ranks,
     pub(super) backend: Box<dyn Backend>,
     pub(super) belts: Belts,
     pub(super) scratch: Option<Arc<Disk>>,
@@ -48,16 +52,22 @@ pub struct Timings {
 impl LoadedPlan {
     /// The plan that it runs.
     pub fn plan(&self) -> &Plan {
-        &self.plan
+        self.whole.as_ref().unwrap_or(&self.plan)
     }
 
     /// Runs the plan and returns its outputs as new arrays. It fails at once if they would not fit
-    /// the host's memory.
+    /// the host's memory. Each of several ranks gets the whole arrays.
     pub fn run<'a, S: Source>(
         &mut self,
         inputs: impl IntoIterator<Item = (&'a str, S)>,
     ) -> Result<BTreeMap<String, Array3<f32>>> {
-        let inputs: Vec<_> = inputs.into_iter().collect();
+        self.ranks.clone().together(|| self.run_into_arrays(&Vec::from_iter(inputs)))
+    }
+
+    fn run_into_arrays<S: Source>(
+        &mut self,
+        inputs: &[(&str, S)],
+    ) -> Result<BTreeMap<String, Array3<f32>>> {
         memory::check_room(self.plan.outputs.iter().map(|&(_, shape)| shape))?;
         let outputs = self
             .plan
@@ -73,10 +83,19 @@ impl LoadedPlan {
                 .iter_mut()
                 .fold(bindings, |bindings, (name, array)| bindings.output(name, array)),
         )?;
+        outputs.iter_mut().try_for_each(|(name, array)| self.gather(name, array))?;
         Ok(outputs)
     }
 
+    /// After a run on several ranks, fills in the planes of an output that the others have.
+    pub(crate) fn gather(&self, name: &str, output: &mut Array3<f32>) -> Result<()> {
+        messages::gather(self.plan(), &self.ranks, name, output)
+    }
+
     /// Runs the plan between the given sources and sinks, such as files.
+    ///
+    /// Each of several [ranks](crate::Device::among) reads only what it needs of the sources, and
+    /// its sinks get only its own planes, in order. Only the first is given checkpoints.
     pub fn run_with(&mut self, bindings: Bindings<'_>) -> Result<Timings> {
         Ok(walk(self, bindings, Timing::Whole)?.timings(&self.plan))
     }
@@ -92,7 +111,7 @@ impl LoadedPlan {
     }
 
     /// Like `run_with`, and times every step. A GPU then launches each kernel on its own, which
-    /// adds a few microseconds to each.
+    /// adds a few microseconds to each. A rank's profile has only its own steps.
     pub fn profile(&mut self, bindings: Bindings<'_>) -> Result<Profile> {
         let timeline = walk(self, bindings, Timing::EachStep)?;
         Ok(Profile::new(&self.plan, timeline))
@@ -101,6 +120,6 @@ impl LoadedPlan {
 
 impl fmt::Debug for LoadedPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "LoadedPlan({})", self.plan.summary())
+        write!(f, "LoadedPlan({})", self.plan().summary())
     }
 }

@@ -1,17 +1,85 @@
-//! The steps of a message.
+//! What devices send each other. In one process that is a copy. Between ranks it goes through the
+//! hosts, in pieces that a host can take from its device while the one before is on its way.
+
+use ndarray::{Array3, ArrayViewMut3, s};
 
 use super::Runs;
 use super::walk::Walk;
+use crate::data::{Region, SLAB, Sink};
 use crate::error::Result;
-use crate::plan::{Exchange, Step};
+use crate::graph::{Loop, Value, steps};
+use crate::plan::{Exchange, Plan, Role, Step};
+use crate::ranks::{Ranks, Topic};
 
 impl Walk<'_, '_> {
-    /// The receiver copies the array. The other two steps only wait, and are waited for.
     pub(super) fn exchange(&mut self, step: &Step, exchange: &Exchange) -> Result<()> {
-        let (own, bytes) =
-            (self.plan.address(exchange.array), self.plan.layout(exchange.array).bytes());
-        exchange.source.map_or(Ok(()), |source| {
-            self.backend.copy(step, Runs::one(self.plan.address(source), own, bytes))
-        })
+        let Exchange { role, message, array, source } = *exchange;
+        let (own, layout) = (self.plan.address(array), self.plan.layout(array));
+        let (topic, mut firsts) = (Topic::Plan(message.number), (0..layout.span()).step_by(SLAB));
+        match (role, source, self.ranks.are_several()) {
+            (Role::Send, _, true) => firsts.try_for_each(|first| {
+                let mut words = vec![0; SLAB.min(layout.span() - first)];
+                self.backend
+                    .read(own.plus(4 * first as u64), bytemuck::cast_slice_mut(&mut words))?;
+                self.ranks.send(message.to, topic, words)
+            }),
+            (Role::Receive, _, true) => firsts.try_for_each(|first| {
+                let words = self.ranks.receive(message.from, topic)?;
+                self.backend.write(own.plus(4 * first as u64), bytemuck::cast_slice(&words))
+            }),
+            (Role::Release, _, true) => self.ranks.flush(),
+            (Role::Receive, Some(source), false) => {
+                self.backend.copy(step, Runs::one(self.plan.address(source), own, layout.bytes()))
+            }
+            // A benchmark runs one device's share alone.
+            (Role::Receive, None, false) => self.backend.clear(step, own.offset, layout.bytes()),
+            // They only wait, and are waited for.
+            (Role::Send | Role::Release, _, false) => Ok(()),
+        }
     }
+
+    /// After a pass over the slabs, gives every rank all slabs' parts of the totals.
+    pub(super) fn share_totals(&mut self, nest: &Loop<Step>) -> Result<()> {
+        let totals = steps(&nest.body).into_iter().filter_map(|step| self.plan.shared_total(step));
+        Vec::from_iter(totals).into_iter().try_for_each(|parts| self.share_parts(parts))
+    }
+
+    fn share_parts(&mut self, array: Value) -> Result<()> {
+        let (ranks, mut parts) = (self.ranks, Array3::zeros(self.plan.layout(array).shape));
+        self.take_out(array, |region, from| parts.write(region, from))?;
+        // The ranks take the slabs in turn.
+        for rank in 0..ranks.size() {
+            broadcast(ranks, rank, parts.slice_mut(s![rank..;ranks.size(), .., ..]))?;
+        }
+        self.put_in(array, &parts)
+    }
+}
+
+/// Fills in the planes of an output that other ranks have stored.
+pub(super) fn gather(
+    plan: &Plan,
+    ranks: &Ranks,
+    name: &str,
+    output: &mut Array3<f32>,
+) -> Result<()> {
+    let (_, rows, columns) = output.dim();
+    for (rank, planes) in plan.stores_of(name).into_iter().filter(|_| ranks.are_several()) {
+        for slab in Region::slabs([planes.len(), rows, columns], SLAB) {
+            let first = planes.start + slab.origin[0];
+            broadcast(ranks, rank, output.slice_mut(s![first..first + slab.shape[0], .., ..]))?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives all ranks the numbers that one has.
+fn broadcast(ranks: &Ranks, from: usize, mut numbers: ArrayViewMut3<'_, f32>) -> Result<()> {
+    if from == ranks.rank() {
+        let words = Vec::from_iter(numbers.iter().map(|number| number.to_bits()));
+        ranks.others().try_for_each(|to| ranks.send(to, Topic::Job, words.clone()))?;
+        return ranks.flush();
+    }
+    let words = ranks.receive(from, Topic::Job)?;
+    numbers.iter_mut().zip(words).for_each(|(number, word)| *number = f32::from_bits(word));
+    Ok(())
 }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use ndarray::{ArrayView3, ArrayViewMut3, ShapeBuilder};
 
 use super::walk::Walk;
-use crate::data::{Region, Sink, Source, elements};
+use crate::data::{Region, Shape, Sink, Source, elements};
 use crate::disk::{Disk, DiskArray};
 use crate::error::Result;
 use crate::graph::Value;
 use crate::memory;
 use crate::plan::{Address, Plan, Space};
+use crate::ranks::Topic;
 
 /// The regions of the whole that each lie in one run of an array's memory, with that run.
 fn slabs(plan: &Plan, value: Value) -> impl Iterator<Item = (Region, Range<usize>)> {
@@ -54,17 +55,17 @@ impl Walk<'_, '_> {
         let fits = total + 4 * self.plan.spare_slab() as u64 <= self.plan.spare_host_bytes();
         let disk = (!fits).then(|| Disk::scratch(self.folder, total)).transpose()?;
         let (mut copies, mut offset) = (Vec::<Arc<dyn Source + Send>>::new(), 0);
-        for parts in arrays {
+        for (index, parts) in arrays.iter().enumerate() {
             let (shape, _) = self.plan.part(parts[0]);
             copies.push(match disk.clone() {
                 Some(disk) => {
                     let array = DiskArray { disk, offset, shape };
-                    self.collect(parts, |region, from| array.write(region, from))?;
+                    self.collect(index, parts, |region, from| array.write(region, from))?;
                     Arc::new(array)
                 }
                 None => {
                     let mut array = memory::zeros(shape)?;
-                    self.collect(parts, |region, from| array.write(region, from))?;
+                    self.collect(index, parts, |region, from| array.write(region, from))?;
                     Arc::new(array)
                 }
             });
@@ -75,16 +76,57 @@ impl Walk<'_, '_> {
 
     fn collect(
         &mut self,
+        index: usize,
         parts: &[Value],
         mut write: impl FnMut(Region, ArrayView3<'_, f32>) -> Result<()>,
     ) -> Result<()> {
         // What every device has whole is taken from the first.
         let (shape, first) = self.plan.part(parts[0]);
-        let parts = if first.shape == shape { &parts[..1] } else { parts };
-        parts.iter().try_for_each(|&part| self.take_out(part, &mut write))
+        if first.shape == shape {
+            return self.take_out(parts[0], write);
+        }
+        parts.iter().try_for_each(|&part| self.take_out(part, &mut write))?;
+        // One rank at a time, so that no more arrives than is written.
+        self.ranks.others().try_for_each(|rank| {
+            self.ranks.tell([rank], Topic::Job, &Some(index))?;
+            let mut written = Ok(());
+            for (origin, shape) in self.ranks.hear::<Vec<([usize; 3], Shape)>>(rank, Topic::Job)? {
+                // Even after a failure, since the run may go on.
+                let words = self.ranks.receive(rank, Topic::Job)?;
+                let numbers = ArrayView3::from_shape(shape, bytemuck::cast_slice(&words));
+                written = written.and_then(|()| {
+                    write(Region::new(origin, shape), numbers.expect("sized by its sender"))
+                });
+            }
+            written
+        })
     }
 
-    fn take_out(
+    /// On the other ranks: sends the first their parts of the arrays that it asks for.
+    pub(super) fn serve_snapshot(&mut self, arrays: &[Vec<Value>]) -> Result<()> {
+        let ranks = self.ranks;
+        while let Some(index) = ranks.hear::<Option<usize>>(0, Topic::Job)? {
+            let regions =
+                slabs(self.plan, arrays[index][0]).map(|(own, _)| (own.origin, own.shape));
+            ranks.tell([0], Topic::Job, &Vec::from_iter(regions))?;
+            self.take_out(arrays[index][0], |_, numbers| {
+                ranks.send(
+                    0,
+                    Topic::Job,
+                    numbers.iter().map(|number| number.to_bits()).collect(),
+                )?;
+                ranks.flush()
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Lets them go on.
+    pub(super) fn end_snapshot(&self) -> Result<()> {
+        self.ranks.tell(self.ranks.others(), Topic::Job, &None::<usize>)
+    }
+
+    pub(super) fn take_out(
         &mut self,
         value: Value,
         mut write: impl FnMut(Region, ArrayView3<'_, f32>) -> Result<()>,

@@ -16,6 +16,7 @@ use super::{Backend, Bindings, LoadedPlan, Mode, Progress, Span};
 use crate::error::Result;
 use crate::graph::{Loop, Statement, loops};
 use crate::plan::{Action, Kernel, Plan, Step, total, unroll};
+use crate::ranks::Ranks;
 
 /// An innermost loop goes to the backend in batches of up to this many launches and about this
 /// much work: enough to hide the host's share, little enough for smooth progress.
@@ -36,6 +37,10 @@ pub(super) fn walk(
     bindings: Bindings<'_>,
     timing: Timing,
 ) -> Result<Timeline> {
+    loaded.ranks.clone().together(|| walk_lent(loaded, bindings, timing))
+}
+
+fn walk_lent(loaded: &mut LoadedPlan, bindings: Bindings<'_>, timing: Timing) -> Result<Timeline> {
     let (start, plan) = (Instant::now(), &loaded.plan);
     bindings.check(plan)?;
     let lent = Lent::take(plan, &mut *loaded.backend, &bindings)?;
@@ -47,14 +52,14 @@ pub(super) fn walk(
 
 /// Returns when the device was busy, and when the host was reading and writing.
 fn walk_with(
-    LoadedPlan { plan, backend, belts, scratch, folder }: &mut LoadedPlan,
+    LoadedPlan { plan, backend, belts, scratch, folder, ranks, .. }: &mut LoadedPlan,
     mut bindings: Bindings<'_>,
     lent: &Lent,
     timing: Timing,
 ) -> Result<(Vec<Span>, [Vec<Span>; 2])> {
     let (progress, random) =
         (Progress::new(plan, bindings.progress), bindings.seed.map(fastrand::Rng::with_seed));
-    let (watcher, profiled) = (Watcher::new(plan, &bindings)?, timing == Timing::EachStep);
+    let (watcher, profiled) = (Watcher::new(plan, &bindings, ranks)?, timing == Timing::EachStep);
     let timed = timing != Timing::None;
     backend.begin(Mode {
         timed,
@@ -73,6 +78,7 @@ fn walk_with(
             io,
             conveyor,
             folder,
+            ranks,
             watcher,
             counters,
             slab: 0,
@@ -108,6 +114,7 @@ pub(super) struct Walk<'a, 'b> {
     pub conveyor: Conveyor<'a>,
     /// For scratch files.
     pub folder: &'a Path,
+    pub ranks: &'a Ranks,
     pub watcher: Watcher<'a>,
     /// The trip of each open loop.
     pub counters: Vec<usize>,
@@ -159,7 +166,8 @@ impl<'a> Walk<'a, '_> {
             // The next nest may read what this one has stored.
             self.flush()?;
         }
-        self.backend.barrier()
+        self.backend.barrier()?;
+        self.share_totals(nest)
     }
 
     fn step(&mut self, step: &'a Step, tile: usize) -> Result<()> {

@@ -13,6 +13,7 @@ use super::{Bindings, Progress, identity};
 use crate::error::{Error, Result, require};
 use crate::graph::{Loop, Statement, Value, Watch, loops};
 use crate::plan::{ALARM, Address, Plan, Space, Step};
+use crate::ranks::Ranks;
 use crate::state::{Identity, Report, State};
 
 pub(super) struct Watcher<'a> {
@@ -23,11 +24,18 @@ pub(super) struct Watcher<'a> {
     /// The loop being saved, and what it has reported.
     saving: Option<(usize, Vec<Report>)>,
     saved_at: Instant,
+    ranks: &'a Ranks,
 }
 
-impl Watcher<'_> {
-    /// Refuses a foreign state before any work.
-    pub fn new(plan: &Plan, bindings: &Bindings<'_>) -> Result<Self> {
+impl<'a> Watcher<'a> {
+    /// Refuses a foreign state before any work. Of several ranks the first does, since that takes all
+    /// of the inputs.
+    pub fn new(plan: &Plan, bindings: &Bindings<'_>, ranks: &'a Ranks) -> Result<Self> {
+        let states = (bindings.checkpoints.is_some(), bindings.resume.map(State::iteration));
+        ranks.agree(
+            states,
+            "have other checkpoints; give all the same file, on a disk that they share",
+        )?;
         require!(
             bindings.checkpoints.is_none() && bindings.resume.is_none()
                 || plan.slabs.is_none()
@@ -35,6 +43,13 @@ impl Watcher<'_> {
             "this plan goes slab by slab, and has no whole state to save or resume; compile it with \
              `Options::checkpoints(true)`"
         );
+        let identities =
+            if ranks.is_first() { Self::identities(plan, bindings)? } else { HashMap::new() };
+        let (pending, saved_at) = (VecDeque::new(), Instant::now());
+        Ok(Self { pending, identities, saving: None, saved_at, ranks })
+    }
+
+    fn identities(plan: &Plan, bindings: &Bindings<'_>) -> Result<HashMap<usize, Identity>> {
         let mut identities = HashMap::new();
         for statement in &plan.body {
             let Statement::Loop(inner @ Loop { watch: Some(watch), .. }) = statement else {
@@ -60,11 +75,13 @@ impl Watcher<'_> {
             "there is no state to save: the graph has no `iterate` with iterations outside other \
              loops"
         );
-        Ok(Self { pending: VecDeque::new(), identities, saving: None, saved_at: Instant::now() })
+        Ok(identities)
     }
 
-    /// Fails if the run is cancelled, unless that would lose work which is to be saved.
+    /// Fails if another rank has. And if the run is cancelled, unless that would lose work which is
+    /// to be saved.
     pub fn check(&self, progress: &Progress<'_>) -> Result<()> {
+        self.ranks.listen()?;
         if self.saving.is_some() { Ok(()) } else { progress.check() }
     }
 }
@@ -111,13 +128,16 @@ impl<'a> Walk<'a, '_> {
             self.watcher.pending.push_back((watch, done, is_told));
 
             let must_wait = watch.has_condition || done == inner.trips && depth == 0;
-            if self.receive(usize::from(!must_wait))? {
+            let holds = self.receive(usize::from(!must_wait))?;
+            let [holds, is_due] = self
+                .decide([holds, saves && self.is_time_to_save()], watch.has_condition || saves)?;
+            if holds {
                 // This state is not saved, since a run that resumed from it would make one more
                 // iteration. So only finishing the run keeps the work, and a cancellation has to
                 // wait for that.
                 self.io.progress.add((inner.trips - done) as f64 * work);
                 return self.backend.barrier();
-            } else if saves && (done == inner.trips || self.is_time_to_save()) {
+            } else if saves && (done == inner.trips || is_due) {
                 self.receive(0)?;
                 match (self.save(watch, done, state), self.bindings.unsaved) {
                     (Err(error), Some(tell)) => tell(error),
@@ -156,6 +176,20 @@ impl<'a> Walk<'a, '_> {
         Ok(holds)
     }
 
+    /// Whether to stop, and whether to save. If either `is_open`, the ranks decide together: their
+    /// clocks differ, and only some may have been cancelled.
+    fn decide(&self, own: [bool; 2], is_open: bool) -> Result<[bool; 2]> {
+        if !is_open || !self.ranks.are_several() {
+            return Ok(own);
+        }
+        let all = self.ranks.all_gather((own, self.io.progress.check().is_err()))?;
+        let is_cancelled = all.iter().any(|&(_, is_cancelled)| is_cancelled);
+        if is_cancelled {
+            self.io.progress.cancel();
+        }
+        Ok([all[0].0[0], is_cancelled || all.iter().any(|&([_, is_due], _)| is_due)])
+    }
+
     fn is_time_to_save(&self) -> bool {
         self.io.progress.check().is_err()
             || self
@@ -165,15 +199,16 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn save(&mut self, watch: &Watch, iteration: usize, parts: &[Vec<Value>]) -> Result<()> {
-        let arrays = self.snapshot(parts)?;
-        let reports = self.watcher.saving.as_ref().expect("this loop is saved").1.clone();
-        let state = State {
-            identity: self.watcher.identities[&watch.number].clone(),
-            iteration,
-            reports,
-            arrays,
-        };
-        self.bindings.checkpoints.iter().try_for_each(|(_, keep)| keep(&state))
+        if !self.ranks.is_first() {
+            return self.serve_snapshot(parts);
+        }
+        let saved = self.snapshot(parts).and_then(|arrays| {
+            let reports = self.watcher.saving.as_ref().expect("this loop is saved").1.clone();
+            let identity = self.watcher.identities[&watch.number].clone();
+            let state = State { identity, iteration, reports, arrays };
+            self.bindings.checkpoints.iter().try_for_each(|(_, keep)| keep(&state))
+        });
+        self.end_snapshot().and(saved)
     }
 
     fn restore(&mut self, state: &State, parts: &[Vec<Value>]) -> Result<()> {

@@ -26,7 +26,7 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     found
 }
 
-fn names(folder: &Path) -> Vec<String> {
+pub fn names(folder: &Path) -> Vec<String> {
     let name = |path: PathBuf| path.strip_prefix(folder).unwrap().to_string_lossy().into();
     contents(folder).into_keys().map(name).collect()
 }

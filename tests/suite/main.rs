@@ -34,6 +34,8 @@ mod plans;
 mod preprocess;
 mod projectors;
 mod random_graphs;
+#[cfg(unix)]
+mod ranks;
 mod recipes;
 mod released;
 mod resampled;

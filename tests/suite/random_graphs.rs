@@ -233,7 +233,7 @@ pub fn graph(
     g
 }
 
-fn random_graph(shape: [usize; 3], recipes: &[Recipe]) -> Graph {
+pub fn random_graph(shape: [usize; 3], recipes: &[Recipe]) -> Graph {
     graph(shape, |a, inputs| {
         let mut values = inputs.to_vec();
         build(recipes, [a, a], false, &mut values);

@@ -10,6 +10,7 @@ mod tiff;
 mod writer;
 
 use std::fmt;
+use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf, is_separator};
 
@@ -24,6 +25,7 @@ use super::staged::{self, Staged, unwritten};
 use super::{InFile, ending};
 use crate::data::{Region, Shape, Sink, check_shape};
 use crate::error::{Error, Result, require};
+use crate::ranks::{Ranks, Topic};
 use spool::Spool;
 use writer::{Format, Pixels, Writer};
 
@@ -42,7 +44,10 @@ pub struct OutputFile {
     open: Option<(Writer, Staged)>,
     /// Until the range of its `u16` is known, the planes so far.
     spool: Option<Spool>,
-    written: usize,
+    /// The runs of planes that it has been given.
+    written: Vec<Range<usize>>,
+    /// Those that write it together, and its number among their outputs.
+    ranks: (Ranks, usize),
 }
 
 impl OutputFile {
@@ -93,9 +98,25 @@ impl OutputFile {
             notes: None,
             open: None,
             spool: None,
-            written: 0,
+            written: Vec::new(),
+            ranks: Default::default(),
         };
         if file.is_taken()? { Err(staged::exists(path)) } else { Ok(file) }
+    }
+
+    /// Has each rank write its own planes. The first makes the file, and names it once all have
+    /// finished. `number` tells it from their other outputs.
+    pub(crate) fn shared(self, ranks: &Ranks, number: usize) -> Result<Self> {
+        // A rank that sees another disk must not find out after all the work.
+        let probe = (ranks.are_several() && ranks.is_first())
+            .then(|| Staged::new(&self.path))
+            .transpose()?;
+        let name = ranks.broadcast(|| Ok(probe.as_ref().map(Staged::name)))?;
+        name.filter(|_| !ranks.is_first())
+            .map(|name| Staged::join(&self.path, &name))
+            .transpose()?;
+        ranks.all_gather(())?;
+        Ok(Self { ranks: (ranks.clone(), number), ..self })
     }
 
     /// Whether there is an output under its name that it may not replace.
@@ -165,7 +186,11 @@ impl OutputFile {
 
     /// Gives the finished file its name.
     pub fn finish(mut self) -> Result<()> {
-        let (written, planes) = (self.written, self.header.shape[0]);
+        let (ranks, planes) = (self.ranks.0.clone(), self.header.shape[0]);
+        let own: usize = self.written.iter().map(Range::len).sum();
+        let all = ranks
+            .all_gather((own, self.spool.as_ref().map(|spool| spool.range.map(f32::to_bits))))?;
+        let written: usize = all.iter().map(|(own, _)| own).sum();
         if written < planes {
             return Err(Error::file(
                 self.path,
@@ -173,11 +198,24 @@ impl OutputFile {
             ));
         }
         if let Some(spool) = self.spool.take() {
-            self.header.calibrate(spool.range);
-            self.append(0..planes, &|plane, pixels| spool.read(plane, pixels).map(Into::into))?;
+            let ranges =
+                all.iter().filter_map(|(_, range)| *range).map(|own| own.map(f32::from_bits));
+            self.header.calibrate(ranges.fold(spool.range, spool::widened));
+            for planes in self.written.clone() {
+                self.append(planes, &|plane, pixels| spool.read(plane, pixels).map(Into::into))?;
+            }
         }
-        let (writer, staged) = self.open.take().expect("there was a plane");
-        drop(writer);
+        let staged = self.open.take().map(|(_, staged)| staged);
+        if let Some(staged) =
+            staged.as_ref().filter(|_| ranks.are_several() && self.format != Format::Slices)
+        {
+            // A network's disk may say only now that it is full.
+            let file = File::options().write(true).open(staged.path());
+            file.and_then(|file| file.sync_data()).map_err(|error| unwritten(&self.path, error))?;
+        }
+        let staged = staged.filter(|_| ranks.is_first());
+        ranks.all_gather(())?;
+        let Some(staged) = staged else { return Ok(()) };
         // Written first and named last, so that notes never describe an array which is not there.
         let notes = self
             .header
@@ -197,19 +235,31 @@ impl OutputFile {
     }
 
     fn append(&mut self, planes: Range<usize>, pixels: Pixels<'_>) -> Result<()> {
-        if self.open.is_none() && self.is_taken()? {
+        if self.open.is_none() {
+            let (staged, start) = self.stage()?;
+            let writer = Writer::open(self.format, staged.path(), start);
+            self.open = Some((writer.map_err(|error| unwritten(&self.path, error))?, staged));
+        }
+        let (writer, _) = self.open.as_ref().expect("just opened");
+        writer.write(planes, pixels, &self.header).map_err(|error| unwritten(&self.path, error))
+    }
+
+    /// Where to write, and where in that the numbers start. The first rank has the first plane, so
+    /// it always comes here.
+    fn stage(&mut self) -> Result<(Staged, u64)> {
+        let (ranks, topic) = (self.ranks.0.clone(), Topic::Output(self.ranks.1));
+        if !ranks.is_first() {
+            let (name, start): (String, u64) = ranks.hear(0, topic)?;
+            return Ok((Staged::join(&self.path, &name)?, start));
+        } else if self.is_taken()? {
             return Err(staged::taken(&self.path));
         }
-        let (writer, _) = match &mut self.open {
-            Some(open) => open,
-            None => {
-                self.header.json = self.notes.take().map(|notes| self.completed(notes));
-                let staged = Staged::new(&self.path)?;
-                let writer = Writer::new(self.format, staged.path(), &self.header);
-                self.open.insert((writer.map_err(|error| unwritten(&self.path, error))?, staged))
-            }
-        };
-        writer.write(planes, pixels, &self.header).map_err(|error| unwritten(&self.path, error))
+        self.header.json = self.notes.take().map(|notes| self.completed(notes));
+        let staged = Staged::new(&self.path)?;
+        let start = Writer::create(self.format, &staged.path(), &self.header);
+        let start = start.map_err(|error| unwritten(&self.path, error))?;
+        ranks.tell(ranks.others(), topic, &(staged.name(), start))?;
+        Ok((staged, start))
     }
 
     fn completed(&self, mut notes: Value) -> String {
@@ -233,15 +283,16 @@ impl Sink for OutputFile {
 
     fn write(&mut self, region: Region, from: ArrayView3<'_, f32>) -> Result<()> {
         region.check_within(self.header.shape)?;
+        let (first, next) = (region.origin[0], self.written.last().map_or(0, |own| own.end));
         require!(
-            region.origin == [self.written, 0, 0]
+            (first == next || first > next && self.ranks.0.are_several())
+                && region.origin[1..] == [0, 0]
                 && region.shape[1..] == self.header.shape[1..]
                 && from.shape() == region.shape,
-            "a file takes whole planes in order, and plane {} is next, not {region:?}",
-            self.written
+            "a file takes whole planes in order, and plane {next} is next, not {region:?}"
         );
         let (from, length) = (from.as_standard_layout(), region.shape[1] * region.shape[2]);
-        let (all, first) = (from.as_slice().expect("in standard layout"), self.written);
+        let all = from.as_slice().expect("in standard layout");
         match &mut self.spool {
             _ if all.is_empty() => {}
             Some(spool) => spool.write(first, all)?,
@@ -249,7 +300,10 @@ impl Sink for OutputFile {
                 Ok(all[(plane - first) * length..][pixels].into())
             })?,
         }
-        self.written += region.shape[0];
+        match self.written.last_mut() {
+            Some(last) if last.end == first => last.end += region.shape[0],
+            _ => self.written.push(region.range(0)),
+        }
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ use super::picture::{GAP, Picture, greys};
 use crate::data::{Region, Shape, Sink};
 use crate::error::Result;
 use crate::geometry::Grid;
+use crate::ranks::{Ranks, Topic};
 
 /// In pixels.
 const LONGEST_SIDE: usize = 1024;
@@ -53,6 +54,23 @@ impl Preview {
     /// Writes the picture. Its greys span the slices' values but for half a percent at each end.
     pub fn finish(self) -> Result<()> {
         self.file.write(&self.draw())
+    }
+
+    /// The same for ranks that have each been given their own planes. The first writes it.
+    pub(crate) fn finish_among(mut self, ranks: &Ranks) -> Result<()> {
+        for slice in &mut self.slices {
+            if !ranks.is_first() {
+                ranks.send(0, Topic::Job, slice.iter().map(|own| own.to_bits()).collect())?;
+                ranks.flush()?;
+                continue;
+            }
+            for rank in ranks.others() {
+                // Each has zeros where it has no planes.
+                let words = ranks.receive(rank, Topic::Job)?;
+                slice.iter_mut().zip(words).for_each(|(own, word)| *own += f32::from_bits(word));
+            }
+        }
+        if ranks.is_first() { self.finish() } else { Ok(()) }
     }
 
     fn draw(&self) -> Array2<u8> {

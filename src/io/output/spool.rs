@@ -30,13 +30,12 @@ impl Spool {
 
     /// Takes some planes, from `first` on.
     pub fn write(&mut self, first: usize, pixels: &[f32]) -> Result<()> {
-        let widen = |[low, high]: [f32; 2], [a, b]: [f32; 2]| [low.min(a), high.max(b)];
         let ranges = pixels.par_chunks(self.plane).enumerate().map(|(index, pixels)| {
             let (file, offset) = self.place(first + index, 0);
             file.write(offset, pixels)?;
-            Ok(pixels.iter().fold(self.range, |range, &pixel| widen(range, [pixel; 2])))
+            Ok(pixels.iter().fold(self.range, |range, &pixel| widened(range, [pixel; 2])))
         });
-        self.range = ranges.try_reduce(|| self.range, |a, b| Ok(widen(a, b)))?;
+        self.range = ranges.try_reduce(|| self.range, |a, b| Ok(widened(a, b)))?;
         Ok(())
     }
 
@@ -50,6 +49,10 @@ impl Spool {
         let count = self.files.len();
         (&self.files[plane % count], 4 * (plane / count * self.plane + pixel) as u64)
     }
+}
+
+pub(super) fn widened([low, high]: [f32; 2], [a, b]: [f32; 2]) -> [f32; 2] {
+    [low.min(a), high.max(b)]
 }
 
 /// The system takes a while to free each file.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{Seek, Write};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use npyz::{AutoSerialize, WriterBuilder};
 use rayon::prelude::*;
@@ -70,10 +70,11 @@ pub(super) enum Writer {
 }
 
 impl Writer {
-    pub fn new(format: Format, path: PathBuf, header: &Header) -> Result<Self> {
-        let start = match format {
+    /// Makes the file or the folder, and returns where a file's numbers start.
+    pub fn create(format: Format, path: &Path, header: &Header) -> Result<u64> {
+        Ok(match format {
             Format::Npy => {
-                let mut file = File::create(&path)?;
+                let mut file = File::create(path)?;
                 let dtype =
                     header.calibration.map_or(f32::default_dtype(), |_| u16::default_dtype());
                 let shape = header.shape.map(|extent| extent as u64);
@@ -84,14 +85,17 @@ impl Writer {
                     .write_header_only()?;
                 file.stream_position()?
             }
-            Format::Tiff => tiff::create(&path, header)?.stream_position()?,
-            Format::Hdf5 => hdf5::create(&path, header)?,
-            Format::Slices => {
-                fs::create_dir(&path)?;
-                return Ok(Writer::Slices(path));
-            }
-        };
-        Ok(Writer::File(Body::open(&path, start)?))
+            Format::Tiff => tiff::create(path, header)?.stream_position()?,
+            Format::Hdf5 => hdf5::create(path, header)?,
+            Format::Slices => fs::create_dir(path).map(|()| 0)?,
+        })
+    }
+
+    pub fn open(format: Format, path: PathBuf, start: u64) -> Result<Self> {
+        Ok(match format {
+            Format::Slices => Writer::Slices(path),
+            _ => Writer::File(Body::open(&path, start)?),
+        })
     }
 
     pub fn write(&self, planes: Range<usize>, pixels: Pixels<'_>, header: &Header) -> Result<()> {

@@ -99,24 +99,43 @@ pub(super) fn check_given(given: &Given) -> Result<()> {
     Ok(())
 }
 
-/// Applies what is to be found from the images.
+/// Applies what is to be found from the images. Of several ranks, the first looks at them.
 pub(super) fn calibrated(
-    mut file: ScanFile,
+    file: ScanFile,
     crop: &Crop,
     context: &Context<'_>,
     pixels: Pixels,
 ) -> Result<ScanFile> {
+    // As bits, so that all ranks have the very same numbers.
+    let bits = |own: Estimate| [own.value, own.error].map(f64::to_bits);
+    let find = || Ok(found(&file, crop, context, pixels)?.map(|own| own.map(bits)));
+    let [center, roll] =
+        context.ranks.broadcast(find)?.map(|own| own.map(|own| own.map(f64::from_bits)));
+    let [of_center, of_roll] = [center, roll].map(|own| own.map(|[_, error]| error));
+    context.events.found(Margins { center: of_center, roll: of_roll });
+    let file =
+        center.into_iter().try_fold(file, |file, [column, _]| file.with_center_column(column))?;
+    roll.into_iter().try_fold(file, |file, [degrees, _]| with_roll(file, degrees))
+}
+
+/// The center and the roll, if they are sought.
+fn found(
+    file: &ScanFile,
+    crop: &Crop,
+    context: &Context<'_>,
+    pixels: Pixels,
+) -> Result<[Option<Estimate>; 2]> {
     let (given, events) = (&context.recipe.given, &context.events);
     let [finds_center, finds_roll] = [CENTER, ROLL].map(|setting| is_auto(given, &setting));
     let (name, what) = match (finds_center, finds_roll) {
-        (false, false) => return Ok(file),
+        (false, false) => return Ok([None; 2]),
         (true, false) => ("center", "center"),
         (false, true) => ("roll", "roll"),
         (true, true) => ("center", "center and roll"),
     };
     if pixels == Pixels::Unread {
         events.note(&format!("no pixels are read, so this is for the scan's own {what}"));
-        return Ok(file);
+        return Ok([None; 2]);
     }
     let Some(own) = file.scan().orbit().map(|orbit| orbit.detector) else {
         let message =
@@ -131,15 +150,15 @@ pub(super) fn calibrated(
         other => other,
     };
 
-    let calibration = Calibration::new(&file, crop, finds_roll).map_err(by_eye)?;
+    let calibration = Calibration::new(file, crop, finds_roll).map_err(by_eye)?;
     let mut center = calibration.center(own.roll.to_degrees()).map_err(by_eye)?;
     let axis = calibration.axis(center.column.value, own.roll.to_degrees());
     let (mut roll, mut is_crooked) = (None, false);
     if finds_roll {
-        let found = accepted_roll(axis.map(|[_, roll]| roll), &file, crop, events)?;
+        let found = accepted_roll(axis.map(|[_, roll]| roll), file, crop, events)?;
         (center, roll) = (calibration.center(found.value).map_err(by_eye)?, Some(found));
     } else if let Some(axis @ [column, _]) = axis
-        && let Some(warning) = disagreement(axis, &file, crop)
+        && let Some(warning) = disagreement(axis, file, crop)
     {
         events.warn(&warning);
         (center.column, is_crooked) = (column, true);
@@ -152,18 +171,13 @@ pub(super) fn calibrated(
     let column = rounded(center.column, 2);
     if finds_center {
         tell_center(center, crop, is_crooked, events);
-        file = file.with_center_column(column.value)?;
     } else if (column.value - own.center_column).abs() > column.error + crop.bin[1] as f64 / 2.0 {
         events.warn(&format!(
             "the images put the center on column {}, not {}; the option `center=auto` takes theirs",
             column.value, own.center_column
         ));
     }
-    events.found(Margins {
-        center: finds_center.then_some(column.error),
-        roll: roll.map(|roll| roll.error),
-    });
-    roll.into_iter().try_fold(file, |file, roll| with_roll(file, roll.value))
+    Ok([finds_center.then_some(column), roll])
 }
 
 /// The error is rounded up.

@@ -11,6 +11,8 @@ use serde::Serialize;
 
 pub use purpose::{OptionHelp, Purpose};
 
+use super::machine::MPI;
+use crate::Ranks;
 use crate::algorithms::Algorithm;
 use crate::error::{Error, Result};
 use crate::settings::{Declared, Given, Setting};
@@ -44,6 +46,8 @@ pub struct Recipe {
     pub(super) files: Vec<PathBuf>,
     /// What was left out when it was laid over another.
     pub(super) warnings: Vec<String>,
+    /// Those of the option `mpi`, unless they are all that were started.
+    ranks: Option<Ranks>,
 }
 
 impl Recipe {
@@ -78,6 +82,20 @@ impl Recipe {
         Ok(Self { own: Some(algorithm), ..self })
     }
 
+    /// Sets the option `mpi`, for these ranks in place of [all](Ranks::world).
+    pub fn among(mut self, ranks: &Ranks) -> Self {
+        self.given.0.insert(MPI.about.name, "true".into());
+        Self { ranks: Some(ranks.clone()), ..self }
+    }
+
+    /// The ranks that share its jobs. Without the option `mpi` this process is alone.
+    pub fn ranks(&self) -> Result<Ranks> {
+        match self.given.has(&MPI) {
+            true => self.ranks.clone().map_or_else(Ranks::world, Ok),
+            false => Ok(Ranks::default()),
+        }
+    }
+
     /// Lays this recipe over another, as the command line lays its options over those of
     /// `--recipe`.
     ///
@@ -85,7 +103,8 @@ impl Recipe {
     /// another algorithm, say, or because of the `purpose`. Then it is left out, and the job warns
     /// of that.
     pub fn over(self, base: Recipe, purpose: Purpose) -> Self {
-        let mut merged = Self { own: self.own.or(base.own.clone()), ..base.clone() };
+        let (own, ranks) = (self.own.or(base.own.clone()), self.ranks.or(base.ranks.clone()));
+        let mut merged = Self { own, ranks, ..base.clone() };
         merged.given.0.retain(|name, _| !self.off.contains(name));
         merged.given.0.extend(self.given.0.clone());
         merged.files.extend(self.files);

@@ -70,6 +70,7 @@ static GROUPS: LazyLock<Vec<Group>> = LazyLock::new(|| {
             &[Reconstruct, Plan, Preprocess, Sweep, Project, Machine],
             machine::options(),
         ),
+        group("Device", &[Reconstruct], declare![machine::MPI]),
         group("Algorithm", &[Reconstruct, Plan], declare![ALGORITHM]),
     ]
 });

@@ -157,10 +157,11 @@ impl Untied {
             Assembler::new(Plan { slabs, ..plan }, assemble::counters(&self.program.body));
         let (mut body, room) = (Vec::new(), passes[last][0].1.bytes.min(DECODED_AT_ONCE));
         for (name, input) in self.inputs() {
-            if let Some(&(array, layout)) = arrays.get(&input) {
-                body.extend(
-                    assembler.add(vec![(0, decode(name, array, layout, room, &mut layouts))]),
-                );
+            let Some(&(array, layout)) = arrays.get(&input) else { continue };
+            // Ranks have no memory in common.
+            for device in 0..if assembler.plan.target.has_ranks { devices } else { 1 } {
+                let nest = decode(name, array, layout, room, &mut layouts);
+                body.extend(assembler.add(vec![(device, nest)]));
             }
         }
         body.extend(passes.into_iter().flat_map(|shares| assembler.add(shares)));
