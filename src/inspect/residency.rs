@@ -40,21 +40,24 @@ impl<'a> Residency<'a> {
 
     /// The summary's part: what is outside the devices, and whether more streams would pay.
     pub fn summary(&self) -> String {
-        let (plan, Traffic { peer, .. }) = (self.plan, self.traffic());
-        if let Some(shards) = &plan.shards {
-            return format!("; {shards}, exchanging {} each {}", Bytes(peer as u64), self.per);
+        let (plan, traffic) = (self.plan, self.traffic());
+        let verb = if plan.has_all_shards() { "exchanging" } else { "receiving" };
+        let shards = plan.shards.as_ref().map_or(String::new(), |shards| {
+            format!("; {shards}, {verb} {} each {}", Bytes(traffic.peer as u64), self.per)
+        });
+        if !plan.has_nests() {
+            return shards;
         }
-        let missed = self.traffic().missed();
         let places = [(plan.host_arena, "on the host"), (plan.scratch, "in a scratch file")];
         let places = places
             .iter()
             .filter(|(bytes, _)| *bytes > 0)
             .map(|(bytes, place)| format!(", {} {place}", Bytes(*bytes)));
         let mut text = format!(
-            "; {}{}, moving {} each {}",
+            "{shards}; {}{}, moving {} each {}",
             plan.slabs.map_or("in tiles".into(), |slabs| slabs.to_string()),
             String::from_iter(places),
-            Bytes(missed as u64),
+            Bytes(traffic.missed() as u64),
             self.per
         );
         let Estimate { kernels, bus, .. } = plan.estimate(self.block, &plan.target);
@@ -109,7 +112,7 @@ pub(super) fn moved(traffic: Traffic) -> Json {
 
 impl fmt::Display for Residency<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(shards) = &self.plan.shards {
+        if let Some(shards) = self.plan.shards.as_ref().filter(|_| self.plan.has_all_shards()) {
             for (device, slices) in shards.slices.iter().enumerate() {
                 let Traffic { peer, .. } =
                     self.plan.traffic(self.block, |flow| flow.step.device == device);

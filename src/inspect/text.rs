@@ -28,6 +28,7 @@ impl Plan {
             _ => format!(", {} more than on one stream", Bytes(self.stream_cost_bytes())),
         };
         let devices = match self.arenas.len() {
+            1 if self.ranks() > 1 => format!(" on the first of {} ranks", self.ranks()),
             1 => String::new(),
             count if self.target.has_ranks => format!(" on {count} ranks"),
             count => format!(" on {count} devices"),

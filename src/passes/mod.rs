@@ -27,6 +27,7 @@ mod residency;
 mod rotate;
 mod schedule;
 mod separate;
+mod several;
 mod shard;
 mod siblings;
 mod simplify;
@@ -41,12 +42,11 @@ pub use options::Options;
 
 use crate::data::elements;
 use crate::error::{Error, Result, require};
-use crate::graph::{Graph, Node, Op, Program};
+use crate::graph::{Graph, Node, Program};
 use crate::plan::{DeviceKind, Kernel, Layout, Plan, Target, Tie, total};
 use assemble::Assembler;
 use draft::Draft;
 use rotate::Rotation;
-use shard::Sharded;
 use slab::{Overlap, Untied};
 use stages::{Pass, Stages};
 
@@ -85,15 +85,20 @@ pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Plan
     let compiler = Compiler::new(graph, target, options)?;
     let has_files = compiler.program.has_files();
     let mut plan = compiler.plan()?;
-    conveyor::run(&mut plan, has_files);
-    origins::run(&mut plan);
-    let (needed, available) = (plan.peak_host_bytes(), target.host_budget());
+    plan.shares.iter_mut().try_for_each(|share| complete(share, has_files))?;
+    complete(&mut plan, has_files).map(|()| plan)
+}
+
+fn complete(plan: &mut Plan, has_files: bool) -> Result<()> {
+    conveyor::run(plan, has_files);
+    origins::run(plan);
+    let (needed, available) = (plan.peak_host_bytes(), plan.target.host_budget());
     if needed > available {
         let step = "reading and writing".into();
         return Err(Error::Budget { step, needed, available, host: true });
     }
     plan.warnings.extend(plan.hopeless());
-    Ok(plan)
+    Ok(())
 }
 
 struct Compiler<'a> {
@@ -241,75 +246,6 @@ impl<'a> Compiler<'a> {
         let mut slabs = overlapped.filter(|_| streams > 1).unwrap_or(serial);
         slabs.plan.stream_cost = slabs.plan.peak_device_bytes().saturating_sub(serial_bytes);
         Ok(Some((seconds, slabs)))
-    }
-
-    /// For a graph that cannot go slab by slab.
-    fn tied(&mut self, tie: Option<Tie>) -> Result<Plan> {
-        let (devices, nodes) = (self.budgets.len(), &self.program.nodes);
-        let is_thin = |node: &Node| matches!(&node.op, Op::Project(own) if own.system.grid.shape()[0] < devices);
-        if self.target.has_ranks {
-            let warning = nodes.values().any(is_thin).then(|| format!(
-                "the volume has fewer slices than the {devices} ranks, so each projects all of it; use fewer ranks"
-            ));
-            let mut plan = self.shards_of_ranks()?;
-            plan.warnings.extend(warning);
-            return Ok(plan);
-        }
-        // In tiles the devices share a factorization, and the views of a volume with few slices.
-        let suits_tiles =
-            nodes.values().any(|node| is_thin(node) || matches!(node.op, Op::Dense(..)));
-        let shards = match devices > 1 && self.options.runs("shard") && !suits_tiles {
-            true => self.shards()?,
-            false => None,
-        };
-        shards.map_or_else(|| self.tiled(tie), Ok)
-    }
-
-    /// Ranks have no tiles to fall back on, since those need memory that all devices can reach.
-    fn shards_of_ranks(&mut self) -> Result<Plan> {
-        require!(
-            self.options.runs("shard"),
-            "ranks cannot run this graph without the pass \"shard\"; leave that on"
-        );
-        let plan = self.shards()?;
-        let (needed, own) = (self.least, *self.target.budgets().iter().min().expect("checked"));
-        let step = format!(
-            "a rank's share of the work, which more than {} ranks would make smaller,",
-            self.budgets.len()
-        );
-        plan.ok_or_else(|| match needed > own {
-            true => Error::Budget { step, needed, available: own, host: false },
-            false => Error::Budget {
-                step,
-                needed: needed + least_pages(&self.program),
-                available: self.target.host_budget(),
-                host: true,
-            },
-        })
-    }
-
-    /// A plan in shards, if one fits.
-    fn shards(&mut self) -> Result<Option<Plan>> {
-        let (streams, in_place) = (self.options.streams, self.options.runs("in-place"));
-        for mut stages in self.tries() {
-            let (program, empty) =
-                (rewritten(self.program.clone(), &mut stages), self.empty_plan());
-            let sharded = Sharded::new(program, &empty, self.rotation(), &mut stages);
-            let plan = |streams| sharded.plan(empty.clone(), in_place, streams);
-            let fits = |plan: &Plan| plan.arenas.iter().zip(&self.budgets).all(|(a, b)| a <= b);
-            let serial = plan(1);
-            let serial_bytes = serial.peak_device_bytes();
-            if fits(&serial) {
-                let concurrent = (2..=streams).rev().map(plan).find(fits);
-                let plan = concurrent.filter(|plan| plan.streams() > 1).unwrap_or(serial);
-                let stream_cost = plan.peak_device_bytes().saturating_sub(serial_bytes);
-                // A fault in its messages would hang the run, or spoil it in silence.
-                plan.check()?;
-                return Ok(Some(Plan { stream_cost, stages: stages.kept, ..plan }));
-            }
-            self.least = self.least.min(serial_bytes);
-        }
-        Ok(None)
     }
 
     fn tiled(&self, tie: Option<Tie>) -> Result<Plan> {

@@ -46,7 +46,7 @@ pub(super) fn run(plan: &mut Plan, reserved: u64, budgets: &[u64], options: &Opt
     }
     plan.arenas = devices.iter().map(Allocator::bytes).collect();
 
-    let room = plan.target.host_budget().saturating_sub(plan.cpu_arenas());
+    let room = plan.target.host_budget().saturating_sub(plan.cpu_arenas() + plan.message_bytes());
     let room = room.saturating_sub(conveyor::reserve(plan, room));
     let mut outside = [(Space::Host, room), (Space::Scratch, u64::MAX)]
         .map(|(space, room)| (space, room, Allocator::default()));

@@ -40,7 +40,10 @@ fn whole(transfer: &Transfer, name: Namer<'_>) -> String {
         (Whole::Array(value), Some(selection)) => format!("{}[i{}]", name(*value), selection.depth),
         (Whole::Array(value), None) => name(*value),
         (Whole::Table(table, _), _) => (*table).into(),
-        (Whole::Input(bound) | Whole::Output(bound), _) => format!("{bound:?}"),
+        (Whole::Input(bound) | Whole::Output(bound), _) => match transfer.corner {
+            [0, 0] => format!("{bound:?}"),
+            [plane, row] => format!("{bound:?}[{plane}.., {row}..]"),
+        },
     }
 }
 

@@ -66,6 +66,8 @@ pub struct Plan {
     /// Or else why it does not, if it is in tiles.
     pub(crate) tie: Option<Tie>,
     pub(crate) shards: Option<Shards>,
+    /// If ranks take their shards in tiles, each has a plan of its own. This one is then the first's.
+    pub(crate) shares: Vec<Plan>,
     /// The graph as text after each pass, if that was asked for.
     pub(crate) stages: Vec<(&'static str, String)>,
     pub(crate) inputs: Vec<(String, Shape)>,
@@ -219,6 +221,7 @@ impl Plan {
             slabs,
             tie,
             shards: None,
+            shares: Vec::new(),
             stages,
             inputs,
             outputs,

@@ -5,16 +5,24 @@ use std::ops::Range;
 
 use slotmap::SecondaryMap;
 
-use super::{Action, Array, Plan, Role, Shards, Slabs, Space, Step, Whole};
+use super::{Action, Array, Plan, Role, Slabs, Space, Step, TileRegion, Whole};
 use crate::graph::{Block, Statement, Value, steps, steps_mut};
 
 impl Plan {
+    /// How many processes run it.
+    pub(crate) fn ranks(&self) -> usize {
+        if self.target.has_ranks { self.arenas.len() } else { self.shares.len().max(1) }
+    }
+
     /// One device's steps, as a plan for one device. Its messages go to other processes.
     ///
     /// It is public for benchmarks, which time a device's share of a plan that is too large to run.
-    /// Without ranks it receives zeros.
+    /// Without ranks it receives zeros, unless it is in tiles and so cannot run.
     #[doc(hidden)]
     pub fn share_of(&self, device: usize) -> Plan {
+        if let Some(share) = self.shares.get(device) {
+            return Plan { warnings: self.warnings.clone(), ..share.clone() };
+        }
         let is_own = |buffer: usize| match self.buffers[buffer].chunks[0].at.space {
             Space::Device(own) => own == device,
             Space::Host | Space::Scratch => true,
@@ -42,7 +50,6 @@ impl Plan {
         let array = |(value, &array): (Value, &Array)| {
             Some((value, Array { buffer: kept.binary_search(&array.buffer).ok()?, ..array }))
         };
-        let slices = |shards: &Shards| Vec::from_iter(shards.slices.get(device).cloned());
         Plan {
             target: self.target.clone().with_budgets([self.target.budgets()[device]]),
             body,
@@ -50,20 +57,24 @@ impl Plan {
             buffers,
             arenas: vec![self.arenas[device]],
             slabs: self.slabs.map(|slabs| Slabs { count: self.slab_trips(), ..slabs }),
-            shards: self.shards.clone().map(|own| Shards { slices: slices(&own), ..own }),
             ..self.clone()
         }
     }
 
     /// The runs of an output's planes, each with the device that stores it.
     pub(crate) fn stores_of(&self, name: &str) -> Vec<(usize, Range<usize>)> {
+        let plans = if self.shares.is_empty() { std::slice::from_ref(self) } else { &self.shares };
         let mut stores = Vec::new();
-        for step in steps(&self.body) {
-            let Action::Store(store) = &step.action else { continue };
-            if matches!(&store.whole, Whole::Output(own) if own == name) {
-                let firsts =
-                    store.regions.iter().map(|own| (own.origin[0] + own.skip[0], own.count[0]));
-                stores.extend(firsts.map(|(first, count)| (step.device, first..first + count)));
+        for (first, plan) in plans.iter().enumerate() {
+            for step in steps(&plan.body) {
+                let Action::Store(store) = &step.action else { continue };
+                if matches!(&store.whole, Whole::Output(own) if own == name) {
+                    let planes = |own: &TileRegion| {
+                        let start = store.corner[0] + own.origin[0] + own.skip[0];
+                        (first + step.device, start..start + own.count[0])
+                    };
+                    stores.extend(store.regions.iter().map(planes));
+                }
             }
         }
         stores
@@ -77,9 +88,10 @@ impl Plan {
     }
 
     /// The most host memory that one rank needs for a round of messages.
-    pub(super) fn message_bytes(&self) -> u64 {
+    pub(crate) fn message_bytes(&self) -> u64 {
         let mut rounds = HashMap::<_, u64>::new();
-        for step in steps(&self.body).into_iter().filter(|_| self.target.has_ranks) {
+        let are_remote = self.target.has_ranks || !self.has_all_shards();
+        for step in steps(&self.body).into_iter().filter(|_| are_remote) {
             if let Some(own) = step.action.exchange().filter(|own| own.role != Role::Release) {
                 *rounds.entry((step.device, own.message.round)).or_default() +=
                     self.layout(own.array).bytes();
@@ -97,6 +109,7 @@ impl Plan {
                 hasher.update(bytemuck::cast_slice(numbers));
             }
         }
+        self.shares.iter().for_each(|share| hasher.update(&share.checksum().to_le_bytes()));
         hasher.finalize()
     }
 }

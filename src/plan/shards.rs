@@ -45,7 +45,7 @@ pub(crate) struct Exchange {
 }
 
 /// Each waits for the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Role {
     /// The array is ready.
     Send,
@@ -76,9 +76,15 @@ impl Exchange {
 }
 
 impl Plan {
+    /// Whether it has the shards of several devices, and not just one rank's.
+    pub(crate) fn has_all_shards(&self) -> bool {
+        self.shards.is_some() && self.arenas.len() > 1
+    }
+
     /// A loop's carries, for each device that has any of its own.
     pub(crate) fn carries_by_device<'a>(&self, inner: &'a Loop<Step>) -> Vec<&'a [Carry]> {
-        let space = |carry: &Carry| self.shards.as_ref().map(|_| self.address(carry.current).space);
+        let space =
+            |carry: &Carry| self.has_all_shards().then(|| self.address(carry.current).space);
         inner.carries.chunk_by(|a, b| space(a) == space(b)).collect()
     }
 

@@ -28,6 +28,8 @@ pub(crate) struct Transfer {
     pub whole: Whole,
     /// The whole array's.
     pub shape: Shape,
+    /// In a shard the whole is a part of the caller's array, which starts at this plane and row.
+    pub corner: [usize; 2],
     pub element: Element,
     /// With one, a window's planes count the slots of the current subset.
     pub selection: Option<Selection>,
@@ -106,6 +108,7 @@ impl Transfer {
             tile,
             whole,
             shape,
+            corner: [0; 2],
             element,
             selection: None,
             keeps: None,
@@ -128,6 +131,12 @@ impl Transfer {
 
     pub fn array(&self) -> Option<Value> {
         if let Whole::Array(value) = self.whole { Some(value) } else { None }
+    }
+
+    /// Where a region of an input or an output lies in the caller's array.
+    pub fn located(&self, mut region: Region) -> Region {
+        (0..2).for_each(|axis| region.origin[axis] += self.corner[axis]);
+        region
     }
 
     /// The planes that its regions count.

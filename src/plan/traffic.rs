@@ -151,6 +151,7 @@ impl Plan {
         self.flows(block, times, &mut |flow| {
             let sum = match self.space_of(&flow) {
                 _ if flow.is_view => &mut traffic.viewed,
+                _ if flow.step.action.exchange().is_some() => &mut traffic.peer,
                 Some(Space::Device(device)) if device == flow.step.device => &mut traffic.local,
                 Some(Space::Device(_)) => &mut traffic.peer,
                 Some(Space::Host) | None => &mut traffic.host,

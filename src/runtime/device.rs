@@ -273,6 +273,11 @@ impl Device {
     /// Allocates a plan's memory and compiles its kernels. Ranks first check that they have the same
     /// plan, and each loads its share.
     pub fn load(&self, plan: &Plan) -> Result<LoadedPlan> {
+        let (wanted, size) = (plan.ranks(), self.ranks.size());
+        require!(
+            wanted == size,
+            "a plan compiled for {wanted} ranks cannot run on {size}; compile it for this device's target"
+        );
         match self.ranks.are_several() {
             true => self.ranks.together(|| self.load_share(plan)),
             false => self.load_own(plan),
@@ -280,11 +285,7 @@ impl Device {
     }
 
     fn load_share(&self, plan: &Plan) -> Result<LoadedPlan> {
-        let (ranks, size) = (&self.ranks, self.ranks.size());
-        require!(
-            plan.target.has_ranks && plan.arenas.len() == size,
-            "this plan is not for {size} ranks; compile it for this device's target"
-        );
+        let ranks = &self.ranks;
         ranks.agree(plan.checksum(), "have made different plans; give all ranks the same scan, options and Sinograph, on one kind of machine")?;
         let share = self.load_own(&plan.share_of(ranks.rank()));
         let refusal = match share {

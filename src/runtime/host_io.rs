@@ -85,7 +85,7 @@ impl<'a> HostIo<'a> {
     }
 
     pub fn read(&self, parcel: Parcel<'_>, into: &mut [u8]) -> Result<()> {
-        let Parcel { transfer, region, .. } = parcel;
+        let (transfer, region) = (parcel.transfer, parcel.transfer.located(parcel.region));
         self.timed(0, parcel, || match &transfer.whole {
             Whole::Input(name) if transfer.element == Element::U16 => {
                 bound(&self.counts, name).read_counts(region, view_mut(region, into))
@@ -106,7 +106,7 @@ impl<'a> HostIo<'a> {
     }
 
     pub fn write(&self, parcel: Parcel<'_>, from: &[u8]) -> Result<()> {
-        let Parcel { transfer, region, .. } = parcel;
+        let (transfer, region) = (parcel.transfer, parcel.transfer.located(parcel.region));
         self.timed(1, parcel, || match &transfer.whole {
             Whole::Output(name) => {
                 let from = ArrayView3::from_shape(region.shape, bytemuck::cast_slice(from));

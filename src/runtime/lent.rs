@@ -52,7 +52,8 @@ impl Lent {
 
         let (current, mut near, mut is_all) = (CurrentGpu::keep(), Vec::new(), plan.scratch == 0);
         for step in steps(&plan.body) {
-            let transfer = step.action.transfer().filter(|own| own.array().is_none());
+            let transfer =
+                step.action.transfer().filter(|own| own.array().is_none() && own.corner == [0; 2]);
             let found = match transfer {
                 Some(Transfer { whole: Whole::Table(_, numbers), shape, .. }) => {
                     Some(Near::Array(card.table(numbers, *shape)?))
@@ -77,7 +78,8 @@ impl Lent {
                 Near::Array(array) => transfer.is_some_and(|own| own.shape == array.shape),
                 Near::Number(_) => true,
             });
-            is_all &= found.is_some() || transfer.is_none();
+            is_all &=
+                found.is_some() || step.action.transfer().is_none_or(|own| own.array().is_some());
             near.push(found);
         }
         card.follow(&streams)?;

@@ -6,7 +6,7 @@ use ndarray::{Array3, ArrayViewMut3, s};
 use super::Runs;
 use super::walk::Walk;
 use crate::data::{Region, SLAB, Sink};
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::graph::{Loop, Value, steps};
 use crate::plan::{Exchange, Plan, Role, Step};
 use crate::ranks::{Ranks, Topic};
@@ -15,24 +15,28 @@ impl Walk<'_, '_> {
     pub(super) fn exchange(&mut self, step: &Step, exchange: &Exchange) -> Result<()> {
         let Exchange { role, message, array, source } = *exchange;
         let (own, layout) = (self.plan.address(array), self.plan.layout(array));
-        let (topic, mut firsts) = (Topic::Plan(message.number), (0..layout.span()).step_by(SLAB));
+        let mut pieces =
+            (0..layout.span()).step_by(SLAB).map(|first| first..layout.span().min(first + SLAB));
+        let topic = Topic::Plan(message.number);
         match (role, source, self.ranks.are_several()) {
-            (Role::Send, _, true) => firsts.try_for_each(|first| {
-                let mut words = vec![0; SLAB.min(layout.span() - first)];
-                self.backend
-                    .read(own.plus(4 * first as u64), bytemuck::cast_slice_mut(&mut words))?;
+            (Role::Send, _, true) => pieces.try_for_each(|piece| {
+                let mut words = vec![0; piece.len()];
+                self.read_run(array, piece.start, bytemuck::cast_slice_mut(&mut words))?;
                 self.ranks.send(message.to, topic, words)
             }),
-            (Role::Receive, _, true) => firsts.try_for_each(|first| {
+            (Role::Receive, _, true) => pieces.try_for_each(|piece| {
                 let words = self.ranks.receive(message.from, topic)?;
-                self.backend.write(own.plus(4 * first as u64), bytemuck::cast_slice(&words))
+                self.write_run(array, piece.start, bytemuck::cast_slice(&words))
             }),
             (Role::Release, _, true) => self.ranks.flush(),
             (Role::Receive, Some(source), false) => {
                 self.backend.copy(step, Runs::one(self.plan.address(source), own, layout.bytes()))
             }
             // A benchmark runs one device's share alone.
-            (Role::Receive, None, false) => self.backend.clear(step, own.offset, layout.bytes()),
+            (Role::Receive, None, false) => {
+                require!(!self.plan.has_nests(), "a rank's share in tiles needs the other ranks");
+                self.backend.clear(step, own.offset, layout.bytes())
+            }
             // They only wait, and are waited for.
             (Role::Send | Role::Release, _, false) => Ok(()),
         }

@@ -134,12 +134,7 @@ impl Walk<'_, '_> {
         let layout = self.plan.layout(value);
         for (region, run) in slabs(self.plan, value) {
             let mut floats = vec![0.0; run.len()];
-            for (at, part) in places(self.plan, value, run) {
-                match self.disk_of(at) {
-                    Some(disk) => disk.read(at.offset, &mut floats[part])?,
-                    None => self.backend.read(at, &mut floats[part])?,
-                }
-            }
+            self.read_run(value, run.start, &mut floats)?;
             let stored = ArrayView3::from_shape(region.shape.strides(layout.strides()), &floats);
             write(region, stored.expect("a layout fits its span"))?;
         }
@@ -153,14 +148,33 @@ impl Walk<'_, '_> {
             let stored =
                 ArrayViewMut3::from_shape(region.shape.strides(layout.strides()), &mut floats);
             source.read(region, stored.expect("a layout fits its span"))?;
-            for (at, part) in places(self.plan, value, run) {
-                match self.disk_of(at) {
-                    Some(disk) => disk.write(at.offset, &floats[part])?,
-                    None => self.backend.write(at, &floats[part])?,
-                }
-            }
+            self.write_run(value, run.start, &floats)?;
         }
         Ok(())
+    }
+
+    /// Copies from an array's memory, from the float with this number on.
+    pub(super) fn read_run(
+        &mut self,
+        value: Value,
+        first: usize,
+        floats: &mut [f32],
+    ) -> Result<()> {
+        places(self.plan, value, first..first + floats.len()).try_for_each(|(at, part)| match self
+            .disk_of(at)
+        {
+            Some(disk) => disk.read(at.offset, &mut floats[part]),
+            None => self.backend.read(at, &mut floats[part]),
+        })
+    }
+
+    pub(super) fn write_run(&mut self, value: Value, first: usize, floats: &[f32]) -> Result<()> {
+        places(self.plan, value, first..first + floats.len()).try_for_each(|(at, part)| match self
+            .disk_of(at)
+        {
+            Some(disk) => disk.write(at.offset, &floats[part]),
+            None => self.backend.write(at, &floats[part]),
+        })
     }
 
     fn disk_of(&self, at: Address) -> Option<Arc<Disk>> {

@@ -12,7 +12,7 @@ use proptest::test_runner::TestRunner;
 use sinograph::algorithms::Algorithm;
 use sinograph::io::{Checkpoint, Images, ScanFile};
 use sinograph::ndarray::Array3;
-use sinograph::{DeviceKind, Graph, Job, Options, Ranks, Recipe, compile};
+use sinograph::{DeviceKind, Error, Graph, Job, Options, Ranks, Recipe, Target, compile};
 use tempfile::TempDir;
 
 use crate::command_line::{parse, scan_folder};
@@ -84,6 +84,15 @@ fn assert_one_error(finished: &Finished, words: &[&str]) {
     assert!(finished.status != 0 && is_right, "{finished:?}");
 }
 
+/// The same with budgets that only just do, so that each rank works in tiles.
+fn least(g: &Graph, target: Target, options: &Options) -> Target {
+    let ranks = target.budgets().len();
+    match compile(g, &target.clone().with_budgets(vec![0; ranks]), options) {
+        Err(Error::Budget { needed, .. }) => target.with_budgets(vec![needed; ranks]),
+        other => panic!("nothing can fit no memory: {other:?}"),
+    }
+}
+
 /// A scan whose volume takes 14 MiB.
 fn tall_folder() -> TempDir {
     half_turn_folder(&Blobs::new(1.0).projections(&parallel([12, 384, 96])))
@@ -130,7 +139,11 @@ fn exchanged(folder: &Path, options: &str) -> [f64; 2] {
     };
     let plan = format!("plan . {options} --device cpu:0,1,2,3 --format json");
     let plan = parse(&sinograph(folder, &plan).succeeds().out);
-    [(0..4).map(sent).sum(), plan["residency"]["moved_bytes"]["between_devices"].as_f64().unwrap()]
+    let steps = plan["steps"].as_array().unwrap().iter();
+    [
+        (0..4).map(sent).sum(),
+        steps.filter_map(|own| own["traffic"]["between_devices"].as_f64()).sum(),
+    ]
 }
 
 #[test]
@@ -155,7 +168,13 @@ fn every_algorithm_gives_one_processs_volume() {
             let volume = |recipe: &Recipe| {
                 let images = Images::from_source("b", data.clone()).unwrap();
                 let file = ScanFile::new("b", scan.clone(), images).unwrap();
-                Job::new(file, recipe).unwrap().volume().unwrap().0
+                let mut job = Job::new(file, recipe).unwrap();
+                if name == "piccs" {
+                    let prior = Blobs::new(0.25).volume(&scan.default_grid().unwrap());
+                    job =
+                        job.with_images("prior", Images::from_source("x", prior).unwrap()).unwrap();
+                }
+                job.volume().unwrap().0
             };
             let shared = volume(&recipe.clone().with("mpi", true).unwrap());
             if index % ranks.size() == ranks.rank() {
@@ -178,7 +197,11 @@ fn random_graphs_give_what_they_mean() {
         for case in 0..if device.kind() == DeviceKind::Cuda { 8 } else { 60 } {
             let g = random_graph(SHAPE, &recipes().new_tree(&mut runner).unwrap().current());
             let options = Options::default().streams(1 + case % 3).checkpoints(case % 2 == 0);
-            let mut loaded = device.prepare(&g, &device.target().unwrap(), &options).unwrap();
+            let mut target = device.target().unwrap();
+            if case % 4 > 1 {
+                target = least(&g, target, &options);
+            }
+            let mut loaded = device.prepare(&g, &target, &options).unwrap();
             let found =
                 loaded.run(inputs.iter().map(|(name, array)| (*name, array.view()))).unwrap();
             for (name, truth) in &evaluate(&g, &inputs) {
@@ -213,7 +236,12 @@ fn ranks_write_one_output_of_each_format_and_one_reports() {
     for (ranks, output, options) in [
         (2, "a.tif", "--center auto --rings --mend"),
         (3, "b.h5", "--algorithm mlem --iterations 3 --u16"),
-        (4, "c/", "--memory-budget 200KiB"),
+        (4, "c/", "--memory-budget 400KiB"),
+        (
+            2,
+            "e.npy",
+            "--algorithm sart-tv --iterations 1 --subset-size 24 --memory-budget 100KiB --check",
+        ),
         (3, "d.npy", "--algorithm cgls --tolerance 0.05 --slices 4:6"),
     ] {
         let alone =
@@ -223,7 +251,7 @@ fn ranks_write_one_output_of_each_format_and_one_reports() {
         let [found, truth] =
             ["", "alone-"].map(|start| read(path.join(format!("{start}{output}"))));
         assert_close(&found, &truth, 1e-4, output);
-        assert!(shared.err.contains(&format!("on {ranks} ranks")), "{shared:?}");
+        assert!(shared.err.contains(&format!(" {ranks} ranks: ")), "{shared:?}");
         assert_eq!(shared.err.lines().count(), alone.err.lines().count(), "{shared:?}");
         let preview = |start: &str| {
             let file = fs::File::open(path.join(format!("{start}{}.png", &output[..1]))).unwrap();
@@ -239,18 +267,21 @@ fn ranks_write_one_output_of_each_format_and_one_reports() {
 #[test]
 #[cfg_attr(not(feature = "mpi"), ignore = "needs the feature mpi")]
 fn the_plan_counts_the_real_messages() {
-    // Two runs differ only by their iterations, and by the digits of a few numbers.
+    // Besides the plan's messages, three ranks send the first their slices for the preview. The rest
+    // is for their budgets, checksums and endings.
+    let compare = |folder: &Path, options: &str, [z, y, x]: [usize; 3]| {
+        let [sent, planned] = exchanged(folder, options);
+        let rest = sent - planned - (3 * 4 * (y * x + z * x + z * y)) as f64;
+        assert!((0.0..4000.0).contains(&rest), "{options}: {sent} for {planned}");
+        planned
+    };
     let folder = scan_folder();
     for algorithm in ["sirt", "os-sart", "sart", "fista-tv"] {
-        let [[few, each], [many, _]] = [2, 5].map(|iterations| {
-            exchanged(folder.path(), &format!("--algorithm {algorithm} --iterations {iterations}"))
-        });
-        assert!(each > 1e4 && (many - few - 3.0 * each).abs() < 200.0, "{few}, {many} and {each}");
+        let options = format!("--algorithm {algorithm} --iterations 5");
+        assert!(compare(folder.path(), &options, [24, 28, 28]) > 5e5);
     }
-    // FBP of a parallel beam sends the preview's three slices to the first rank, and a few totals.
-    let [sent, planned] = exchanged(tall_folder().path(), "--filter hann");
-    let preview = 3.0 * 4.0 * (96 * 96 + 2 * 384 * 96) as f64;
-    assert!(planned < 1e3 && (0.0..1e4).contains(&(sent - preview)), "{sent} and {planned}");
+    // Only the totals behind the warnings.
+    assert!(compare(tall_folder().path(), "--algorithm fbp", [384, 96, 96]) < 200.0);
 }
 
 #[test]
@@ -266,11 +297,14 @@ fn a_checkpoint_resumes_on_another_number_of_ranks() {
     reconstruct(path, 2, &format!("{SOLVER} {} -o a.npy {resume}", done + 2)).succeeds();
     sinograph(path, &format!("reconstruct {SOLVER} {} -o a.npy {resume}", done + 4)).succeeds();
     reconstruct(path, 4, &format!("{SOLVER} {} -o a.npy {resume}", done + 6)).succeeds();
-    sinograph(path, &format!("reconstruct {SOLVER} {} -o b.npy", done + 6)).succeeds();
+    let tight = format!("{SOLVER} {} -o a.npy {resume} --memory-budget 60KiB", done + 7);
+    assert!(reconstruct(path, 2, &tight).succeeds().err.contains("in tiles"));
+    reconstruct(path, 3, &format!("{SOLVER} {} -o a.npy {resume}", done + 8)).succeeds();
+    sinograph(path, &format!("reconstruct {SOLVER} {} -o b.npy", done + 8)).succeeds();
     assert_close(&read(path.join("a.npy")), &read(path.join("b.npy")), 1e-4, "resumed");
 
     let other =
-        reconstruct(path, 2, &format!("{SOLVER} {} -o a.npy {resume} --center 19", done + 8));
+        reconstruct(path, 2, &format!("{SOLVER} {} -o a.npy {resume} --center 19", done + 9));
     assert_one_error(&other, &["rank 0 on ", "state: ", "another scan"]);
 }
 
@@ -314,6 +348,6 @@ fn a_bad_file_or_a_full_disk_ends_the_job_with_the_ranks_name() {
     }
     let mistyped = reconstruct(path, 3, ". -o a.npy --algorithm sirt --iterations many");
     assert_one_error(&mistyped, &["error: --iterations"]);
-    let small = reconstruct(path, 2, ". -o c.npy --algorithm cgls --memory-budget 2MiB");
-    assert_one_error(&small, &["no plan fits", "more than 2 ranks"]);
+    let small = reconstruct(path, 2, ". -o c.npy --algorithm cgls --memory-budget 2KiB");
+    assert_one_error(&small, &["error: no plan fits"]);
 }

@@ -21,14 +21,21 @@ use crate::graph::{
     Statement, Value,
 };
 
+/// The first plane and row of a device's parts of the caller's arrays.
+#[derive(Default)]
+pub(super) struct Ends {
+    /// By name and shape, since it may read both some planes and some rows of one input.
+    pub inputs: HashMap<(String, Shape), [usize; 2]>,
+    pub outputs: HashMap<String, [usize; 2]>,
+}
+
 /// One device's graph.
 #[derive(Default)]
 pub(super) struct Shard {
     pub program: Program,
-    /// For each of its inputs and each part of a loop's state: the whole's shape, and its region.
-    pub parts: SecondaryMap<Value, (Shape, Region)>,
-    /// The same for each of its outputs, by name.
-    pub stores: HashMap<String, (Shape, Region)>,
+    pub ends: Ends,
+    /// For each part of a loop's state: the whole's shape, and its region.
+    pub states: SecondaryMap<Value, (Shape, Region)>,
     /// The blocks being written, outermost first.
     open: Vec<Block<Value>>,
     /// By the whole graph's value and an axis: pieces that cover what is wanted along that.
@@ -38,7 +45,8 @@ pub(super) struct Shard {
     counters: HashMap<Value, Value>,
 }
 
-pub(super) fn write(program: &Program, homes: &Homes<'_>) -> Vec<Shard> {
+/// Arrays that are worked on in tiles are row-major, and so are their messages.
+pub(super) fn write(program: &Program, homes: &Homes<'_>, has_tiles: bool) -> Vec<Shard> {
     let shard = |_| {
         let (inputs, storage) = (program.inputs.clone(), program.storage.clone());
         let program =
@@ -47,8 +55,18 @@ pub(super) fn write(program: &Program, homes: &Homes<'_>) -> Vec<Shard> {
     };
     let (tasks, shards) = (&Tasks::new(program, homes), (0..homes.devices).map(shard).collect());
     let (depths, systems, subsets) = Default::default();
-    let mut all =
-        Graphs { program, homes, tasks, shards, depths, systems, subsets, messages: 0, rounds: 0 };
+    let mut all = Graphs {
+        program,
+        homes,
+        has_tiles,
+        tasks,
+        shards,
+        depths,
+        systems,
+        subsets,
+        messages: 0,
+        rounds: 0,
+    };
     all.block(&program.body);
     for ((name, value), stored) in program.outputs.iter().zip(&tasks.stores) {
         let shape = program.nodes[*value].shape;
@@ -56,7 +74,7 @@ pub(super) fn write(program: &Program, homes: &Homes<'_>) -> Vec<Shard> {
             let Some(region) = stored.region(device, shape) else { continue };
             let own = all.read(device, *value, stored);
             all.shards[device].program.outputs.push((name.clone(), own));
-            all.shards[device].stores.insert(name.clone(), (shape, region));
+            all.shards[device].ends.outputs.insert(name.clone(), [region.origin[0], 0]);
         }
     }
     for shard in &mut all.shards {
@@ -68,6 +86,7 @@ pub(super) fn write(program: &Program, homes: &Homes<'_>) -> Vec<Shard> {
 struct Graphs<'a> {
     program: &'a Program,
     homes: &'a Homes<'a>,
+    has_tiles: bool,
     tasks: &'a Tasks,
     shards: Vec<Shard>,
     /// That of each value's definition.
@@ -107,7 +126,7 @@ impl Graphs<'_> {
         match node.op {
             // Each reader makes the region that it needs.
             Op::Constant(_) | Op::Coordinate(_) | Op::Table(_) => {}
-            Op::Input(_) => self.input(value),
+            Op::Input(ref name) => self.input(value, name),
             _ => {
                 let compute = |device| {
                     let region = task.made.region(device, node.shape)?;
@@ -121,7 +140,7 @@ impl Graphs<'_> {
     }
 
     /// Every device reads what it needs by itself.
-    fn input(&mut self, value: Value) {
+    fn input(&mut self, value: Value, name: &str) {
         let node = &self.program.nodes[value];
         for (axis, device) in ndarray::indices((2, self.shards.len())) {
             let wanted = self.tasks.wanted.get(&(value, axis));
@@ -129,7 +148,8 @@ impl Graphs<'_> {
                 continue;
             };
             let own = self.writer(device, value).step(node.op.clone(), &[], region.shape);
-            self.shards[device].parts.insert(own, (node.shape, region));
+            let corner = [region.origin[0], region.origin[1]];
+            self.shards[device].ends.inputs.insert((name.into(), region.shape), corner);
             self.shards[device].pieces.insert((value, axis), vec![Piece { value: own, region }]);
         }
     }
@@ -247,7 +267,8 @@ impl Graphs<'_> {
         let (node, devices) = (&self.program.nodes[value], sources.len());
         // What only cleans a scan stays as it was read.
         let is_projected = self.depth() > 0 || matches!(node.op, Op::Project(_));
-        let order = if is_projected { self.homes.order(value) } else { Order::RowMajor };
+        let order =
+            if is_projected && !self.has_tiles { self.homes.order(value) } else { Order::RowMajor };
         let (mut pieces, mut messages, mut cut) =
             (vec![Vec::new(); devices], Vec::new(), HashMap::new());
         for (to, from) in ndarray::indices((devices, devices)) {
@@ -374,7 +395,7 @@ impl Graphs<'_> {
         let part = |(device, shard): (usize, &mut Shard)| {
             let region = home.region(device, node.shape).expect("each has a part");
             let own = shard.program.nodes.insert(Node { shape: region.shape, ..node.clone() });
-            shard.parts.insert(own, (node.shape, region));
+            shard.states.insert(own, (node.shape, region));
             Piece { value: own, region }
         };
         self.shards.iter_mut().enumerate().map(part).collect()

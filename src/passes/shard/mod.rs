@@ -24,80 +24,112 @@ use super::backend::lower;
 use super::draft::Draft;
 use super::rotate::Rotation;
 use super::stages::{Pass, Stages};
-use super::{carries, fuse, layout, rotate, siblings, simplify};
-use crate::data::{Region, Shape};
+use super::{adjoin, carries, fuse, layout, rotate, siblings, simplify};
 use crate::graph::{Block, Program, Statement, loops, steps_mut, verify};
-use crate::plan::{Action, Exchange, Plan, Role, Shards, TileRegion, Transfer, Whole};
-use graphs::Shard;
+use crate::plan::{ALIGNMENT, Action, Exchange, Plan, Role, Shards, Target, Whole};
+use graphs::Ends;
 use homes::Homes;
 
-/// `schedule` is not among them: all devices must take their messages in one order.
-const PASSES: [Pass; 4] = [
+/// The usual passes but `schedule`: all devices must take their messages in one order.
+const RESIDENT: [Pass; 4] = [
     ("siblings", siblings::run),
     ("rotate", rotate::run),
     ("layout", layout::run),
     ("carries", carries::run),
 ];
+const TILED: [Pass; 3] =
+    [("siblings", siblings::run), ("adjoin", adjoin::run), ("carries", carries::run)];
 
 /// The devices' kernels and messages, before they have streams or memory.
 pub(super) struct Sharded {
     drafts: Vec<Draft>,
+    ends: Vec<Ends>,
     shards: Shards,
 }
 
 impl Sharded {
-    /// The stages that are kept are the first device's.
-    pub fn new(mut program: Program, plan: &Plan, rotation: Rotation, stages: &mut Stages) -> Self {
+    pub fn resident(
+        program: Program,
+        target: &Target,
+        rotation: Rotation,
+        stages: &mut Stages,
+    ) -> Self {
+        Self::new(program, target, Some(rotation), stages)
+    }
+
+    pub fn for_tiles(program: Program, target: &Target, stages: &mut Stages) -> Self {
+        Self::new(program, target, None, stages)
+    }
+
+    /// With no `rotation` it is for tiles. The stages that are kept are the first device's.
+    fn new(
+        mut program: Program,
+        target: &Target,
+        rotation: Option<Rotation>,
+        stages: &mut Stages,
+    ) -> Self {
         simplify::drop_unused(&mut program);
-        let homes = Homes::new(&program, plan.target.budgets().len());
+        let homes = Homes::new(&program, target.budgets().len());
         let mut shards = Shards { slices: homes.largest_slices(), ..Shards::default() };
-        let (mut drafts, mut layouts, mut quiet) =
-            (Vec::new(), SlotMap::with_key(), stages.quiet());
-        for shard in graphs::write(&program, &homes) {
+        let (mut drafts, mut ends, mut layouts) = (Vec::new(), Vec::new(), SlotMap::with_key());
+        let (mut quiet, passes) =
+            (stages.quiet(), if rotation.is_some() { &RESIDENT[..] } else { &TILED });
+        for shard in graphs::write(&program, &homes, rotation.is_none()) {
             let stages = if drafts.is_empty() { &mut *stages } else { &mut quiet };
             debug_assert_eq!(verify(&shard.program), Ok(()), "after shard");
             stages.keep("shard", &shard.program);
-            let merge = stages.options.runs("fuse");
-            let mut draft = fuse::run(&shard.program, merge, plan.target.kind(), layouts);
-            locate(&mut draft, &shard, &mut shards);
+            let draft =
+                fuse::run(&shard.program, stages.options.runs("fuse"), target.kind(), layouts);
             stages.show("fuse", &draft);
-            let mut draft = stages.run(Draft { rotation: Some(rotation), ..draft }, &PASSES);
+            for carry in loops(&draft.body).into_iter().flat_map(|inner| &inner.carries) {
+                shards.parts.insert(carry.current, shard.states[draft.sources[carry.current]]);
+            }
+            let mut draft = stages.run(Draft { rotation, ..draft }, passes);
             release(&mut draft.body);
             // So that no two devices' arrays have one name.
             layouts = draft.layouts.clone();
             drafts.push(draft);
+            ends.push(shard.ends);
         }
-        Self { drafts, shards }
+        Self { drafts, ends, shards }
     }
 
-    /// Fills in an empty plan.
+    /// Fills in an empty plan for all devices.
     pub fn plan(&self, plan: Plan, in_place: bool, streams: usize) -> Plan {
         let plan = Plan { shards: Some(self.shards.clone()), ..plan };
-        let mut assembler = Assembler::new(plan, assemble::counters(&self.drafts[0].body));
+        // Even a device that has nothing to do needs an arena.
+        let reserved = assemble::counters(&self.drafts[0].body).max(ALIGNMENT);
+        let mut assembler = Assembler::new(plan, reserved);
         let lowered = |draft: &Draft| lower(draft.body.clone(), &draft.layouts, in_place, streams);
         let body = assembler.add(self.drafts.iter().map(lowered).enumerate().collect());
-        Plan { body, ..assembler.plan }
+        let mut plan = Plan { body, ..assembler.plan };
+        self.locate(&mut plan, 0);
+        plan
     }
-}
 
-/// Says where in the whole arrays a device's inputs, outputs and states lie.
-fn locate(draft: &mut Draft, shard: &Shard, shards: &mut Shards) {
-    let part = |array| shard.parts.get(*draft.sources.get(array)?).copied();
-    let place = |transfer: &mut Transfer, (shape, region): (Shape, Region)| {
-        let [origin, count] = [region.origin, region.shape].map(|own| [own[0], own[1]]);
-        (transfer.shape, transfer.regions) =
-            (shape, [TileRegion { origin, skip: [0; 2], count }].into());
-    };
-    for action in steps_mut(&mut draft.body) {
-        let (Action::Fetch(transfer) | Action::Store(transfer)) = action else { continue };
-        match &transfer.whole {
-            Whole::Input(_) => place(transfer, part(transfer.tile).expect("it is a part")),
-            Whole::Output(name) => place(transfer, shard.stores[name]),
-            Whole::Array(_) | Whole::Table(..) => {}
+    /// One device's draft, and an empty plan for that alone.
+    pub fn share(&self, device: usize, plan: Plan) -> (Draft, Plan) {
+        let (draft, mut shards) = (self.drafts[device].clone(), self.shards.clone());
+        // Its tiles will take the names of the later devices' arrays.
+        shards.parts.retain(|array, _| draft.layouts.contains_key(array));
+        (draft, Plan { shards: Some(shards), ..plan })
+    }
+
+    /// Says where in the caller's arrays a plan's inputs and outputs lie. Its devices are the
+    /// shards' from the `first` on.
+    pub fn locate(&self, plan: &mut Plan, first: usize) {
+        for step in steps_mut(&mut plan.body) {
+            let (Action::Fetch(transfer) | Action::Store(transfer)) = &mut step.action else {
+                continue;
+            };
+            let Ends { inputs, outputs } = &self.ends[first + step.device];
+            transfer.corner = match &transfer.whole {
+                Whole::Input(name) => inputs[&(name.clone(), transfer.shape)],
+                Whole::Output(name) => outputs[name],
+                Whole::Array(_) | Whole::Table(..) => continue,
+            };
         }
     }
-    let states = loops(&draft.body).into_iter().flat_map(|inner| &inner.carries);
-    shards.parts.extend(states.filter_map(|carry| Some((carry.current, part(carry.current)?))));
 }
 
 /// Has a device release what it has sent, once it has taken its last step of that round.

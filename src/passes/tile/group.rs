@@ -23,12 +23,10 @@ pub(super) struct Group {
 }
 
 pub(super) fn is_plain(action: &Action, arrays: &Arrays) -> bool {
-    action
-        .reads()
-        .into_iter()
-        .chain(action.results())
-        .all(|value| arrays.layouts[value].is_scalar())
-        && action.kernel().is_none_or(|kernel| kernel.domain == SCALAR)
+    let mut touched = action.reads().into_iter().chain(action.results());
+    action.exchange().is_some()
+        || touched.all(|value| arrays.layouts[value].is_scalar())
+            && action.kernel().is_none_or(|kernel| kernel.domain == SCALAR)
 }
 
 fn domain(action: &Action, arrays: &Arrays) -> Shape {

@@ -84,7 +84,8 @@ struct Unit {
 }
 
 enum Work {
-    /// It touches only scalars, which stay on the first device.
+    /// It touches only scalars, which stay on the first device. Or it is a message, which takes an
+    /// array where it lies.
     Plain(Action),
     Tiled(Group, Vec<Share>),
     WholeMatrixStep(WholeMatrixStep),

@@ -161,7 +161,7 @@ impl<'a> Builder<'a> {
                 Action::Store(Transfer { whole, tile: from, .. }) => {
                     self.store(self.tile_of(*from), whole.clone(), *from);
                 }
-                Action::Exchange(_) => unreachable!("only shards have messages"),
+                Action::Exchange(_) => unreachable!("a message is in no group"),
             }
         }
         for value in self.group.actions().flat_map(Action::results) {

@@ -26,8 +26,13 @@ type Verdict = std::result::Result<(), String>;
 
 impl Plan {
     /// Proves that every step reads the values that the graph meant, in any order that the streams
-    /// allow. Every plan in tiles has passed this, and in debug builds every other too.
+    /// allow. Every plan in tiles or shards has passed this, and in debug builds every other too.
     pub fn check(&self) -> Result<()> {
+        if !self.shares.is_empty() {
+            return self.shares.iter().try_for_each(Plan::check).and_then(|()| self.check_shares());
+        } else if self.has_all_shards() {
+            shards::check(self).map_err(Error::Plan)?;
+        }
         let (count, places) = cut_into_cells(self);
         let mut checker = Checker {
             plan: self,
@@ -40,9 +45,13 @@ impl Plan {
             settled: 0,
             edges: HashMap::new(),
         };
-        self.shards.iter().try_for_each(|_| shards::check(self)).map_err(Error::Plan)?;
         let constants = self.constants.iter().map(|&(value, _)| value);
         checker.fill(constants, 0).and_then(|()| checker.block(&self.body, 0)).map_err(Error::Plan)
+    }
+
+    /// Proves that the ranks' own plans fit together.
+    pub(crate) fn check_shares(&self) -> Result<()> {
+        shards::check_shares(self).map_err(Error::Plan)
     }
 }
 
@@ -170,9 +179,9 @@ impl<'a> Checker<'a> {
     fn hand_over(&mut self, names: Vec<(Value, Value)>) -> Verdict {
         self.seen.clear();
         for ([device, _], known) in self.tails.drain() {
-            match self.plan.shards {
-                Some(_) => learn(self.edges.entry(device).or_default(), &known),
-                None => self.settled = self.now,
+            match self.plan.has_all_shards() {
+                true => learn(self.edges.entry(device).or_default(), &known),
+                false => self.settled = self.now,
             }
         }
         for &(old, new) in &names {
@@ -304,6 +313,8 @@ impl<'a> Checker<'a> {
         let is_on = |device, value: Value| matches!(plan.buffer(value).chunks[..], [only] if only.at.space == Space::Device(device));
         let distributed = step.action.dense().filter(|dense| dense.distribution.is_some());
         let lists = match distributed {
+            // A rank that works in tiles sends and receives its arrays where they lie.
+            _ if step.action.exchange().is_some() && !plan.has_all_shards() => [&[][..]; 3],
             Some(dense) => {
                 [reads, &writes[..writes.len() - dense.workspaces.len()], &dense.workspaces]
             }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::graph::{loops, steps_mut};
-use crate::plan::{Action, Buffer, Plan, Step, TileRegion};
+use crate::graph::{Message, loops, steps_mut};
+use crate::plan::{Action, Buffer, Exchange, Plan, Role, Step, TileRegion};
 use crate::{Angle, Boundary, Detector, DeviceKind, Graph, Options, Scan, Target, compile};
 
 /// Forks outside and inside a loop, with a stencil and an invariant.
@@ -232,4 +232,80 @@ fn a_view_of_anothers_part_is_rejected() {
         plan.buffers[buffer].views.iter_mut().flatten().for_each(|offset| *offset += 256);
         assert!(plan.check().unwrap_err().to_string().contains("not its own"), "{plan}");
     }
+}
+
+/// Partial projections, a halo and a total on three devices, or on three ranks that work in tiles.
+fn sharded_plan(target: Target) -> Plan {
+    let angles = Angle::degrees(360.0).split(29);
+    let scan = Scan::cone(Detector::new(23, 16, [2.0; 2]), 60.0, 120.0, angles).unwrap();
+    let g = Graph::new();
+    let a = g.projector(&scan, &scan.default_grid().unwrap());
+    let x = g.repeat(2, g.input("x", a.domain()), |x| {
+        x + a.back(a.forward(x.shift(0, -1, Boundary::Clamp))) / x.norm()
+    });
+    g.output("x", x);
+    compile(&g, &target, &Options::default()).unwrap()
+}
+
+fn three(budget: u64) -> Target {
+    Target::new(DeviceKind::Cuda, 0).with_budgets([budget; 3])
+}
+
+#[test]
+fn a_message_that_is_damaged_or_not_waited_for_is_rejected() {
+    let (mut good, mut races) = (sharded_plan(three(u64::MAX)), 0);
+    for step in 0..steps_mut(&mut good.body).len() {
+        let Some(&own) = steps_mut(&mut good.body)[step].action.exchange() else { continue };
+        let verdict = |damage: &dyn Fn(&mut Step)| {
+            let mut plan = good.clone();
+            damage(steps_mut(&mut plan.body)[step]);
+            plan.check().map_or_else(|fault| fault.to_string(), |()| "accepted".into())
+        };
+        let message = Message { number: own.message.number + 1000, ..own.message };
+        let misdirected =
+            verdict(&|step| step.action = Action::Exchange(Exchange { message, ..own }));
+        assert!(misdirected.contains("message"), "step {step}: {misdirected}");
+        // Another message of the same two devices may imply the wait.
+        let hasty = verdict(&|step| step.waits.clear());
+        races += usize::from(hasty.contains("races"));
+    }
+    assert!(races > 10, "{races} in\n{good}");
+
+    // A loop's edge is no barrier between devices, so only its release keeps a message safe.
+    for step in steps_mut(&mut good.body) {
+        if step.action.exchange().is_some_and(|own| own.role == Role::Release) {
+            step.waits.clear();
+        }
+    }
+    assert!(good.check().unwrap_err().to_string().contains("races"));
+}
+
+#[test]
+fn ranks_whose_messages_do_not_pair_up_are_rejected() {
+    let good = sharded_plan(three(30 << 10).on_ranks());
+    assert!(good.has_nests() && good.check().is_ok());
+    let damaged = |damage: &dyn Fn(&mut Exchange)| {
+        let mut plan = good.clone();
+        let mut steps = steps_mut(&mut plan.shares[1].body).into_iter();
+        damage(
+            steps
+                .find_map(|step| {
+                    if let Action::Exchange(own) = &mut step.action { Some(own) } else { None }
+                })
+                .unwrap(),
+        );
+        plan.check().unwrap_err().to_string()
+    };
+    assert!(damaged(&|own| own.message.to = 1).contains("do not receive"));
+    assert!(damaged(&|own| own.message.round += 100).contains("out of order"));
+}
+
+#[test]
+fn a_shard_that_is_stored_in_anothers_place_is_rejected() {
+    let mut plan = sharded_plan(three(u64::MAX));
+    let Action::Store(last) = &mut steps_mut(&mut plan.body).pop().unwrap().action else {
+        panic!()
+    };
+    last.corner[0] -= 1;
+    assert!(plan.check().unwrap_err().to_string().contains("each plane"));
 }

@@ -53,7 +53,7 @@ impl Cuda {
             ));
         }
         let libraries = Libraries::load(plan, &cards)?;
-        let has_shards = plan.shards.is_some();
+        let has_shards = plan.has_all_shards();
         Ok(Self { libraries, cards, host, senders: VecDeque::new(), profiled: false, has_shards })
     }
 
