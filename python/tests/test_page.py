@@ -44,7 +44,13 @@ def sirt(tmp_path_factory):
 @pytest.fixture(scope="module")
 def two_devices(tmp_path_factory):
     options = "--algorithm=asd-pocs", "--device=cuda:0,1", "--memory-budget=8MiB", "--streams=3"
-    return planned(tmp_path_factory.mktemp("two_devices"), *options)
+    return planned(tmp_path_factory.mktemp("two_devices"), *options, "--disable-pass=shard")
+
+
+@pytest.fixture(scope="module")
+def shards(tmp_path_factory):
+    options = "--algorithm=os-sart", "--device=cuda:0,1,2", "--memory-budget=1GiB"
+    return planned(tmp_path_factory.mktemp("shards"), *options)
 
 
 def chain(links):
@@ -146,7 +152,7 @@ def overflow(page, selector):
     return page.locator(selector).evaluate("element => element.scrollWidth - element.clientWidth")
 
 
-@pytest.mark.parametrize("name", ["short", "sirt", "two_devices", "long"])
+@pytest.mark.parametrize("name", ["short", "sirt", "two_devices", "shards", "long"])
 def test_every_step_is_drawn_and_listed_at_800_pixels(show, request, name):
     html = request.getfixturevalue(name)
     page, plan = show(html, width=800), data_of(html)
@@ -239,6 +245,15 @@ def test_exchanges_and_host_copies_stand_out(show, two_devices):
     go_to(page, steps_where(plan, lambda step: step["traffic"] and step["traffic"]["host"])[-1])
     expect(page.locator(".step.chosen")).to_contain_text("↕")
     expect(page.locator("#facts")).to_contain_text("the host")
+
+
+def test_a_message_names_its_sender(show, shards):
+    page, plan = show(shards), data_of(shards)
+    received = steps_where(plan, lambda step: step["kind"] == "receive")
+    assert page.locator(".step.exchanges").count() == len(received) > 0
+    go_to(page, received[-1])
+    (sender,) = plan["steps"][received[-1]]["peers"]
+    expect(page.locator("#facts")).to_contain_text(f"between devices, with device {sender}")
 
 
 def test_waits_for_the_trip_before_are_told_apart(show, two_devices):

@@ -84,6 +84,9 @@ pub fn every_kind_of_kernel_compiles() {
     // And in ragged tiles.
     let target = Target::new(DeviceKind::Cuda, 0).with_budgets([30 << 10, 19 << 10]);
     sources.extend(compile(&g, &target, &Options::default()).unwrap().cuda_sources());
+    // And in shards, whose kernels cut and join messages.
+    let target = target.with_budgets([u64::MAX; 2]);
+    sources.extend(compile(&g, &target, &Options::default()).unwrap().cuda_sources());
 
     let g = Graph::new();
     for (axis, length) in [(0, 9001), (1, 1800), (2, 5)] {

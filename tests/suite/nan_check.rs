@@ -12,16 +12,17 @@ const SHAPE: [usize; 3] = [11, 9, 8];
 type Body = for<'g> fn(Tensor<'g>) -> Tensor<'g>;
 
 /// The first failing iteration of `x = body(x)` from ones, with one element at `odd`. It is the same
-/// whole, in the least tiles, in larger ones, and on two devices.
+/// whole, in the least tiles, in larger ones, and on two devices in shards and in tiles.
 fn failure(body: Body, index: [usize; 3], odd: f32) -> Option<usize> {
     let g = Graph::new();
     g.output("out", g.iterate("", 3, g.input("in", SHAPE), |_, x| body(x)));
     let mut start = Array3::ones(SHAPE);
     start[index] = odd;
     let mut outcomes = Vec::new();
-    for options in [Options::default(), Options::default().disable_pass("slab")] {
+    let in_tiles = Options::default().disable_pass("slab").disable_pass("shard");
+    for options in [Options::default(), Options::default().disable_pass("slab"), in_tiles] {
         let tight = [&[0.0][..], &[0.3], &[0.6], &[0.2, 0.5]].map(|own| between(&g, own, &options));
-        for target in tight.into_iter().chain([target(&[u64::MAX])]) {
+        for target in tight.into_iter().chain([target(&[u64::MAX]), target(&[u64::MAX; 2])]) {
             let plan = compile(&g, &target, &options).unwrap();
             let mut loaded = devices(target.budgets().len()).load(&plan).unwrap();
             outcomes.push(match loaded.run([("in", start.view())]) {

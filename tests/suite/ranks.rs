@@ -1,27 +1,34 @@
-//! Jobs and graphs that several processes share, under a real `mpirun`. These need the feature `mpi`
+//! Jobs and graphs that several processes share, under a real `mpirun`. Most need the feature `mpi`
 //! and Open MPI.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread;
 
 use proptest::prelude::Strategy;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
-use sinograph::algorithms::Algorithm;
+use sinograph::algorithms::{Algorithm, Fbp};
 use sinograph::io::{Checkpoint, Images, ScanFile};
 use sinograph::ndarray::Array3;
-use sinograph::{DeviceKind, Error, Graph, Job, Options, Ranks, Recipe, Target, compile};
+use sinograph::{
+    Bindings, Communicator, DeviceKind, Error, Graph, Job, Options, Ranks, Recipe, Target, compile,
+};
 use tempfile::TempDir;
 
 use crate::command_line::{parse, scan_folder};
 use crate::losses::names;
 use crate::random_graphs::{random_graph, recipes};
-use crate::support::geometries::{cone, parallel};
+use crate::support::geometries::{cone, cubes, parallel};
 use crate::support::phantom::Blobs;
 use crate::support::{
-    Finished, assert_close, device, evaluate, finish, half_turn_folder, noise, read, sinograph,
+    Finished, assert_close, device, evaluate, finish, graph_of, half_turn_folder, noise, read, run,
+    sinograph,
 };
 
 fn mpirun(folder: &Path, ranks: usize) -> Command {
@@ -61,13 +68,13 @@ fn reconstruct(folder: &Path, ranks: usize, arguments: &str) -> Finished {
 fn on_ranks(body: impl FnOnce(&Ranks)) {
     if std::env::var_os("OMPI_COMM_WORLD_RANK").is_some() {
         let ranks = Ranks::world().unwrap();
-        let run = || {
+        let work = || {
             body(&ranks);
             Ok(())
         };
-        return ranks.together(run).unwrap();
+        return ranks.together(work).unwrap();
     }
-    let (own, test) = (std::env::current_exe().unwrap(), std::thread::current());
+    let (own, test) = (std::env::current_exe().unwrap(), thread::current());
     for ranks in 1..=4 {
         let mut command = mpirun(Path::new("."), ranks);
         let finished =
@@ -144,6 +151,36 @@ fn exchanged(folder: &Path, options: &str) -> [f64; 2] {
         (0..4).map(sent).sum(),
         steps.filter_map(|own| own["traffic"]["between_devices"].as_f64()).sum(),
     ]
+}
+
+type Letter = (usize, u16, Vec<u32>);
+
+/// A thread as a rank. It counts the bytes that it sends.
+struct Thread {
+    rank: usize,
+    all: Vec<Sender<Letter>>,
+    inbox: Receiver<Letter>,
+    bytes: Arc<AtomicUsize>,
+}
+
+impl Communicator for Thread {
+    fn rank_and_size(&self) -> (usize, usize) {
+        (self.rank, self.all.len())
+    }
+
+    fn send(&mut self, to: usize, tag: u16, words: Vec<u32>) -> sinograph::Result<()> {
+        self.bytes.fetch_add(4 * words.len(), Ordering::Relaxed);
+        self.all[to].send((self.rank, tag, words)).unwrap();
+        Ok(())
+    }
+
+    fn has_sent_all(&mut self) -> sinograph::Result<bool> {
+        Ok(true)
+    }
+
+    fn receive(&mut self) -> sinograph::Result<Option<Letter>> {
+        Ok(self.inbox.try_recv().ok())
+    }
 }
 
 #[test]
@@ -267,12 +304,12 @@ fn ranks_write_one_output_of_each_format_and_one_reports() {
 #[test]
 #[cfg_attr(not(feature = "mpi"), ignore = "needs the feature mpi")]
 fn the_plan_counts_the_real_messages() {
-    // Besides the plan's messages, three ranks send the first their slices for the preview. The rest
-    // is for their budgets, checksums and endings.
+    // Besides the plan's messages, three ranks send the first their rows of the preview's three
+    // slices. The rest is for their budgets, checksums and endings.
     let compare = |folder: &Path, options: &str, [z, y, x]: [usize; 3]| {
         let [sent, planned] = exchanged(folder, options);
-        let rest = sent - planned - (3 * 4 * (y * x + z * x + z * y)) as f64;
-        assert!((0.0..4000.0).contains(&rest), "{options}: {sent} for {planned}");
+        let most = (4 * (y * x + z * x + z * y) + 8000) as f64;
+        assert!((0.0..most).contains(&(sent - planned)), "{options}: {sent} for {planned}");
         planned
     };
     let folder = scan_folder();
@@ -282,6 +319,33 @@ fn the_plan_counts_the_real_messages() {
     }
     // Only the totals behind the warnings.
     assert!(compare(tall_folder().path(), "--algorithm fbp", [384, 96, 96]) < 200.0);
+}
+
+/// With no preview, nothing at all of the images passes between the ranks.
+#[test]
+fn parallel_fbp_sends_nothing_and_each_rank_has_its_own_planes() {
+    let (scan, grid) = (parallel([30, 96, 64]), cubes([96, 64, 64], 1.0));
+    let g =
+        || graph_of(&scan, &grid, scan.shape(), &|a, b| Fbp::default().reconstruct(a, b).unwrap());
+    let (b, bytes) = (noise(scan.shape(), 1), Arc::new(AtomicUsize::new(0)));
+    let (all, inboxes): (Vec<_>, Vec<_>) = (0..3).map(|_| channel()).unzip();
+    let volume = |(rank, inbox)| {
+        let ranks = Ranks::new(Thread { rank, all: all.clone(), inbox, bytes: bytes.clone() })?;
+        let (device, mut x) = (device().among(&ranks)?, Array3::zeros(grid.shape()));
+        let mut loaded = device.prepare(&g(), &device.target()?, &Options::default())?;
+        loaded.run_with(Bindings::new().input("in", &b).output("out", &mut x))?;
+        Ok::<_, Error>(x)
+    };
+    let volumes = thread::scope(|scope| {
+        let start = |own| scope.spawn(move || volume(own).unwrap());
+        let started = Vec::from_iter(inboxes.into_iter().enumerate().map(start));
+        Vec::from_iter(started.into_iter().map(|own| own.join().unwrap()))
+    });
+    let sum = &volumes[0] + &volumes[1] + &volumes[2];
+    assert_close(&sum, &run(&g(), &[("in", &b)])["out"], 1e-5, "the ranks' planes");
+    assert!(volumes.iter().all(|own| own.iter().any(|&voxel| voxel != 0.0)));
+    // Their budgets, checksums and endings are less than one row of the projections.
+    assert!(bytes.load(Ordering::Relaxed) < 4 * 30 * 64, "{bytes:?}");
 }
 
 #[test]

@@ -51,7 +51,10 @@ function barriersOf(loop) {
 function captionOf(step) {
   const named = [...step.writes, ...step.reads].map((id) => plan.buffers[id].name);
   if (step.kind === "kernel") return [`${step.id} ${step.name}`, step.writes.length > 0 && named[0]];
-  return [`${step.id} ${step.kind}`, ["tile", "message"].includes(step.name) ? named.find(Boolean) : step.name];
+  return [
+    `${step.id} ${step.kind}`,
+    ["tile", "message"].includes(step.name) ? named.find(Boolean) : step.name,
+  ];
 }
 
 /** The box of a step, or of all the steps that a folded loop has in one lane. */

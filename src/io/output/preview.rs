@@ -1,8 +1,9 @@
 //! A picture of a volume's three central slices.
 
+use std::iter::once;
 use std::path::Path;
 
-use ndarray::{Array2, ArrayView3, Axis, s};
+use ndarray::{Array2, ArrayView3, Axis, aview1, s};
 
 use super::picture::{GAP, Picture, greys};
 use crate::data::{Region, Shape, Sink};
@@ -60,14 +61,22 @@ impl Preview {
     pub(crate) fn finish_among(mut self, ranks: &Ranks) -> Result<()> {
         for slice in &mut self.slices {
             if !ranks.is_first() {
-                ranks.send(0, Topic::Job, slice.iter().map(|own| own.to_bits()).collect())?;
+                // It has zeros where it has no planes. Each other row goes after its index.
+                let rows = slice
+                    .outer_iter()
+                    .zip(0..)
+                    .filter(|(row, _)| row.iter().any(|&own| own != 0.0));
+                let words = rows.flat_map(|(row, index)| once(index).chain(row.mapv(f32::to_bits)));
+                ranks.send(0, Topic::Job, words.collect())?;
                 ranks.flush()?;
                 continue;
             }
             for rank in ranks.others() {
-                // Each has zeros where it has no planes.
-                let words = ranks.receive(rank, Topic::Job)?;
-                slice.iter_mut().zip(words).for_each(|(own, word)| *own += f32::from_bits(word));
+                for words in ranks.receive(rank, Topic::Job)?.chunks(1 + slice.ncols()) {
+                    slice
+                        .row_mut(words[0] as usize)
+                        .assign(&aview1(bytemuck::cast_slice(&words[1..])));
+                }
             }
         }
         if ranks.is_first() { self.finish() } else { Ok(()) }

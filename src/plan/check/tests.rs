@@ -224,7 +224,7 @@ fn a_view_of_anothers_part_is_rejected() {
     let x = g.repeat(2, g.input("x", [8, 8, 8]), |x| x * x / x.norm());
     g.output("x", x);
     let target = Target::new(DeviceKind::Cuda, 0).with_budgets([u64::MAX; 2]);
-    let good = compile(&g, &target, &Options::default()).unwrap();
+    let good = compile(&g, &target, &Options::default().disable_pass("shard")).unwrap();
     let viewed = (0..good.buffers.len()).filter(|&buffer| !good.buffers[buffer].views.is_empty());
     assert!(viewed.clone().count() >= 4, "{good}");
     for buffer in viewed {
