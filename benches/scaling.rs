@@ -19,6 +19,9 @@ use sinograph::{
 /// Bytes a second that each GPU is assumed to receive: by NVLink, and through hosts and a network.
 const LINKS: [f64; 2] = [200e9, 10e9];
 
+/// An iteration is reported once the next is queued, so the last two reports come too close together.
+const ITERATIONS: usize = 3;
+
 /// Projections of ones, and a volume that nobody keeps.
 struct Blank(Shape);
 
@@ -51,7 +54,8 @@ fn main() -> Result<()> {
     let (grid, device) = (Grid::new([n; 3], [256.0 / n as f64; 3])?, Device::auto());
     println!("cone-{n} on {}; an iteration, in s", device.description());
 
-    for (name, solver) in [("SIRT", Sart::sirt(2)), ("OS-SART", Sart::new(2).subset_size(16))] {
+    let solvers = [Sart::sirt(ITERATIONS), Sart::new(ITERATIONS).subset_size(16)];
+    for (name, solver) in ["SIRT", "OS-SART"].into_iter().zip(solvers) {
         let g = Graph::new();
         let (a, b) = (g.projector(&scan, &grid), g.input("b", scan.shape()));
         g.output("x", solver.solve(&Problem::new(&a, b))?);
@@ -68,8 +72,8 @@ fn main() -> Result<()> {
                 (times.iter().copied().fold(0.0, f64::max), most_received(&plan));
             let [near, far] = LINKS.map(|rate| slowest + bytes / rate);
             println!(
-                "{name} on {count}: ranks {timed:?} take {times:.3?}, and the busiest receives \
-                 {:.2} GB; predicted {near:.3} by NVLink and {far:.3} by a network; peak {:.1} GiB",
+                "{name} on {count}: ranks {timed:?} take {times:.4?}, and the busiest receives \
+                 {:.3} GB; predicted {near:.4} by NVLink and {far:.4} by a network; peak {:.1} GiB",
                 bytes / 1e9,
                 plan.peak_device_bytes() as f64 / f64::from(1 << 30)
             );
@@ -78,7 +82,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// The seconds from the end of the first iteration to the end of the second.
+/// The seconds between the first two reports.
 fn iteration(device: &Device, share: &Plan, n: usize) -> Result<f64> {
     let (ends, b, mut x) = (RefCell::new(Vec::new()), Blank([n; 3]), Blank([n; 3]));
     let note = |_: &Report| {
@@ -92,14 +96,14 @@ fn iteration(device: &Device, share: &Plan, n: usize) -> Result<f64> {
     Ok((ends[1] - ends[0]).as_secs_f64())
 }
 
-/// The most bytes that one rank receives in one of the two iterations.
+/// The most bytes that one rank receives in an iteration.
 fn most_received(plan: &Plan) -> f64 {
     let json: Value = serde_json::from_str(&plan.to_json()).expect("it is JSON");
     let mut received = vec![0.0; json["device_bytes"].as_array().map_or(0, Vec::len)];
     for step in json["steps"].as_array().into_iter().flatten() {
-        if step["kind"] == "receive" && step["loops"][0] == 2 {
+        if step["kind"] == "receive" && step["loops"][0] == ITERATIONS {
             let bytes = step["bytes"].as_f64().unwrap_or(0.0);
-            received[step["device"].as_u64().unwrap_or(0) as usize] += bytes / 2.0;
+            received[step["device"].as_u64().unwrap_or(0) as usize] += bytes / ITERATIONS as f64;
         }
     }
     received.into_iter().fold(0.0, f64::max)

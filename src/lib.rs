@@ -66,7 +66,7 @@ pub use job::{Event, Inputs, Job, Machine, OptionHelp, Purpose, Recipe, Summary}
 pub use ndarray;
 pub use passes::{Options, compile};
 pub use plan::{DeviceKind, Plan, Target};
-pub use ranks::{Communicator, Ranks};
+pub use ranks::{Communicator, Ranks, Words};
 pub use runtime::{Bindings, Countdown, Device, KernelTime, Library, LoadedPlan, Profile, Timings};
 pub use settings::{About, Setting};
 pub use state::{Report, State};

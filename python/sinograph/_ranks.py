@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from . import _native
 
-Words = NDArray[np.uint32]
-
 
 @functools.cache
 def library() -> Any:
@@ -33,23 +31,22 @@ class Channel:
     def __init__(self, communicator: Any) -> None:
         # A copy, so that the caller's own messages cannot be taken for ours.
         self.communicator = communicator.Dup()
-        self.sending: list[tuple[Any, Words]] = []
+        self.sending: list[Any] = []
 
-    def send(self, to: int, tag: int, words: Words) -> None:
-        self.sending.append((self.communicator.Isend(words, to, tag), words))
+    def send(self, to: int, tag: int, words: NDArray[np.uint32]) -> None:
+        self.sending.append(self.communicator.Isend(words, to, tag))
 
     def has_sent_all(self) -> bool:
-        self.sending = [(request, words) for request, words in self.sending if not request.Test()]
+        self.sending = [request for request in self.sending if not request.Test()]
         return not self.sending
 
-    def receive(self) -> tuple[int, int, Words] | None:
+    def probe(self) -> tuple[int, int, int, Any] | None:
+        """The next message, after its sender, its tag and its number of words."""
         status = library().Status()
         message = self.communicator.Improbe(status=status)
         if message is None:
             return None
-        words = np.empty(status.Get_count(library().UINT32_T), np.uint32)
-        message.Recv(words)
-        return status.Get_source(), status.Get_tag(), words
+        return status.Get_source(), status.Get_tag(), status.Get_count(library().UINT32_T), message
 
 
 def ranks_of(mpi: Any) -> _native.Ranks:

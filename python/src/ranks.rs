@@ -1,14 +1,25 @@
 //! An mpi4py communicator as the library's, through a `Channel` of `_ranks.py`.
 
-use numpy::{IntoPyArray, PyReadonlyArray1};
+use numpy::PyArray1;
+use numpy::ndarray::aview_mut1;
 use pyo3::prelude::*;
-use sinograph::{Communicator, Error, Result};
+use sinograph::{Communicator, Error, Result, Words};
 
 use crate::errors::Raise;
 
 struct Channel {
     object: Py<PyAny>,
     rank_and_size: (usize, usize),
+    /// What MPI may still read.
+    sending: Vec<Words>,
+}
+
+/// # Safety
+///
+/// Nothing else may use or drop the words until Python has done with the array.
+unsafe fn lend<'py>(py: Python<'py>, words: &mut Words) -> Bound<'py, PyArray1<u32>> {
+    // SAFETY: the caller keeps the words, so the array needs no owner.
+    unsafe { PyArray1::borrow_from_array(&aview_mut1(words), py.None().into_bound(py)) }
 }
 
 impl Channel {
@@ -27,19 +38,31 @@ impl Communicator for Channel {
         self.rank_and_size
     }
 
-    fn send(&mut self, to: usize, tag: u16, words: Vec<u32>) -> Result<()> {
-        self.call(|own| own.call_method1("send", (to, tag, words.into_pyarray(own.py()))).map(drop))
+    fn send(&mut self, to: usize, tag: u16, mut words: Words) -> Result<()> {
+        let started = self.call(|own| {
+            // SAFETY: `sending` keeps them until the channel has sent all.
+            let array = unsafe { lend(own.py(), &mut words) };
+            own.call_method1("send", (to, tag, array)).map(drop)
+        });
+        self.sending.push(words);
+        started
     }
 
     fn has_sent_all(&mut self) -> Result<bool> {
-        self.call(|own| own.call_method0("has_sent_all")?.extract())
+        let is_done: bool = self.call(|own| own.call_method0("has_sent_all")?.extract())?;
+        self.sending.retain(|_| !is_done);
+        Ok(is_done)
     }
 
-    fn receive(&mut self) -> Result<Option<(usize, u16, Vec<u32>)>> {
+    fn receive(&mut self) -> Result<Option<(usize, u16, Words)>> {
         self.call(|own| {
-            let message: Option<(usize, u16, PyReadonlyArray1<'_, u32>)> =
-                own.call_method0("receive")?.extract()?;
-            Ok(message.map(|(from, tag, words)| (from, tag, words.as_array().to_vec())))
+            let next: Option<(usize, u16, usize, Bound<'_, PyAny>)> =
+                own.call_method0("probe")?.extract()?;
+            let Some((from, tag, count, message)) = next else { return Ok(None) };
+            let mut words = Words::new(count);
+            // SAFETY: `Recv` returns once it has filled them, and keeps nothing.
+            message.call_method1("Recv", (unsafe { lend(own.py(), &mut words) },))?;
+            Ok(Some((from, tag, words)))
         })
     }
 }
@@ -51,7 +74,7 @@ pub struct Ranks(pub sinograph::Ranks);
 impl Ranks {
     #[new]
     fn new(py: Python<'_>, object: Py<PyAny>, rank: usize, size: usize) -> PyResult<Self> {
-        let channel = Channel { object, rank_and_size: (rank, size) };
+        let channel = Channel { object, rank_and_size: (rank, size), sending: Vec::new() };
         py.detach(|| sinograph::Ranks::new(channel)).map(Self).raise()
     }
 

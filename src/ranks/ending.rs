@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Post, Ranks, Topic, decoded};
+use super::{Post, Ranks, Topic, Words, decoded, words};
 use crate::error::{Error, Result};
 
 /// How often a busy rank looks for another's failure.
@@ -97,6 +97,7 @@ impl Ranks {
         let others = self.others().map(|rank| decoded(&self.last_message(rank)?));
         let mut all = others.collect::<Result<Vec<Option<Failure>>>>()?;
         all.insert(self.rank, own);
+        words::free_spare();
 
         let failures = all.iter().enumerate().filter_map(|(rank, own)| Some((rank, own.as_ref()?)));
         let Some((rank, Failure { cause, message })) = failures.min_by_key(|(_, own)| own.cause)
@@ -116,7 +117,7 @@ impl Ranks {
     }
 
     /// Waits for a rank's ending, and drops what it sent before that nobody has asked for.
-    fn last_message(&self, rank: usize) -> Result<Vec<u32>> {
+    fn last_message(&self, rank: usize) -> Result<Words> {
         self.wait(|post| {
             let mut sent = std::iter::from_fn(|| post.inbox[rank].pop_front());
             Ok(sent.find(|(tag, _)| *tag == Topic::Ending.tag()).map(|(_, words)| words))

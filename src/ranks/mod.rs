@@ -4,6 +4,7 @@
 //! rank that waits can always hear that the other has failed, and MPI never has to abort the job.
 
 mod ending;
+mod words;
 #[cfg(feature = "mpi")]
 mod world;
 
@@ -16,6 +17,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
+pub(crate) use words::PIECE;
+pub use words::Words;
 
 /// A rank that waits asks again at once for this long, and then sleeps in between.
 const SPIN: Duration = Duration::from_millis(2);
@@ -28,13 +31,13 @@ pub trait Communicator: Send {
     fn rank_and_size(&self) -> (usize, usize);
 
     /// Starts to send a message, and does not wait for its receiver. Tags are under 2^15.
-    fn send(&mut self, to: usize, tag: u16, words: Vec<u32>) -> Result<()>;
+    fn send(&mut self, to: usize, tag: u16, words: Words) -> Result<()>;
 
     /// Whether all messages so far have left.
     fn has_sent_all(&mut self) -> Result<bool>;
 
     /// The next message from any rank, with its sender and its tag, if one has been sent.
-    fn receive(&mut self) -> Result<Option<(usize, u16, Vec<u32>)>>;
+    fn receive(&mut self) -> Result<Option<(usize, u16, Words)>>;
 }
 
 /// What a message is about.
@@ -77,7 +80,7 @@ pub struct Ranks {
 struct Post {
     communicator: Box<dyn Communicator>,
     /// By sender: the messages that have come and are not yet asked for, with their tags.
-    inbox: Vec<VecDeque<(u16, Vec<u32>)>>,
+    inbox: Vec<VecDeque<(u16, Words)>>,
     /// When it last looked for failures.
     listened: Instant,
     /// How many calls of `together` are open.
@@ -97,7 +100,8 @@ impl Ranks {
     /// The ranks of a communicator that nothing else uses. All of them must call this.
     pub fn new(communicator: impl Communicator + 'static) -> Result<Self> {
         let (rank, size) = communicator.rank_and_size();
-        let (communicator, inbox) = (Box::new(communicator), vec![VecDeque::new(); size]);
+        let (communicator, inbox) =
+            (Box::new(communicator), (0..size).map(|_| VecDeque::new()).collect());
         let post = Post { communicator, inbox, listened: Instant::now(), depth: 0 };
         let post = Some(Arc::new(Mutex::new(post)));
         let ranks = Self { rank, hosts: vec![String::new(); size].into(), post };
@@ -179,7 +183,7 @@ impl Ranks {
     }
 
     /// It does not wait.
-    pub(crate) fn send(&self, to: usize, topic: Topic, words: Vec<u32>) -> Result<()> {
+    pub(crate) fn send(&self, to: usize, topic: Topic, words: Words) -> Result<()> {
         self.post().communicator.send(to, topic.tag(), words)
     }
 
@@ -189,7 +193,7 @@ impl Ranks {
     }
 
     /// Fails if that rank has ended without sending it.
-    pub(crate) fn receive(&self, from: usize, topic: Topic) -> Result<Vec<u32>> {
+    pub(crate) fn receive(&self, from: usize, topic: Topic) -> Result<Words> {
         let (wanted, ending) = (topic.tag(), Topic::Ending.tag());
         self.wait(|post| {
             let inbox = &mut post.inbox[from];
@@ -213,9 +217,10 @@ impl Ranks {
     ) -> Result<()> {
         let mut text = serde_json::to_vec(value).map_err(Error::other)?;
         text.resize(text.len().next_multiple_of(4), b' ');
-        ranks.into_iter().try_for_each(|to| {
-            self.send(to, topic, bytemuck::pod_collect_to_vec(&text)).and_then(|()| self.flush())
-        })
+        let words = || text.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect();
+        ranks
+            .into_iter()
+            .try_for_each(|to| self.send(to, topic, words()).and_then(|()| self.flush()))
     }
 
     pub(crate) fn hear<T: DeserializeOwned>(&self, from: usize, topic: Topic) -> Result<T> {

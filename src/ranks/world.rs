@@ -3,19 +3,18 @@
 use std::sync::OnceLock;
 
 use mpi::Threading;
-use mpi::point_to_point::MatchedReceiveVec;
 use mpi::request::{Request, StaticScope};
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator as _, Destination, Source};
+use mpi::traits::{Communicator as _, Destination, Equivalence, Source};
 
-use super::{Communicator, Ranks};
+use super::{Communicator, Ranks, Words};
 use crate::error::{Error, Result};
 
 struct World {
     /// A copy of `MPI_COMM_WORLD`, so that a caller's own messages cannot be taken for ours.
     communicator: SimpleCommunicator,
     /// Each with the words that it reads.
-    sending: Vec<(Request<'static, [u32]>, Vec<u32>)>,
+    sending: Vec<(Request<'static, [u32]>, Words)>,
 }
 
 // SAFETY: its handles belong to no thread, since `start` has made sure that MPI takes calls from any.
@@ -49,7 +48,7 @@ impl Communicator for World {
         (self.communicator.rank() as usize, self.communicator.size() as usize)
     }
 
-    fn send(&mut self, to: usize, tag: u16, words: Vec<u32>) -> Result<()> {
+    fn send(&mut self, to: usize, tag: u16, words: Words) -> Result<()> {
         // SAFETY: `sending` keeps the words, unchanged and in their place, until the request has ended.
         let kept = unsafe { std::slice::from_raw_parts(words.as_ptr(), words.len()) };
         let process = self.communicator.process_at_rank(to as i32);
@@ -64,9 +63,10 @@ impl Communicator for World {
         Ok(self.sending.is_empty())
     }
 
-    fn receive(&mut self) -> Result<Option<(usize, u16, Vec<u32>)>> {
-        Ok(self.communicator.any_process().immediate_matched_probe().map(|message| {
-            let (words, status) = message.matched_receive_vec();
+    fn receive(&mut self) -> Result<Option<(usize, u16, Words)>> {
+        Ok(self.communicator.any_process().immediate_matched_probe().map(|(message, status)| {
+            let mut words = Words::new(status.count(u32::equivalent_datatype()) as usize);
+            message.matched_receive_into(&mut words[..]);
             (status.source_rank() as usize, status.tag() as u16, words)
         }))
     }

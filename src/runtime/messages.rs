@@ -1,5 +1,5 @@
 //! What devices send each other. In one process that is a copy. Between ranks it goes through the
-//! hosts, in pieces that a host can take from its device while the one before is on its way.
+//! hosts, in pieces.
 
 use ndarray::{Array3, ArrayViewMut3, s};
 
@@ -9,18 +9,18 @@ use crate::data::{Region, SLAB, Sink};
 use crate::error::{Result, require};
 use crate::graph::{Loop, Value, steps};
 use crate::plan::{Exchange, Plan, Role, Step};
-use crate::ranks::{Ranks, Topic};
+use crate::ranks::{PIECE, Ranks, Topic, Words};
 
 impl Walk<'_, '_> {
     pub(super) fn exchange(&mut self, step: &Step, exchange: &Exchange) -> Result<()> {
         let Exchange { role, message, array, source } = *exchange;
         let (own, layout) = (self.plan.address(array), self.plan.layout(array));
         let mut pieces =
-            (0..layout.span()).step_by(SLAB).map(|first| first..layout.span().min(first + SLAB));
+            (0..layout.span()).step_by(PIECE).map(|first| first..layout.span().min(first + PIECE));
         let topic = Topic::Plan(message.number);
         match (role, source, self.ranks.are_several()) {
             (Role::Send, _, true) => pieces.try_for_each(|piece| {
-                let mut words = vec![0; piece.len()];
+                let mut words = Words::new(piece.len());
                 self.read_run(array, piece.start, bytemuck::cast_slice_mut(&mut words))?;
                 self.ranks.send(message.to, topic, words)
             }),
@@ -79,11 +79,11 @@ pub(super) fn gather(
 /// Gives all ranks the numbers that one has.
 fn broadcast(ranks: &Ranks, from: usize, mut numbers: ArrayViewMut3<'_, f32>) -> Result<()> {
     if from == ranks.rank() {
-        let words = Vec::from_iter(numbers.iter().map(|number| number.to_bits()));
-        ranks.others().try_for_each(|to| ranks.send(to, Topic::Job, words.clone()))?;
+        let words = || numbers.iter().map(|number| number.to_bits()).collect();
+        ranks.others().try_for_each(|to| ranks.send(to, Topic::Job, words()))?;
         return ranks.flush();
     }
     let words = ranks.receive(from, Topic::Job)?;
-    numbers.iter_mut().zip(words).for_each(|(number, word)| *number = f32::from_bits(word));
+    numbers.iter_mut().zip(&*words).for_each(|(number, &word)| *number = f32::from_bits(word));
     Ok(())
 }

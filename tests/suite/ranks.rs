@@ -17,7 +17,8 @@ use sinograph::algorithms::{Algorithm, Fbp};
 use sinograph::io::{Checkpoint, Images, ScanFile};
 use sinograph::ndarray::Array3;
 use sinograph::{
-    Bindings, Communicator, DeviceKind, Error, Graph, Job, Options, Ranks, Recipe, Target, compile,
+    Bindings, Communicator, DeviceKind, Error, Graph, Job, Options, Ranks, Recipe, Target, Words,
+    compile,
 };
 use tempfile::TempDir;
 
@@ -153,7 +154,7 @@ fn exchanged(folder: &Path, options: &str) -> [f64; 2] {
     ]
 }
 
-type Letter = (usize, u16, Vec<u32>);
+type Letter = (usize, u16, Words);
 
 /// A thread as a rank. It counts the bytes that it sends.
 struct Thread {
@@ -168,7 +169,7 @@ impl Communicator for Thread {
         (self.rank, self.all.len())
     }
 
-    fn send(&mut self, to: usize, tag: u16, words: Vec<u32>) -> sinograph::Result<()> {
+    fn send(&mut self, to: usize, tag: u16, words: Words) -> sinograph::Result<()> {
         self.bytes.fetch_add(4 * words.len(), Ordering::Relaxed);
         self.all[to].send((self.rank, tag, words)).unwrap();
         Ok(())

@@ -83,6 +83,9 @@ pub(super) fn write(program: &Program, homes: &Homes<'_>, has_tiles: bool) -> Ve
     all.shards
 }
 
+/// By their whole, and their place in it.
+type Parts<T, Place> = HashMap<(Shared<T>, Place), Shared<T>>;
+
 struct Graphs<'a> {
     program: &'a Program,
     homes: &'a Homes<'a>,
@@ -93,8 +96,8 @@ struct Graphs<'a> {
     depths: HashMap<Value, usize>,
     /// The parts made so far, by their views, rows and slices or by their slots. Later passes know
     /// two projectors for the same by these.
-    systems: HashMap<(Shared<System>, [Range<usize>; 3]), Shared<System>>,
-    subsets: HashMap<(Shared<Subsets>, Range<usize>), Shared<Subsets>>,
+    systems: Parts<System, [Range<usize>; 3]>,
+    subsets: Parts<Subsets, Range<usize>>,
     messages: usize,
     rounds: usize,
 }
