@@ -53,11 +53,12 @@ impl LineBuffer {
         self.cells.len() - 3
     }
 
-    /// Adds to each sum the blend of two lines, interpolated at its position.
-    pub fn resample(&mut self, sums: &mut [f32], pair: Pair<'_>, samples: Samples) {
+    /// Adds to each sum the blend of two lines, interpolated at its position. Meanwhile the same
+    /// stretch of the `next` two is on its way to the cache.
+    pub fn resample(&mut self, sums: &mut [f32], [pair, next]: [Pair<'_>; 2], samples: Samples) {
         let range = samples.touching(sums.len(), self.length());
         if !range.is_empty() {
-            resample(&mut self.cells, &mut sums[range.clone()], range.start, pair, samples);
+            resample(&mut self.cells, &mut sums[range.clone()], range.start, [pair, next], samples);
         }
     }
 
@@ -88,6 +89,19 @@ impl LineBuffer {
     }
 }
 
+/// The processor finds out by itself only after some misses, which take as long as a short line.
+#[inline(always)]
+fn prefetch(line: &[f32]) {
+    for _cell in line.iter().step_by(16) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has the instruction, and it changes no memory.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_cell).cast());
+        }
+    }
+}
+
 /// The window's cell below a position, and the fraction beyond it.
 #[inline(always)]
 fn locate(position: f32, length: usize) -> (usize, f32) {
@@ -105,7 +119,7 @@ fn resample(
     cells: &mut [f32],
     sums: &mut [f32],
     first: usize,
-    [(low, low_weight), (high, high_weight)]: Pair<'_>,
+    [[(low, low_weight), (high, high_weight)], next]: [Pair<'_>; 2],
     samples: Samples,
 ) {
     const LANES: usize = 32;
@@ -113,10 +127,11 @@ fn resample(
     let [a, b] = [first, first + sums.len() - 1].map(|index| locate(samples.at(index), length).0);
     let needed = a.min(b).saturating_sub(1).min(length)..(a.max(b) + 1).min(length);
     for ((cell, low), high) in
-        cells[1..][needed.clone()].iter_mut().zip(&low[needed.clone()]).zip(&high[needed])
+        cells[1..][needed.clone()].iter_mut().zip(&low[needed.clone()]).zip(&high[needed.clone()])
     {
         *cell = low_weight * low + high_weight * high;
     }
+    next.iter().for_each(|(line, _)| prefetch(&line[needed.clone()]));
     // Three loops, so that only the gather in the middle is left scalar.
     let (mut places, mut fractions, mut pairs) = ([0u32; LANES], [0.0; LANES], [[0.0; 2]; LANES]);
     for (chunk, sums) in sums.chunks_mut(LANES).enumerate() {

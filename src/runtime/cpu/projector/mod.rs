@@ -164,19 +164,19 @@ impl<'a> Projector<'a> {
         }
         let rays = self.edge_rays(view, column);
         let [driving, across, _] = rays[0].axes;
-        for index in rays[0].planes(0, self.counts) {
-            let plane = index as f32 - middle(self.counts[driving]);
-            let cells = taps(rays[0].at(0, plane), self.counts[across]);
-            let pair = self.pair(
-                index * self.strides[driving],
-                self.strides[across],
-                cells,
-                self.counts[2],
-            );
-            match self.family {
-                Family::Slicewise => add_blend(sums, pair),
-                _ => buffer.resample(sums, pair, self.crossings(&rays, plane)),
+        let plane = |index: usize| index as f32 - middle(self.counts[driving]);
+        let pair = |index: usize| {
+            let cells = taps(rays[0].at(0, plane(index)), self.counts[across]);
+            self.pair(index * self.strides[driving], self.strides[across], cells, self.counts[2])
+        };
+        let planes = rays[0].planes(0, self.counts);
+        for index in planes.clone() {
+            if let Family::Slicewise = self.family {
+                add_blend(sums, pair(index));
+                continue;
             }
+            let pairs = [pair(index), pair((index + 1).min(planes.end - 1))];
+            buffer.resample(sums, pairs, self.crossings(&rays, plane(index)));
         }
         self.scale_by_lengths(view, column, &rays[0], sums);
     }
@@ -262,12 +262,16 @@ impl<'a> Projector<'a> {
                     first: landing.v + middle(self.rows),
                     step: view.v[2] * landing.magnification,
                 };
+                let next = (slot + 1).min(self.views.len() - 1);
+                let cells = taps(Landing::of(self.views[next], start).u, self.columns);
+                let pairs =
+                    [pair, self.pair(next * self.strides[1], self.strides[0], cells, self.rows)];
                 let Some(weights) = weights else {
-                    buffer.resample(sums, pair, samples);
+                    buffer.resample(sums, pairs, samples);
                     add_coverage(coverage, total(columns), samples, self.rows);
                     continue;
                 };
-                buffer.resample(unweighted, pair, samples);
+                buffer.resample(unweighted, pairs, samples);
                 let slices = samples.touching(sums.len(), self.rows);
                 let pairs = sums[slices.clone()].iter_mut().zip(&mut unweighted[slices.clone()]);
                 for ((sum, value), z) in pairs.zip(slices) {
