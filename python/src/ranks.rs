@@ -54,12 +54,12 @@ impl Communicator for Channel {
         Ok(is_done)
     }
 
-    fn receive(&mut self) -> Result<Option<(usize, u16, Words)>> {
+    fn receive(&mut self, room: &dyn Fn(usize) -> Words) -> Result<Option<(usize, u16, Words)>> {
         self.call(|own| {
             let next: Option<(usize, u16, usize, Bound<'_, PyAny>)> =
                 own.call_method0("probe")?.extract()?;
             let Some((from, tag, count, message)) = next else { return Ok(None) };
-            let mut words = Words::new(count);
+            let mut words = room(count);
             // SAFETY: `Recv` returns once it has filled them, and keeps nothing.
             message.call_method1("Recv", (unsafe { lend(own.py(), &mut words) },))?;
             Ok(Some((from, tag, words)))

@@ -7,6 +7,7 @@ use slotmap::SecondaryMap;
 
 use super::{Action, Array, Plan, Role, Slabs, Space, Step, TileRegion, Whole};
 use crate::graph::{Block, Statement, Value, steps, steps_mut};
+use crate::ranks::room_for;
 
 impl Plan {
     /// How many processes run it.
@@ -94,7 +95,7 @@ impl Plan {
         for step in steps(&self.body).into_iter().filter(|_| are_remote) {
             if let Some(own) = step.action.exchange().filter(|own| own.role != Role::Release) {
                 *rounds.entry((step.device, own.message.round)).or_default() +=
-                    self.layout(own.array).bytes();
+                    4 * room_for(self.layout(own.array).span()) as u64;
             }
         }
         rounds.into_values().max().unwrap_or(0)

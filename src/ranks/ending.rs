@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Post, Ranks, Topic, Words, decoded, words};
+use super::{Post, Ranks, Topic, Words, decoded};
 use crate::error::{Error, Result};
 
 /// How often a busy rank looks for another's failure.
@@ -97,7 +97,7 @@ impl Ranks {
         let others = self.others().map(|rank| decoded(&self.last_message(rank)?));
         let mut all = others.collect::<Result<Vec<Option<Failure>>>>()?;
         all.insert(self.rank, own);
-        words::free_spare();
+        self.take_memory_from(None);
 
         let failures = all.iter().enumerate().filter_map(|(rank, own)| Some((rank, own.as_ref()?)));
         let Some((rank, Failure { cause, message })) = failures.min_by_key(|(_, own)| own.cause)

@@ -17,8 +17,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
-pub(crate) use words::PIECE;
+use words::Pool;
 pub use words::Words;
+pub(crate) use words::{Buffer, BufferMaker, PIECE, room_for};
 
 /// A rank that waits asks again at once for this long, and then sleeps in between.
 const SPIN: Duration = Duration::from_millis(2);
@@ -36,8 +37,9 @@ pub trait Communicator: Send {
     /// Whether all messages so far have left.
     fn has_sent_all(&mut self) -> Result<bool>;
 
-    /// The next message from any rank, with its sender and its tag, if one has been sent.
-    fn receive(&mut self) -> Result<Option<(usize, u16, Words)>>;
+    /// The next message from any rank, with its sender and its tag, if one has been sent. `room`
+    /// gives a place for so many words.
+    fn receive(&mut self, room: &dyn Fn(usize) -> Words) -> Result<Option<(usize, u16, Words)>>;
 }
 
 /// What a message is about.
@@ -81,6 +83,7 @@ struct Post {
     communicator: Box<dyn Communicator>,
     /// By sender: the messages that have come and are not yet asked for, with their tags.
     inbox: Vec<VecDeque<(u16, Words)>>,
+    pool: Pool,
     /// When it last looked for failures.
     listened: Instant,
     /// How many calls of `together` are open.
@@ -89,7 +92,9 @@ struct Post {
 
 impl Post {
     fn collect(&mut self) -> Result<()> {
-        while let Some((from, tag, words)) = self.communicator.receive()? {
+        while let Some((from, tag, words)) =
+            self.communicator.receive(&|count| self.pool.words(count))?
+        {
             self.inbox[from].push_back((tag, words));
         }
         Ok(())
@@ -102,7 +107,8 @@ impl Ranks {
         let (rank, size) = communicator.rank_and_size();
         let (communicator, inbox) =
             (Box::new(communicator), (0..size).map(|_| VecDeque::new()).collect());
-        let post = Post { communicator, inbox, listened: Instant::now(), depth: 0 };
+        let post =
+            Post { communicator, inbox, pool: Pool::new(None), listened: Instant::now(), depth: 0 };
         let post = Some(Arc::new(Mutex::new(post)));
         let ranks = Self { rank, hosts: vec![String::new(); size].into(), post };
         let hosts = ranks.all_gather(sysinfo::System::host_name().unwrap_or_default())?;
@@ -180,6 +186,18 @@ impl Ranks {
                 false => std::thread::sleep(NAP),
             }
         }
+    }
+
+    /// Says where long messages get their memory, until the ranks end their work together.
+    pub(crate) fn take_memory_from(&self, maker: Option<BufferMaker>) {
+        if self.are_several() {
+            self.post().pool = Pool::new(maker);
+        }
+    }
+
+    /// Room for a message. It may hold the words of an earlier one.
+    pub(crate) fn words(&self, count: usize) -> Words {
+        self.post().pool.words(count)
     }
 
     /// It does not wait.

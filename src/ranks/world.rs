@@ -63,9 +63,9 @@ impl Communicator for World {
         Ok(self.sending.is_empty())
     }
 
-    fn receive(&mut self) -> Result<Option<(usize, u16, Words)>> {
+    fn receive(&mut self, room: &dyn Fn(usize) -> Words) -> Result<Option<(usize, u16, Words)>> {
         Ok(self.communicator.any_process().immediate_matched_probe().map(|(message, status)| {
-            let mut words = Words::new(status.count(u32::equivalent_datatype()) as usize);
+            let mut words = room(status.count(u32::equivalent_datatype()) as usize);
             message.matched_receive_into(&mut words[..]);
             (status.source_rank() as usize, status.tag() as u16, words)
         }))

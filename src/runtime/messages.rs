@@ -9,7 +9,7 @@ use crate::data::{Region, SLAB, Sink};
 use crate::error::{Result, require};
 use crate::graph::{Loop, Value, steps};
 use crate::plan::{Exchange, Plan, Role, Step};
-use crate::ranks::{PIECE, Ranks, Topic, Words};
+use crate::ranks::{PIECE, Ranks, Topic};
 
 impl Walk<'_, '_> {
     pub(super) fn exchange(&mut self, step: &Step, exchange: &Exchange) -> Result<()> {
@@ -20,7 +20,7 @@ impl Walk<'_, '_> {
         let topic = Topic::Plan(message.number);
         match (role, source, self.ranks.are_several()) {
             (Role::Send, _, true) => pieces.try_for_each(|piece| {
-                let mut words = Words::new(piece.len());
+                let mut words = self.ranks.words(piece.len());
                 self.read_run(array, piece.start, bytemuck::cast_slice_mut(&mut words))?;
                 self.ranks.send(message.to, topic, words)
             }),

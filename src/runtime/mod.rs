@@ -35,6 +35,7 @@ use progress::Progress;
 
 use crate::error::Result;
 use crate::plan::{Address, Plan, Step};
+use crate::ranks::BufferMaker;
 
 /// How a run is to be made.
 #[derive(Clone, Copy)]
@@ -97,6 +98,12 @@ trait Backend: Send {
     ) -> Result<()>;
 
     fn page_maker(&self) -> PageMaker;
+
+    /// For messages between ranks, if some memory is better for [`read`](Self::read) and
+    /// [`write`](Self::write) than any other.
+    fn buffer_maker(&self) -> Option<BufferMaker> {
+        None
+    }
 
     /// A fetch's copy from a page, or a store's to one. The page stands for the host's arena.
     fn copy_page(&mut self, step: &Step, page: &mut dyn Page, runs: Runs) -> Result<()>;

@@ -57,6 +57,7 @@ fn walk_with(
     lent: &Lent,
     timing: Timing,
 ) -> Result<(Vec<Span>, [Vec<Span>; 2])> {
+    ranks.take_memory_from(backend.buffer_maker());
     let (progress, random) =
         (Progress::new(plan, bindings.progress), bindings.seed.map(fastrand::Rng::with_seed));
     let (watcher, profiled) = (Watcher::new(plan, &bindings, ranks)?, timing == Timing::EachStep);

@@ -15,10 +15,10 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use sinograph::algorithms::{Algorithm, Fbp};
 use sinograph::io::{Checkpoint, Images, ScanFile};
-use sinograph::ndarray::Array3;
+use sinograph::ndarray::{Array3, Axis};
 use sinograph::{
-    Bindings, Communicator, DeviceKind, Error, Graph, Job, Options, Ranks, Recipe, Target, Words,
-    compile,
+    Bindings, Boundary, Communicator, DeviceKind, Error, Graph, Job, Options, Ranks, Recipe,
+    Target, Words, compile,
 };
 use tempfile::TempDir;
 
@@ -179,7 +179,7 @@ impl Communicator for Thread {
         Ok(true)
     }
 
-    fn receive(&mut self) -> sinograph::Result<Option<Letter>> {
+    fn receive(&mut self, _: &dyn Fn(usize) -> Words) -> sinograph::Result<Option<Letter>> {
         Ok(self.inbox.try_recv().ok())
     }
 }
@@ -247,6 +247,24 @@ fn random_graphs_give_what_they_mean() {
                 assert!(is_close, "{name} of\n{g}\n{}", loaded.plan());
             }
         }
+    });
+}
+
+/// Each plane is over a million words, so it goes in pieces whose memory is used again.
+#[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs the feature mpi")]
+fn long_messages_arrive_whole() {
+    on_ranks(|ranks| {
+        let (g, start) = (Graph::new(), noise([4, 1200, 1000], 1));
+        g.output(
+            "y",
+            g.repeat(3, g.input("x", [4, 1200, 1000]), |x| x.shift(0, 1, Boundary::Wrap)),
+        );
+        let device = device().among(ranks).unwrap();
+        let mut loaded =
+            device.prepare(&g, &device.target().unwrap(), &Options::default()).unwrap();
+        let found = loaded.run([("x", start.view())]).unwrap();
+        assert!(found["y"] == start.select(Axis(0), &[3, 0, 1, 2]));
     });
 }
 

@@ -117,6 +117,11 @@ impl Arena {
         if let Kind::Host { pages, .. } = &mut self.kind { pages } else { &mut [] }
     }
 
+    /// The same, only to be read.
+    pub fn seen_on_host(&self) -> &[u8] {
+        if let Kind::Host { pages, .. } = &self.kind { pages } else { &[] }
+    }
+
     pub fn bytes(&self) -> u64 {
         self.bytes
     }

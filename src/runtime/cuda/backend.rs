@@ -8,12 +8,13 @@ use std::ops::Range;
 use super::arena::{Arena, try_peer_access};
 use super::card::Card;
 use super::dense::Libraries;
-use super::page::PinnedPage;
+use super::page::{PinnedPage, PinnedWords};
 use super::{During, Gpu};
 use crate::data::Bytes;
 use crate::error::Result;
 use crate::graph::Message;
 use crate::plan::{Address, COUNTERS, Plan, Space, Step};
+use crate::ranks::BufferMaker;
 use crate::runtime::{Backend, Mode, Page, PageMaker, Progress, Runs, Span};
 
 pub(crate) struct Cuda {
@@ -120,6 +121,11 @@ impl Backend for Cuda {
     fn page_maker(&self) -> PageMaker {
         let stream = self.cards[0].streams.get(0).clone();
         Box::new(move |bytes| Ok(Box::new(PinnedPage::new(&stream, bytes)?)))
+    }
+
+    fn buffer_maker(&self) -> Option<BufferMaker> {
+        let stream = self.cards[0].streams.get(0).clone();
+        Some(Box::new(move |count| PinnedWords::buffer(&stream, count)))
     }
 
     fn copy_page(&mut self, step: &Step, page: &mut dyn Page, runs: Runs) -> Result<()> {

@@ -1,5 +1,6 @@
-//! The conveyor's pages, pinned so that a GPU copies them by itself.
+//! The conveyor's pages and the ranks' messages, pinned so that a GPU copies them by itself.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use cudarc::driver::{CudaEvent, CudaStream, sys};
 use super::During;
 use super::arena::Arena;
 use crate::error::Result;
+use crate::ranks::Buffer;
 use crate::runtime::{Page, Runs};
 
 /// Waking a thread can take a millisecond, so one that waits for a copy spins until that hardly
@@ -59,5 +61,28 @@ impl Page for PinnedPage {
 impl Drop for PinnedPage {
     fn drop(&mut self) {
         let _ = self.wait();
+    }
+}
+
+/// Every copy of these is waited for at once.
+pub(super) struct PinnedWords(Arena);
+
+impl PinnedWords {
+    pub fn buffer(stream: &Arc<CudaStream>, count: usize) -> Option<Buffer> {
+        Some(Box::new(Self(Arena::pinned(stream, 4 * count as u64).ok()?)))
+    }
+}
+
+impl Deref for PinnedWords {
+    type Target = [u32];
+
+    fn deref(&self) -> &[u32] {
+        bytemuck::cast_slice(self.0.seen_on_host())
+    }
+}
+
+impl DerefMut for PinnedWords {
+    fn deref_mut(&mut self) -> &mut [u32] {
+        bytemuck::cast_slice_mut(self.0.on_host())
     }
 }
