@@ -92,12 +92,12 @@ impl LineBuffer {
 /// The processor finds out by itself only after some misses, which take as long as a short line.
 #[inline(always)]
 fn prefetch(line: &[f32]) {
-    for _cell in line.iter().step_by(16) {
+    for _cells in line.chunks(16) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: every x86-64 processor has the instruction, and it changes no memory.
         unsafe {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_cell).cast());
+            _mm_prefetch::<_MM_HINT_T0>(_cells.as_ptr().cast());
         }
     }
 }
@@ -122,7 +122,6 @@ fn resample(
     [[(low, low_weight), (high, high_weight)], next]: [Pair<'_>; 2],
     samples: Samples,
 ) {
-    const LANES: usize = 32;
     let length = cells.len() - 3;
     let [a, b] = [first, first + sums.len() - 1].map(|index| locate(samples.at(index), length).0);
     let needed = a.min(b).saturating_sub(1).min(length)..(a.max(b) + 1).min(length);
@@ -131,13 +130,28 @@ fn resample(
     {
         *cell = low_weight * low + high_weight * high;
     }
-    next.iter().for_each(|(line, _)| prefetch(&line[needed.clone()]));
+    for (line, _) in next {
+        prefetch(&line[needed.clone()]);
+    }
+    // The rest of a short line would waste most of a long chunk.
+    let (most, rest) = sums.split_at_mut(sums.len() / 32 * 32);
+    add_samples::<32>(cells, most, first, samples);
+    add_samples::<8>(cells, rest, first + most.len(), samples);
+}
+
+#[inline(always)]
+fn add_samples<const LANES: usize>(
+    cells: &[f32],
+    sums: &mut [f32],
+    first: usize,
+    samples: Samples,
+) {
     // Three loops, so that only the gather in the middle is left scalar.
     let (mut places, mut fractions, mut pairs) = ([0u32; LANES], [0.0; LANES], [[0.0; 2]; LANES]);
     for (chunk, sums) in sums.chunks_mut(LANES).enumerate() {
         let start = first + chunk * LANES;
         for lane in 0..LANES {
-            let (cell, fraction) = locate(samples.at(start + lane), length);
+            let (cell, fraction) = locate(samples.at(start + lane), cells.len() - 3);
             (places[lane], fractions[lane]) = (cell as u32, fraction);
         }
         for (pair, &place) in pairs.iter_mut().zip(&places) {

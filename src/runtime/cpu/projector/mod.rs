@@ -115,7 +115,19 @@ impl<'a> Projector<'a> {
         cells: [(usize, f32); 2],
         length: usize,
     ) -> Pair<'a> {
-        cells.map(|(cell, weight)| (&self.source[start + cell * stride..][..length], weight))
+        let line = |(cell, weight): (usize, f32)| {
+            (&self.source[start + cell * stride..][..length], weight)
+        };
+        [line(cells[0]), line(cells[1])]
+    }
+
+    /// The two lines of voxels between which an upright column's rays cross a plane.
+    #[inline(always)]
+    fn crossed(&self, ray: &Ray, index: usize) -> Pair<'a> {
+        let [driving, across, _] = ray.axes;
+        let cells =
+            taps(ray.at(0, index as f32 - middle(self.counts[driving])), self.counts[across]);
+        self.pair(index * self.strides[driving], self.strides[across], cells, self.counts[2])
     }
 
     /// The source between four cells.
@@ -163,20 +175,16 @@ impl<'a> Projector<'a> {
                 .for_each(|(row, sum)| *sum = self.integrate(&self.ray(view, column, row)));
         }
         let rays = self.edge_rays(view, column);
-        let [driving, across, _] = rays[0].axes;
-        let plane = |index: usize| index as f32 - middle(self.counts[driving]);
-        let pair = |index: usize| {
-            let cells = taps(rays[0].at(0, plane(index)), self.counts[across]);
-            self.pair(index * self.strides[driving], self.strides[across], cells, self.counts[2])
-        };
         let planes = rays[0].planes(0, self.counts);
         for index in planes.clone() {
+            let pair = self.crossed(&rays[0], index);
             if let Family::Slicewise = self.family {
-                add_blend(sums, pair(index));
+                add_blend(sums, pair);
                 continue;
             }
-            let pairs = [pair(index), pair((index + 1).min(planes.end - 1))];
-            buffer.resample(sums, pairs, self.crossings(&rays, plane(index)));
+            let next = self.crossed(&rays[0], (index + 1).min(planes.end - 1));
+            let plane = index as f32 - middle(self.counts[rays[0].axes[0]]);
+            buffer.resample(sums, [pair, next], self.crossings(&rays, plane));
         }
         self.scale_by_lengths(view, column, &rays[0], sums);
     }
@@ -268,7 +276,9 @@ impl<'a> Projector<'a> {
                     [pair, self.pair(next * self.strides[1], self.strides[0], cells, self.rows)];
                 let Some(weights) = weights else {
                     buffer.resample(sums, pairs, samples);
-                    add_coverage(coverage, total(columns), samples, self.rows);
+                    if !coverage.is_empty() {
+                        add_coverage(coverage, total(columns), samples, self.rows);
+                    }
                     continue;
                 };
                 buffer.resample(unweighted, pairs, samples);
