@@ -16,8 +16,9 @@ use sinograph::{
     Shape, Sink, Source, compile,
 };
 
-/// Bytes a second that each GPU is assumed to receive: by NVLink, and through hosts and a network.
-const LINKS: [f64; 2] = [200e9, 10e9];
+/// Bytes a second that each GPU is assumed to receive: by NVLink, through hosts and a fast network,
+/// and as the benchmark `messages` has measured on a slow host.
+const LINKS: [f64; 3] = [200e9, 10e9, 1.3e9];
 
 /// An iteration is reported once the next is queued, so the last two reports come too close together.
 const ITERATIONS: usize = 3;
@@ -70,10 +71,10 @@ fn main() -> Result<()> {
             let times = times.collect::<Result<Vec<_>>>()?;
             let (slowest, bytes) =
                 (times.iter().copied().fold(0.0, f64::max), most_received(&plan));
-            let [near, far] = LINKS.map(|rate| slowest + bytes / rate);
+            let predicted = LINKS.map(|rate| slowest + bytes / rate);
             println!(
                 "{name} on {count}: ranks {timed:?} take {times:.4?}, and the busiest receives \
-                 {:.3} GB; predicted {near:.4} by NVLink and {far:.4} by a network; peak {:.1} GiB",
+                 {:.3} GB; predicted {predicted:.4?}; peak {:.1} GiB",
                 bytes / 1e9,
                 plan.peak_device_bytes() as f64 / f64::from(1 << 30)
             );
