@@ -42,7 +42,7 @@ export const hostBytes = (step) => (step.traffic ? step.traffic.host + step.traf
 /** The class that colours a step. A copy that goes two ways takes the way of most of its bytes. */
 export function colourOf(step) {
   if (step.kind === "kernel") return ["map", "reduce"].includes(step.name) ? "light" : "heavy";
-  if (exchangedBytes(step) > hostBytes(step)) return "exchange";
+  if (step.name === "message" || exchangedBytes(step) > hostBytes(step)) return "exchange";
   return hostBytes(step) > 0 ? "host" : "local";
 }
 
