@@ -329,15 +329,21 @@ fn the_plan_counts_the_real_messages() {
         let [sent, planned] = exchanged(folder, options);
         let most = (4 * (y * x + z * x + z * y) + 8000) as f64;
         assert!((0.0..most).contains(&(sent - planned)), "{options}: {sent} for {planned}");
-        planned
+        [planned, sent - planned]
     };
     let folder = scan_folder();
     for algorithm in ["sirt", "os-sart", "sart", "fista-tv"] {
-        let options = format!("--algorithm {algorithm} --iterations 5");
-        assert!(compare(folder.path(), &options, [24, 28, 28]) > 5e5);
+        // No row of the preview is clamped to zeros. So two runs differ only by their iterations,
+        // and by the digits of a few numbers.
+        let [[_, few], [planned, many]] = [2, 5].map(|iterations| {
+            let options =
+                format!("--algorithm {algorithm} --allow-negative --iterations {iterations}");
+            compare(folder.path(), &options, [24, 28, 28])
+        });
+        assert!(planned > 5e5 && (many - few).abs() < 200.0, "{algorithm}: {few} and {many} more");
     }
     // Only the totals behind the warnings.
-    assert!(compare(tall_folder().path(), "--algorithm fbp", [384, 96, 96]) < 200.0);
+    assert!(compare(tall_folder().path(), "--algorithm fbp", [384, 96, 96])[0] < 200.0);
 }
 
 /// With no preview, nothing at all of the images passes between the ranks.
