@@ -62,6 +62,7 @@ impl Compiler<'_> {
         let program = rewritten(self.program.clone(), &mut stages);
         let sharded = Sharded::for_tiles(program, self.target, &mut stages);
         let share = |rank: usize| {
+            // With its one budget, this is a target without ranks.
             let target =
                 &self.target.clone().with_budgets([self.target.budgets()[rank]]).on_ranks();
             let (program, budgets) = (self.program.clone(), vec![self.budgets[rank]]);
