@@ -141,6 +141,24 @@ proptest! {
         let grid = Grid::new(shape.into(), voxel_mm).unwrap().centered_at(center_mm).unwrap();
         check("random", &rolled(&scan.unwrap(), roll), &grid);
     }
+
+    /// The CPU takes 8 views or planes at a time, and lines in chunks of 64, 16, 4 and 1.
+    #[test]
+    fn random_stacks_match_the_reference(
+        (views, slices) in (1..20usize, prop_oneof![8..40usize, 60..150usize]),
+        [columns, ny, nx] in [(); 3].map(|()| prop_oneof![1 => 1..3usize, 2 => 3..21usize]),
+        (first, shift, beam) in (0.0..360.0, -1.0..1.0f64, 0..3),
+    ) {
+        let detector = Detector::new(1, columns, [1.3; 2]);
+        let detector = detector.center_column(detector.center_column + shift);
+        let angles = (0..views).map(|view| Angle::degrees(first + 47.0 * view as f64));
+        let scan = match beam {
+            0 => Scan::parallel(detector, angles),
+            1 => Scan::cone(detector, 80.0, 120.0, angles),
+            _ => Scan::cone(detector.curved(), 80.0, 120.0, angles),
+        };
+        check("stack", &scan.unwrap().stacked(slices).unwrap(), &cubes([slices, ny, nx], 0.9));
+    }
 }
 
 #[test]

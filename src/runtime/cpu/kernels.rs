@@ -7,7 +7,7 @@ use realfft::RealFftPlanner;
 use realfft::num_complex::Complex32;
 
 use super::elements::{Given, Operands, Tile, flatten};
-use super::projector::Projector;
+use super::projector::{MOST_THIN_SLICES, Projector};
 use super::{custom, fourier, lines};
 use crate::data::{Order, Shape, elements};
 use crate::graph::{Primitive, Reduction, spectra};
@@ -15,6 +15,9 @@ use crate::plan::{Check, Core, Kernel, Project, Subset};
 
 /// A tile's registers should stay in the first two levels of cache.
 const TILE: usize = 4096;
+/// A projector's tiles grow up to this size, while there are so many to share among the cores.
+const LARGEST_SQUARE: usize = 8 * TILE;
+const SQUARES: usize = 256;
 
 type Views<'a> = Vec<ArrayViewMut3<'a, f32>>;
 /// Computes a tile's expressions, given what its stored outputs still hold.
@@ -29,9 +32,9 @@ pub(super) fn run(
     outputs: Views<'_>,
     progress: Report<'_>,
 ) {
-    let sweep = |outputs, order: Order, whole_lines, kept: Shape, compute: &Compute<'_>| {
+    let sweep = |outputs, order: Order, tiles, kept: Shape, compute: &Compute<'_>| {
         let kept = order.axes().map(|axis| kept[axis] > 1);
-        Sweep { kernel, whole_lines, kept, compute, progress, done: AtomicUsize::new(0) }
+        Sweep { kernel, tiles, kept, compute, progress, done: AtomicUsize::new(0) }
             .run(order, outputs);
     };
     let elementwise: &Compute<'_> =
@@ -41,7 +44,7 @@ pub(super) fn run(
             Primitive::Filter(taps) => sweep(
                 outputs,
                 Order::RowMajor,
-                true,
+                Tiles::Lines,
                 kernel.domain,
                 &filter(kernel, taps, operands),
             ),
@@ -65,19 +68,22 @@ pub(super) fn run(
         Core::Map => sweep(
             outputs,
             operands.plan.layout(kernel.outputs[0].value).order,
-            false,
+            Tiles::Any,
             kernel.domain,
             elementwise,
         ),
         &Core::Reduce { shape, .. } => {
-            sweep(outputs, operands.plan.walking_order(kernel), false, shape, elementwise)
+            sweep(outputs, operands.plan.walking_order(kernel), Tiles::Any, shape, elementwise)
         }
         Core::Project(projector) if projector.projection.system.fourier.is_some() => {
             by_chunks(kernel, projector, operands, outputs, progress)
         }
         Core::Project(projector) => {
             let [_, order] = projector.projection.orders();
-            sweep(outputs, order, true, kernel.domain, &project(kernel, projector, operands));
+            // Thin projectors work along a row of lines, which must be long.
+            let is_thin = kernel.domain[order.axes()[2]] <= MOST_THIN_SLICES;
+            let tiles = if is_thin { Tiles::Lines } else { Tiles::Squares };
+            sweep(outputs, order, tiles, kernel.domain, &project(kernel, projector, operands));
         }
     }
 }
@@ -154,7 +160,7 @@ fn by_chunks(
             operands.evaluate(kernel, tile, Given { old, projected, coverage: &[] })
         };
         let done = AtomicUsize::new(0);
-        Sweep { kernel, whole_lines: true, kept: [true; 3], compute, progress, done }
+        Sweep { kernel, tiles: Tiles::Lines, kept: [true; 3], compute, progress, done }
             .split(whole, vec![chunk]);
     }
 }
@@ -189,11 +195,21 @@ fn filter(
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Tiles {
+    Any,
+    /// Of whole lines along the fastest axis.
+    Lines,
+    /// Of such lines, about as many each way. A projector's square reads far less of its source
+    /// than a row of as many lines.
+    Squares,
+}
+
 /// Halves a domain into tiles, stores their outputs and combines their totals. The halves depend on
 /// the shapes alone, so the order of a sum does not depend on the threads.
 struct Sweep<'a> {
     kernel: &'a Kernel,
-    whole_lines: bool,
+    tiles: Tiles,
     /// For each position of a tile, whether the totals keep it.
     kept: [bool; 3],
     compute: &'a Compute<'a>,
@@ -219,12 +235,17 @@ impl Sweep<'_> {
 
     /// The slowest position that can be cut. Many totals are divided before their terms are.
     fn cut(&self, tile: Tile) -> Option<usize> {
+        if let Tiles::Squares = self.tiles {
+            let size = (elements(self.kernel.domain) / SQUARES).clamp(TILE, LARGEST_SQUARE);
+            let longer = usize::from(tile.shape[1] > tile.shape[0]);
+            return (elements(tile.shape) > size && tile.shape[longer] > 1).then_some(longer);
+        }
         let totals: usize = (0..3)
             .filter(|&position| self.kept[position])
             .map(|position| tile.shape[position])
             .product();
-        let positions =
-            (0..3 - usize::from(self.whole_lines)).filter(|&position| tile.shape[position] > 1);
+        let positions = (0..3 - usize::from(self.tiles == Tiles::Lines))
+            .filter(|&position| tile.shape[position] > 1);
         let wanted = positions.clone().find(|&position| self.kept[position] == (totals > TILE / 4));
         wanted.or(positions.min()).filter(|_| elements(tile.shape) > TILE)
     }

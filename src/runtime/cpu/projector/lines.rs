@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
+use super::rays::middle;
 use crate::geometry::hull;
 
 /// Evenly spaced positions on a line, counted from its first cell.
@@ -20,20 +21,50 @@ impl Samples {
     }
 
     /// Those of `count` positions that may lie within one cell of a line of `length`.
+    #[inline(always)]
     pub fn touching(self, count: usize, length: usize) -> Range<usize> {
-        let [a, b] = [-1.0, length as f32].map(|edge| (edge - self.first) / self.step);
-        let end = ((a.max(b) + 2.0) as usize).min(count);
-        (a.min(b) as usize).min(end)..end
+        let [a, b] = [-1.0, length as i32 as f32].map(|edge| (edge - self.first) / self.step);
+        let end = ((a.max(b) + 2.0) as u32 as usize).min(count);
+        (a.min(b) as u32 as usize).min(end)..end
     }
 }
 
 /// Two lines and their weights.
 pub(super) type Pair<'a> = [(&'a [f32], f32); 2];
 
-#[inline(always)]
-pub(super) fn add_blend(sums: &mut [f32], [(low, low_weight), (high, high_weight)]: Pair<'_>) {
-    for ((sum, low), high) in sums.iter_mut().zip(low).zip(high) {
-        *sum += low_weight * low + high_weight * high;
+/// What a plane adds to a detector column, or a view to a line of voxels: the blend of two lines,
+/// interpolated at a position for each sum.
+pub(super) struct Stretch<'a> {
+    /// Only the cells that it needs.
+    pair: Pair<'a>,
+    first_cell: usize,
+    samples: Samples,
+    /// The sums that it adds to.
+    pub sums: Range<usize>,
+}
+
+impl<'a> Stretch<'a> {
+    #[inline(always)]
+    pub fn new([low, high]: Pair<'a>, samples: Samples, count: usize) -> Self {
+        let length = low.0.len();
+        let [a, b] = [0, count - 1].map(|index| locate(samples.at(index), length).0);
+        let cells = a.min(b).saturating_sub(1).min(length)..(a.max(b) + 1).min(length);
+        Self {
+            pair: [(&low.0[cells.clone()], low.1), (&high.0[cells.clone()], high.1)],
+            first_cell: cells.start,
+            samples,
+            sums: samples.touching(count, length),
+        }
+    }
+
+    /// Adds what it would add if its lines were `length` ones.
+    #[inline(always)]
+    pub fn add_coverage(&self, sums: &mut [f32], length: usize) {
+        let (middle, weight) = (middle(length), self.pair[0].1 + self.pair[1].1);
+        for (sum, index) in sums[self.sums.clone()].iter_mut().zip(self.sums.clone()) {
+            let inside = middle + 1.0 - (self.samples.at(index) - middle).abs();
+            *sum += weight * inside.clamp(0.0, 1.0);
+        }
     }
 }
 
@@ -53,13 +84,15 @@ impl LineBuffer {
         self.cells.len() - 3
     }
 
-    /// Adds to each sum the blend of two lines, interpolated at its position. Meanwhile the same
-    /// stretch of the `next` two is on its way to the cache.
-    pub fn resample(&mut self, sums: &mut [f32], [pair, next]: [Pair<'_>; 2], samples: Samples) {
-        let range = samples.touching(sums.len(), self.length());
-        if !range.is_empty() {
-            resample(&mut self.cells, &mut sums[range.clone()], range.start, [pair, next], samples);
-        }
+    /// Adds a stretch to its sums. Meanwhile the `next` is on its way to the cache.
+    #[inline(always)]
+    pub fn resample(
+        &mut self,
+        sums: &mut [f32],
+        stretch: &Stretch<'_>,
+        next: Option<&Stretch<'_>>,
+    ) {
+        resample(&mut self.cells, sums, stretch, next);
     }
 
     /// The transpose of interpolation: adds each value to the two cells around its position.
@@ -92,12 +125,12 @@ impl LineBuffer {
 /// The processor finds out by itself only after some misses, which take as long as a short line.
 #[inline(always)]
 fn prefetch(line: &[f32]) {
-    for _cells in line.chunks(16) {
+    for _cell in line.iter().step_by(16) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: every x86-64 processor has the instruction, and it changes no memory.
         unsafe {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(_cells.as_ptr().cast());
+            _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_cell).cast());
         }
     }
 }
@@ -107,33 +140,31 @@ fn prefetch(line: &[f32]) {
 fn locate(position: f32, length: usize) -> (usize, f32) {
     // Adding 2^23 leaves a whole number in the low bits; a checked cast would not vectorise.
     const SHIFT: f32 = 8_388_608.0;
-    let (shifted, end) = (position + 1.0, length as f32 + 1.0);
+    let (shifted, end) = (position + 1.0, length as i32 as f32 + 1.0);
     let inside = if shifted > 0.0 { shifted } else { 0.0 };
     let inside = if inside < end { inside } else { end };
     let below = inside.floor();
     (((below + SHIFT).to_bits() - SHIFT.to_bits()) as usize, inside - below)
 }
 
+// Inside its callers, its loops are slower.
 #[multiversion(targets("x86_64+avx2+fma"))]
+#[inline(never)]
 fn resample(
     cells: &mut [f32],
     sums: &mut [f32],
-    first: usize,
-    [[(low, low_weight), (high, high_weight)], next]: [Pair<'_>; 2],
-    samples: Samples,
+    stretch: &Stretch<'_>,
+    next: Option<&Stretch<'_>>,
 ) {
-    let length = cells.len() - 3;
-    let [a, b] = [first, first + sums.len() - 1].map(|index| locate(samples.at(index), length).0);
-    let needed = a.min(b).saturating_sub(1).min(length)..(a.max(b) + 1).min(length);
-    for ((cell, low), high) in
-        cells[1..][needed.clone()].iter_mut().zip(&low[needed.clone()]).zip(&high[needed.clone()])
-    {
+    let Stretch { pair: [(low, low_weight), (high, high_weight)], samples, .. } = *stretch;
+    for ((cell, low), high) in cells[1 + stretch.first_cell..].iter_mut().zip(low).zip(high) {
         *cell = low_weight * low + high_weight * high;
     }
-    for (line, _) in next {
-        prefetch(&line[needed.clone()]);
+    if let Some(next) = next {
+        next.pair.iter().for_each(|(line, _)| prefetch(line));
     }
     // The rest of a short line would waste most of a long chunk.
+    let (first, sums) = (stretch.sums.start, &mut sums[stretch.sums.clone()]);
     let (most, rest) = sums.split_at_mut(sums.len() / 32 * 32);
     add_samples::<32>(cells, most, first, samples);
     add_samples::<8>(cells, rest, first + most.len(), samples);
@@ -160,15 +191,5 @@ fn add_samples<const LANES: usize>(
         for ((sum, [below, above]), fraction) in sums.iter_mut().zip(&pairs).zip(&fractions) {
             *sum += below + fraction * (above - below);
         }
-    }
-}
-
-/// Adds `weight` times what interpolating a line of `length` ones gives at each position.
-#[multiversion(targets("x86_64+avx2+fma"))]
-pub(super) fn add_coverage(sums: &mut [f32], weight: f32, samples: Samples, length: usize) {
-    let middle = super::rays::middle(length);
-    let indices = samples.touching(sums.len(), length);
-    for (sum, index) in sums[indices.clone()].iter_mut().zip(indices) {
-        *sum += weight * (middle + 1.0 - (samples.at(index) - middle).abs()).clamp(0.0, 1.0);
     }
 }

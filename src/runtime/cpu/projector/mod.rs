@@ -1,10 +1,11 @@
-//! The projectors on the CPU. Each makes one line of its result at a time: a detector column, or
-//! the voxels along z.
+//! The projectors on the CPU. Each makes its result in whole lines: detector columns, or the voxels
+//! along z.
 
 mod curve;
 mod lines;
 mod normal;
 mod rays;
+mod slicewise;
 mod splat;
 mod taps;
 mod thin;
@@ -17,9 +18,10 @@ use super::elements::{Operands, Tile};
 use crate::geometry::{Climb, Family, Handover, LoweredView, Weights};
 use crate::graph::Direction;
 use crate::plan::Project;
-use lines::{LineBuffer, Pair, Samples, add_blend, add_coverage};
+use lines::{LineBuffer, Pair, Samples, Stretch};
 pub(super) use normal::Normal;
 use rays::{Landing, Point, Ray, around, at_pixel, is_curved, middle, taps};
+pub(super) use thin::MOST_SLICES as MOST_THIN_SLICES;
 
 /// A tile's lines take so many views in turn, and so find in the cache what their neighbours read.
 const VIEWS_AT_ONCE: usize = 16;
@@ -38,6 +40,17 @@ pub(super) struct Projector<'a> {
     voxel_mm: Point,
     rows: usize,
     columns: usize,
+}
+
+/// The memory that all lines of a tile use in turn.
+struct Scratch<'a> {
+    buffer: LineBuffer,
+    line: Vec<f32>,
+    /// A line's stretches are all found before any is added. Each takes a long chain of scalar
+    /// arithmetic, and so the processor can work on several at once.
+    stretches: Vec<Stretch<'a>>,
+    /// In a backprojection, the view of each stretch.
+    views: Vec<&'a LoweredView>,
 }
 
 impl<'a> Projector<'a> {
@@ -67,12 +80,14 @@ impl<'a> Projector<'a> {
 
     /// Fills a tile of whole lines, which starts as zeros. `coverage` is empty if it is not wanted.
     pub fn apply(&self, tile: Tile, results: &mut [f32], coverage: &mut [f32]) {
-        if let Direction::Splat | Direction::WeightedSplat = self.direction {
-            splat::apply(self, tile, results)
-        } else if thin::suits(self) {
-            thin::apply(self, tile, results, coverage)
-        } else {
-            apply(self, tile, results, coverage)
+        match (self.family, self.direction) {
+            (_, Direction::Splat | Direction::WeightedSplat) => splat::apply(self, tile, results),
+            _ if thin::suits(self) => thin::apply(self, tile, results, coverage),
+            (Family::Slicewise, Direction::Forward) => slicewise::forward(self, tile, results),
+            (Family::Slicewise, Direction::Back | Direction::WeightedBack) => {
+                slicewise::back(self, tile, results, coverage)
+            }
+            _ => apply(self, tile, results, coverage),
         }
     }
 
@@ -166,7 +181,7 @@ impl<'a> Projector<'a> {
         view: &LoweredView,
         column: usize,
         sums: &mut [f32],
-        buffer: &mut LineBuffer,
+        Scratch { buffer, stretches, .. }: &mut Scratch<'a>,
     ) {
         if let Family::General = self.family {
             return sums
@@ -175,16 +190,14 @@ impl<'a> Projector<'a> {
                 .for_each(|(row, sum)| *sum = self.integrate(&self.ray(view, column, row)));
         }
         let rays = self.edge_rays(view, column);
-        let planes = rays[0].planes(0, self.counts);
-        for index in planes.clone() {
-            let pair = self.crossed(&rays[0], index);
-            if let Family::Slicewise = self.family {
-                add_blend(sums, pair);
-                continue;
-            }
-            let next = self.crossed(&rays[0], (index + 1).min(planes.end - 1));
-            let plane = index as f32 - middle(self.counts[rays[0].axes[0]]);
-            buffer.resample(sums, [pair, next], self.crossings(&rays, plane));
+        stretches.clear();
+        for index in rays[0].planes(0, self.counts) {
+            let plane = index as i32 as f32 - middle(self.counts[rays[0].axes[0]]);
+            let (pair, samples) = (self.crossed(&rays[0], index), self.crossings(&rays, plane));
+            stretches.push(Stretch::new(pair, samples, self.rows));
+        }
+        for (index, stretch) in stretches.iter().enumerate() {
+            buffer.resample(sums, stretch, stretches.get(index + 1));
         }
         self.scale_by_lengths(view, column, &rays[0], sums);
     }
@@ -224,69 +237,75 @@ impl<'a> Projector<'a> {
         ray.length * (a.start.max(b.start)..a.end.min(b.end)).map(sample).sum::<f32>()
     }
 
+    /// The columns around a landing, with a backprojection's weights.
     #[inline(always)]
-    fn back(
+    fn columns_at(&self, landing: &Landing) -> [(usize, f32); 2] {
+        let weighted = self.direction == Direction::WeightedBack;
+        let weight = if weighted { landing.magnification.powi(2) } else { 1.0 };
+        taps(landing.u, self.columns).map(|(column, share)| (column, share * weight))
+    }
+
+    #[inline(always)]
+    fn back_general(
         &self,
         start: Point,
         slots: Range<usize>,
         sums: &mut [f32],
         coverage: &mut [f32],
-        (buffer, unweighted): (&mut LineBuffer, &mut [f32]),
     ) {
-        let weighted = self.direction == Direction::WeightedBack;
-        let weigh = |landing: &Landing| {
-            let weight = if weighted { landing.magnification.powi(2) } else { 1.0 };
-            taps(landing.u, self.columns).map(|(column, share)| (column, share * weight))
-        };
-        let total = |cells: [(usize, f32); 2]| cells[0].1 + cells[1].1;
+        let strides = [self.strides[0], self.strides[2]];
         for (slot, view) in self.seeing(slots) {
-            let (detector, weights) = (slot * self.strides[1], self.weights(view, start));
-            if let Family::General = self.family {
-                for z in self.slices_seen(view) {
-                    let landing = Landing::of(view, [start[0], start[1], start[2] + z as f32]);
-                    let (columns, rows) = (weigh(&landing), taps(landing.v, self.rows));
-                    sums[z] += weights.as_ref().map_or(1.0, |own| own.at(start[2] + z as f32))
-                        * self.bilinear(
-                            detector,
-                            [self.strides[0], self.strides[2]],
-                            columns,
-                            rows,
-                        );
-                    coverage
-                        .get_mut(z)
-                        .into_iter()
-                        .for_each(|seen| *seen += total(columns) * total(rows));
-                }
-                continue;
+            let weights = self.weights(view, start);
+            for z in self.slices_seen(view) {
+                let landing = Landing::of(view, [start[0], start[1], start[2] + z as f32]);
+                let (columns, rows) = (self.columns_at(&landing), taps(landing.v, self.rows));
+                sums[z] += weights.as_ref().map_or(1.0, |own| own.at(start[2] + z as f32))
+                    * self.bilinear(slot * self.strides[1], strides, columns, rows);
+                coverage
+                    .get_mut(z)
+                    .into_iter()
+                    .for_each(|seen| *seen += total(columns) * total(rows));
             }
+        }
+    }
+
+    #[inline(always)]
+    fn back_upright(
+        &self,
+        start: Point,
+        slots: Range<usize>,
+        sums: &mut [f32],
+        coverage: &mut [f32],
+        Scratch { buffer, line: unweighted, stretches, views }: &mut Scratch<'a>,
+    ) {
+        stretches.clear();
+        views.clear();
+        for (slot, view) in self.seeing(slots) {
             let landing = Landing::of(view, start);
-            let columns = weigh(&landing);
-            let pair = self.pair(detector, self.strides[0], columns, self.rows);
-            if let Family::Slicewise = self.family {
-                add_blend(sums, pair);
-                coverage.iter_mut().for_each(|seen| *seen += total(columns));
-            } else if total(columns) > 0.0 {
+            let columns = self.columns_at(&landing);
+            if total(columns) > 0.0 {
+                let pair = self.pair(slot * self.strides[1], self.strides[0], columns, self.rows);
                 let samples = Samples {
                     first: landing.v + middle(self.rows),
                     step: view.v[2] * landing.magnification,
                 };
-                let next = (slot + 1).min(self.views.len() - 1);
-                let cells = taps(Landing::of(self.views[next], start).u, self.columns);
-                let pairs =
-                    [pair, self.pair(next * self.strides[1], self.strides[0], cells, self.rows)];
-                let Some(weights) = weights else {
-                    buffer.resample(sums, pairs, samples);
-                    if !coverage.is_empty() {
-                        add_coverage(coverage, total(columns), samples, self.rows);
-                    }
-                    continue;
-                };
-                buffer.resample(unweighted, pairs, samples);
-                let slices = samples.touching(sums.len(), self.rows);
-                let pairs = sums[slices.clone()].iter_mut().zip(&mut unweighted[slices.clone()]);
-                for ((sum, value), z) in pairs.zip(slices) {
-                    *sum += weights.at(start[2] + z as i32 as f32) * std::mem::take(value);
+                stretches.push(Stretch::new(pair, samples, sums.len()));
+                views.push(view);
+            }
+        }
+        for (index, (stretch, view)) in stretches.iter().zip(views).enumerate() {
+            let Some(weights) = self.weights(view, start) else {
+                buffer.resample(sums, stretch, stretches.get(index + 1));
+                if !coverage.is_empty() {
+                    stretch.add_coverage(coverage, self.rows);
                 }
+                continue;
+            };
+            buffer.resample(unweighted, stretch, stretches.get(index + 1));
+            let slices = stretch.sums.clone();
+            let pairs = sums[slices.clone()].iter_mut().zip(&mut unweighted[slices.clone()]);
+            for ((sum, value), z) in pairs.zip(slices) {
+                *sum += weights.at(start[2] + z as i32 as f32) * std::mem::take(value);
             }
         }
     }
@@ -297,8 +316,7 @@ impl<'a> Projector<'a> {
         start: Point,
         slots: Range<usize>,
         sums: &mut [f32],
-        buffer: &mut LineBuffer,
-        scaled: &mut [f32],
+        Scratch { buffer, line: scaled, .. }: &mut Scratch<'a>,
     ) {
         for (slot, view) in self.seeing(slots) {
             let pixels = |column: usize| {
@@ -343,13 +361,22 @@ impl<'a> Projector<'a> {
     }
 }
 
+#[inline(always)]
+fn total(cells: [(usize, f32); 2]) -> f32 {
+    cells[0].1 + cells[1].1
+}
+
 #[multiversion(targets("x86_64+avx2+fma"))]
 fn apply(projector: &Projector<'_>, tile: Tile, results: &mut [f32], coverage: &mut [f32]) {
     let [nx, ny, nz] = projector.counts;
     let reads_rows = matches!(projector.direction, Direction::Back | Direction::WeightedBack);
-    let mut buffer = LineBuffer::new(if reads_rows { projector.rows } else { nz });
-    let (mut scaled, views) =
-        (vec![0.0; if reads_rows { nz } else { projector.rows }], projector.views.len());
+    let mut scratch = Scratch {
+        buffer: LineBuffer::new(if reads_rows { projector.rows } else { nz }),
+        line: vec![0.0; if reads_rows { nz } else { projector.rows }],
+        stretches: Vec::new(),
+        views: Vec::new(),
+    };
+    let views = projector.views.len();
     let end = if projector.direction.is_forward() { 1 } else { views };
     for first in (0..end).step_by(VIEWS_AT_ONCE) {
         let mut coverage = coverage.chunks_mut(tile.shape[2]);
@@ -358,21 +385,17 @@ fn apply(projector: &Projector<'_>, tile: Tile, results: &mut [f32], coverage: &
                 (tile.origin[0] + index / tile.shape[1], tile.origin[1] + index % tile.shape[1]);
             let start = [inner as f32 - middle(nx), outer as f32 - middle(ny), -middle(nz)];
             let slots = first..views.min(first + VIEWS_AT_ONCE);
+            let coverage = coverage.next().unwrap_or_default();
             match (projector.direction, projector.views.get(outer)) {
                 (Direction::Forward, Some(view)) => {
-                    projector.forward(view, inner, line, &mut buffer)
+                    projector.forward(view, inner, line, &mut scratch)
                 }
                 (Direction::Forward, None) => {}
-                (Direction::Adjoint, _) => {
-                    projector.adjoint(start, slots, line, &mut buffer, &mut scaled)
+                (Direction::Adjoint, _) => projector.adjoint(start, slots, line, &mut scratch),
+                _ if matches!(projector.family, Family::General) => {
+                    projector.back_general(start, slots, line, coverage)
                 }
-                _ => projector.back(
-                    start,
-                    slots,
-                    line,
-                    coverage.next().unwrap_or_default(),
-                    (&mut buffer, &mut scaled),
-                ),
+                _ => projector.back_upright(start, slots, line, coverage, &mut scratch),
             }
         }
     }

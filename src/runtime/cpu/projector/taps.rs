@@ -1,19 +1,17 @@
-//! The interpolation weights of a batch of pixels or planes of a 2D problem, worked out side by
-//! side.
+//! The interpolation weights of a batch of pixels or planes of a slicewise problem, worked out side
+//! by side.
 
 use super::curve::flatten;
 use super::rays::{Landing, Point, Ray, middle, tent};
 use crate::geometry::{LoweredView, TIE};
 
-pub(super) const BATCH: usize = 128;
-
 /// For each sample, a cell and the weights of that cell and the next.
-pub(super) struct Taps {
+pub(super) struct Taps<const BATCH: usize> {
     cells: [u32; BATCH],
     weights: [[f32; BATCH]; 2],
 }
 
-impl Taps {
+impl<const BATCH: usize> Taps<BATCH> {
     pub fn new() -> Self {
         Self { cells: [0; BATCH], weights: [[0.0; BATCH]; 2] }
     }
@@ -85,6 +83,11 @@ impl Taps {
         });
     }
 
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> (usize, [f32; 2]) {
+        (self.cells[index] as usize, [self.weights[0][index], self.weights[1][index]])
+    }
+
     /// Each sample of a source whose cells are `across` apart, and whose lines start `along` apart.
     #[inline(always)]
     pub fn samples(
@@ -113,9 +116,10 @@ fn bounded(position: f32, last: usize) -> f32 {
     if position < last as f32 { position } else { last as f32 }
 }
 
-/// Linear interpolation among `count` cells, at least two, with zeros beyond them.
+/// Linear interpolation among `count` cells, with zeros beyond them.
 #[inline(always)]
 fn between(position: f32, count: usize, gain: f32) -> (f32, [f32; 2]) {
-    let cell = bounded(position, count - 2).floor();
-    (cell, [gain * tent(position - cell), gain * tent(position - cell - 1.0)])
+    let cell = bounded(position, count.saturating_sub(2)).floor();
+    let next = if count > 1 { gain } else { 0.0 };
+    (cell, [gain * tent(position - cell), next * tent(position - cell - 1.0)])
 }

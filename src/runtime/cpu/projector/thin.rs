@@ -4,13 +4,15 @@
 use multiversion::multiversion;
 
 use super::rays::{Landing, Point, is_curved, middle};
-use super::taps::{BATCH, Taps};
 use super::{Projector, Tile};
 use crate::geometry::{Family, LoweredView};
 use crate::graph::Direction;
 
 /// One more would fill a vector register.
-const MOST_SLICES: usize = 7;
+pub(in crate::runtime::cpu) const MOST_SLICES: usize = 7;
+const BATCH: usize = 128;
+
+type Taps = super::taps::Taps<BATCH>;
 
 pub(super) fn suits(projector: &Projector<'_>) -> bool {
     let [nx, ny, nz] = projector.counts;
