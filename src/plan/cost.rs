@@ -95,8 +95,10 @@ impl Rates {
             (Family::Upright(_), Splat | WeightedSplat) if project.subset.is_none() => 0.75,
             (Family::Slicewise | Family::Upright(_), Splat | WeightedSplat) => 0.26,
             (Family::General, Splat | WeightedSplat) => 0.1,
-            (Family::Slicewise, Forward) => 1.15,
             (Family::Slicewise, Adjoint) => 2.6,
+            // A CPU sums such lines in its vector registers, if they fill one.
+            (Family::Slicewise, _) if !self.is_gpu && slices >= 8 => 6.0,
+            (Family::Slicewise, Forward) => 1.15,
             (Family::Slicewise, _) => 1.7,
             (Family::Upright(_), Forward) => 0.7,
             (Family::Upright(_), _) => 1.1,
